@@ -1,6 +1,7 @@
+use std::num::NonZeroU32;
 use std::time::SystemTime;
 
-use tollrun_completion::{Running, Status};
+use tollrun_completion::{Completion, Details, Reason, RecordedCommand, RunId, Running, Status};
 
 /// A bid for one attempt at an id.
 #[derive(Clone, Debug)]
@@ -44,13 +45,33 @@ pub struct Entry {
     pub output: Option<String>,
     /// What its spawner needs to find its processes again.
     pub trace: Option<String>,
+    /// Set if the record is [damaged](Self::damaged): what is wrong with it, and the way out.
+    pub damage: Option<Reason>,
 }
 
 impl Entry {
     /// An entry that is not lost, and has no workspace, output or trace.
     pub fn new(sequence: u64, status: Status, fingerprint: impl Into<String>) -> Self {
         let (fingerprint, workspace) = (fingerprint.into(), String::new());
-        Self { sequence, status, lost: false, fingerprint, workspace, output: None, trace: None }
+        let (output, trace, damage) = (None, None, None);
+        Self { sequence, status, lost: false, fingerprint, workspace, output, trace, damage }
+    }
+
+    /// Stands for an attempt whose record cannot be read, so that it does not fail a whole page.
+    ///
+    /// Its status is `unknown`, with `damage` as the reason. A runner lists it, refuses to run its
+    /// id, and reports `damage` as the error of any other look-up.
+    pub fn damaged(
+        sequence: u64,
+        id: RunId,
+        attempt: NonZeroU32,
+        damage: impl Into<Reason>,
+    ) -> Self {
+        let damage = damage.into();
+        let mut details = Details::new(id, RecordedCommand::Argv(Vec::new()));
+        (details.attempt, details.started_at) = (attempt, SystemTime::UNIX_EPOCH);
+        let status = Status::Settled(Completion::unknown(damage.clone(), details));
+        Self { damage: Some(damage), ..Self::new(sequence, status, "") }
     }
 
     /// When it settled: its start, and its duration.

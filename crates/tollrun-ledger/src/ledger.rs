@@ -1,8 +1,9 @@
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tollrun_completion::{Completion, RunId, Running};
+use tollrun_completion::{Completion, Reason, RunId, Running};
 
 use crate::{Claim, Entry, Expiry, Query};
 
@@ -65,6 +66,31 @@ pub trait Ledger: Send + Sync + 'static {
     /// # Errors
     /// The next collection tries again.
     async fn forget(&self, expiry: Expiry) -> Result<u64, LedgerError>;
+
+    /// The files and directories of this machine that hold the record, or the credentials for it.
+    /// A runner hides them from its commands, whether or not they exist yet.
+    fn paths(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Looks for damage that no [entry](Entry::damaged) shows, such as records that are gone. Each
+    /// reason names what is hurt, and the way out. The default finds none.
+    ///
+    /// # Errors
+    /// The ledger cannot be used at all.
+    async fn find_damage(&self, _depth: Depth) -> Result<Vec<Reason>, LedgerError> {
+        Ok(Vec::new())
+    }
+}
+
+/// How hard to look for damage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Depth {
+    /// Only what can be told at once, however much is stored.
+    Quick,
+    /// Everything, which takes time by how much is stored.
+    Thorough,
 }
 
 /// The right to run and settle one attempt.
@@ -165,6 +191,14 @@ macro_rules! ledger_behind {
 
             async fn forget(&self, expiry: Expiry) -> Result<u64, LedgerError> {
                 L::forget(self, expiry).await
+            }
+
+            fn paths(&self) -> Vec<PathBuf> {
+                L::paths(self)
+            }
+
+            async fn find_damage(&self, depth: Depth) -> Result<Vec<Reason>, LedgerError> {
+                L::find_damage(self, depth).await
             }
         }
     };

@@ -33,7 +33,7 @@ mod memory;
 mod sqlite;
 
 pub use entry::{Claim, Entry, Expiry, Query, Selection};
-pub use ledger::{Interruption, Lease, Ledger, LedgerError};
+pub use ledger::{Depth, Interruption, Lease, Ledger, LedgerError};
 pub use memory::MemoryLedger;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteLedger;

@@ -1,4 +1,4 @@
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, DirBuilder, DirEntry, File, OpenOptions, ReadDir};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::{TryStreamExt, stream};
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::{CreateOptions, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
+use crate::{CreateOptions, Listed, Listing, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
 
 /// No key starts with a dot, so no artifact can have this name.
 const FORMAT_FILE: &str = ".format";
@@ -17,6 +18,8 @@ const FORMAT: &str = "tollrun-spool 1\n";
 
 /// Keeps each sync short. One of gigabytes, on a slow disk, would pass for a store that hangs.
 const SYNC_EVERY: usize = 128 << 20;
+/// How many directory entries a listing reads in one visit to the blocking pool.
+const ENTRIES_PER_PAGE: usize = 1024;
 
 /// Keeps each artifact as a file, named by its key, in one directory that only its owner can read.
 ///
@@ -99,6 +102,43 @@ impl SpoolStore for FileStore {
             result => result,
         }
     }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        vec![self.directory.to_path_buf()]
+    }
+
+    fn list(&self) -> Option<Listing> {
+        let directory = Arc::clone(&self.directory);
+        let pages = stream::try_unfold(None, move |entries| {
+            let directory = Arc::clone(&directory);
+            async move {
+                let listed = Arc::clone(&directory);
+                let page = unblock(move || next_page(&listed, entries)).await;
+                page.map_err(|error| explain(&directory, &error))
+            }
+        });
+        Some(Box::pin(pages.map_ok(|page| stream::iter(page.into_iter().map(Ok))).try_flatten()))
+    }
+}
+
+/// Reads on in `entries`, or from the start if there are none yet. Gives `None` at the end.
+fn next_page(
+    directory: &Path,
+    entries: Option<ReadDir>,
+) -> io::Result<Option<(Vec<Listed>, Option<ReadDir>)>> {
+    let mut entries = match entries {
+        Some(entries) => entries,
+        None if is_initialized(directory)? || directory.exists() => fs::read_dir(directory)?,
+        None => return Ok(None),
+    };
+    let page: Vec<DirEntry> = entries.by_ref().take(ENTRIES_PER_PAGE).collect::<Result<_, _>>()?;
+    // A file whose name is no key, or that has just been deleted, is no artifact.
+    let artifact = |entry: &DirEntry| {
+        let key = entry.file_name().to_str()?.parse().ok()?;
+        let file = entry.metadata().ok().filter(fs::Metadata::is_file)?;
+        Some(Listed::new(key, file.len(), file.modified().ok()?))
+    };
+    Ok((!page.is_empty()).then(|| (page.iter().filter_map(artifact).collect(), Some(entries))))
 }
 
 struct FileWriter {
@@ -195,7 +235,7 @@ fn explain(directory: &Path, error: &io::Error) -> SpoolError {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => "free some space there",
         ErrorKind::FileTooLarge => "raise the file size limit",
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "make it writable",
-        ErrorKind::InvalidData => "upgrade tollrun",
+        ErrorKind::InvalidData => "upgrade tollrun if a newer one wrote it, else delete that file",
         ErrorKind::NotFound => "keep commands away from it",
         _ => "mend that",
     };

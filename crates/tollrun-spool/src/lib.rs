@@ -30,4 +30,4 @@ mod store;
 pub use file::FileStore;
 pub use key::{InvalidKey, SpoolKey};
 pub use memory::MemoryStore;
-pub use store::{CreateOptions, SpoolError, SpoolStore, SpoolWriter};
+pub use store::{CreateOptions, Listed, Listing, SpoolError, SpoolStore, SpoolWriter};

@@ -2,13 +2,19 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use crate::{CreateOptions, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
+use crate::{CreateOptions, Listed, Listing, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
 
-type Content = Arc<Mutex<Vec<u8>>>;
+type Content = Arc<Mutex<Artifact>>;
+
+struct Artifact {
+    bytes: Vec<u8>,
+    modified: SystemTime,
+}
 
 /// Keeps artifacts in memory until they are deleted: for tests, and for small output. Clones share
 /// their artifacts.
@@ -44,7 +50,8 @@ impl SpoolStore for MemoryStore {
         match lock(&self.artifacts).entry(key.clone()) {
             Entry::Occupied(_) => Err(SpoolError::AlreadyExists(key.clone())),
             Entry::Vacant(entry) => {
-                let content = Arc::clone(entry.insert(Content::default()));
+                let empty = Artifact { bytes: Vec::new(), modified: SystemTime::now() };
+                let content = Arc::clone(entry.insert(Arc::new(empty.into())));
                 Ok(Box::new(MemoryWriter { unfinished: Some(content) }))
             }
         }
@@ -52,19 +59,28 @@ impl SpoolStore for MemoryStore {
 
     async fn read(&self, key: &SpoolKey, range: Range<u64>) -> Result<Bytes, SpoolError> {
         let content = self.content(key)?;
-        let content = lock(&content);
+        let content = &lock(&content).bytes;
         let clamp = |offset: u64| usize::try_from(offset).unwrap_or(usize::MAX).min(content.len());
         let part = content.get(clamp(range.start)..clamp(range.end)).unwrap_or_default();
         Ok(Bytes::copy_from_slice(part))
     }
 
     async fn length(&self, key: &SpoolKey) -> Result<u64, SpoolError> {
-        Ok(lock(&*self.content(key)?).len() as u64)
+        Ok(lock(&*self.content(key)?).bytes.len() as u64)
     }
 
     async fn delete(&self, key: &SpoolKey) -> Result<(), SpoolError> {
         lock(&self.artifacts).remove(key);
         Ok(())
+    }
+
+    fn list(&self) -> Option<Listing> {
+        let describe = |(key, content): (&SpoolKey, &Content)| {
+            let artifact = lock(content);
+            Ok(Listed::new(key.clone(), artifact.bytes.len() as u64, artifact.modified))
+        };
+        let all: Vec<_> = lock(&self.artifacts).iter().map(describe).collect();
+        Some(Box::pin(futures_util::stream::iter(all)))
     }
 }
 
@@ -76,8 +92,9 @@ struct MemoryWriter {
 impl SpoolWriter for MemoryWriter {
     async fn append(&mut self, bytes: Bytes) -> Result<(), SpoolError> {
         let mut content = lock(self.unfinished.as_ref().ok_or(SpoolError::Finished)?);
-        content.try_reserve(bytes.len()).map_err(SpoolError::backend)?;
-        content.extend_from_slice(&bytes);
+        content.bytes.try_reserve(bytes.len()).map_err(SpoolError::backend)?;
+        content.bytes.extend_from_slice(&bytes);
+        content.modified = SystemTime::now();
         Ok(())
     }
 

@@ -1,8 +1,12 @@
 use std::ops::Range;
+use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::Stream;
 
 use crate::SpoolKey;
 
@@ -45,6 +49,43 @@ pub trait SpoolStore: Send + Sync + 'static {
     /// Readers lag by at most this much, and the death of the process loses at most this much.
     fn max_buffered(&self) -> u64 {
         0
+    }
+
+    /// The files and directories of this machine that hold the artifacts, or the credentials for
+    /// them. A runner hides them from its commands, whether or not they exist yet.
+    fn paths(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Every artifact, finished or not, once and in any order. One that is created or deleted
+    /// meanwhile may be left out.
+    ///
+    /// A collection uses it to find output that no ledger record names. The default is `None`, for
+    /// a store that cannot list, and such output then stays.
+    fn list(&self) -> Option<Listing> {
+        None
+    }
+}
+
+/// What [`SpoolStore::list`] gives.
+pub type Listing = Pin<Box<dyn Stream<Item = Result<Listed, SpoolError>> + Send>>;
+
+/// One artifact in a [`Listing`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its key.
+    pub key: SpoolKey,
+    /// Its length.
+    pub bytes: u64,
+    /// When it was last written.
+    pub modified: SystemTime,
+}
+
+impl Listed {
+    /// Describes an artifact.
+    pub fn new(key: SpoolKey, bytes: u64, modified: SystemTime) -> Self {
+        Self { key, bytes, modified }
     }
 }
 
@@ -127,6 +168,14 @@ macro_rules! store_behind {
 
             fn max_buffered(&self) -> u64 {
                 S::max_buffered(self)
+            }
+
+            fn paths(&self) -> Vec<PathBuf> {
+                S::paths(self)
+            }
+
+            fn list(&self) -> Option<Listing> {
+                S::list(self)
             }
         }
     };

@@ -75,6 +75,7 @@ fn entry(row: &Row<'_>, directory: &Path) -> Result<Entry, Fault> {
         workspace: row.get("workspace")?,
         output: row.get("output")?,
         trace: row.get("trace")?,
+        damage: None,
     })
 }
 
