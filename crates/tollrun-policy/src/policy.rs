@@ -6,6 +6,9 @@ use tollrun_request::Timeout;
 
 use crate::{CommandRule, Decision, Network, PathRule, Tier};
 
+/// Each level is searched on every run, so the depth is bounded.
+pub(crate) const MAX_PROTECT_DEPTH: u32 = 10;
+
 /// The rules that a host sets for its commands. A request cannot widen them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
@@ -18,6 +21,7 @@ pub struct Policy {
     pub(crate) process_limit: Option<u32>,
     /// Only the lists that were set.
     pub(crate) paths: BTreeMap<PathRule, Vec<PathBuf>>,
+    pub(crate) protect_depth: u32,
     pub(crate) tier: Tier,
     pub(crate) report_denials: bool,
     pub(crate) source: Option<PathBuf>,
@@ -38,6 +42,7 @@ impl Default for Policy {
             memory_limit: None,
             process_limit: None,
             paths: BTreeMap::new(),
+            protect_depth: 0,
             tier: Tier::Auto,
             report_denials: true,
             source: None,
@@ -107,6 +112,12 @@ impl Policy {
         self
     }
 
+    /// Also protects the built-in names, such as `.git/hooks`, in this many levels of directories
+    /// below the workspace's top. With 1, `vendor/.git/hooks` is protected. Over 10 counts as 10.
+    pub fn with_protect_depth(self, levels: u32) -> Self {
+        Self { protect_depth: levels.min(MAX_PROTECT_DEPTH), ..self }
+    }
+
     /// Whether to watch system calls, in order to explain denials. The rules hold either way.
     pub fn with_report_denials(self, report_denials: bool) -> Self {
         Self { report_denials, ..self }
@@ -169,6 +180,11 @@ impl Policy {
         set.into_iter().flatten().map(PathBuf::as_path).chain(default)
     }
 
+    /// How many levels of directories below the workspace's top are searched for protected names.
+    pub fn protect_depth(&self) -> u32 {
+        self.protect_depth
+    }
+
     /// Whether denials are to be explained.
     pub fn report_denials(&self) -> bool {
         self.report_denials
@@ -186,6 +202,7 @@ impl Policy {
             (PathRule::AllowWrite.key(), self.paths.contains_key(&PathRule::AllowWrite)),
             (PathRule::DenyWrite.key(), denies(PathRule::DenyWrite)),
             (PathRule::DenyRead.key(), denies(PathRule::DenyRead)),
+            ("filesystem.protect_depth", self.protect_depth > 0),
             ("network.allowed_domains", !self.network.allowed_domains.is_empty()),
             ("network.presets", !self.network.presets.is_empty()),
             ("network.denied_domains", !self.network.denied_domains.is_empty()),

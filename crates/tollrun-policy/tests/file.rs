@@ -130,3 +130,14 @@ fn the_published_schema_is_the_generated_one() {
     let remedy = "run `tollrun policy schema >docs/policy.schema.json`";
     assert!(Policy::json_schema() == include_str!("../../../docs/policy.schema.json"), "{remedy}");
 }
+
+#[test]
+fn protect_depth_goes_from_zero_to_ten() {
+    let read = |levels: i32| Policy::from_toml(&format!("filesystem.protect_depth = {levels}"));
+    assert_eq!(read(0), Ok(Policy::default()));
+    assert_eq!(read(3).unwrap().protect_depth(), 3);
+    assert_eq!(read(10), Ok(Policy::default().with_protect_depth(99)));
+    for levels in [-1, 11] {
+        assert!(read(levels).unwrap_err().to_string().contains("from 0 to 10"));
+    }
+}

@@ -13,12 +13,13 @@ pub(super) enum Shape {
     Ports,
     Flag,
     Count,
+    Depth,
     /// A duration or a size.
     Amount,
     OneOf(&'static [&'static str]),
 }
 
-use Shape::{Amount, Count, Flag, OneOf, Ports, Texts};
+use Shape::{Amount, Count, Depth, Flag, OneOf, Ports, Texts};
 
 const fn key(
     section: &'static str,
@@ -40,6 +41,7 @@ pub(super) const KEYS: &[Key] = &[
     key("filesystem", "deny_read", Texts, "What may be neither read nor written, beyond the built-in list."),
     key("filesystem", "allow_read", Texts, "Reopens a path inside a denied one, or a built-in one."),
     key("filesystem", "unprotect", Texts, "Lifts built-in write protections, such as \".git/config\"."),
+    key("filesystem", "protect_depth", Depth, "Levels below the workspace's top where those protections also hold."),
     key("network", "allowed_domains", Texts, "Hosts that may be reached: \"*.example.com\", \"localhost:8080\"."),
     key("network", "presets", Texts, "Services that may be reached: \"cargo\", \"npm\", \"pypi\", \"github\"."),
     key("network", "denied_domains", Texts, "Hosts that may not. Beats allowed_domains."),

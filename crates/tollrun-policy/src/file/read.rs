@@ -9,7 +9,7 @@ use std::str::FromStr;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::keys::{KEYS, Key, PASSED_OVER, SECTIONS, UNSUPPORTED};
-use super::values::{Parsed, Positive, Size, VariablePattern};
+use super::values::{Depth, Parsed, Positive, Size, VariablePattern};
 use crate::{Decision, PathRule, Policy};
 
 /// One table of the file. The top one has no name.
@@ -80,6 +80,7 @@ fn set<'de, Map: MapAccess<'de>>(
         "deny_read" => paths(PathRule::DenyRead, map.next_value()?),
         "allow_read" => paths(PathRule::AllowRead, map.next_value()?),
         "unprotect" => paths(PathRule::Unprotect, map.next_value()?),
+        "protect_depth" => Depth(policy.protect_depth) = one(map)?,
         "allowed_domains" => policy.network.allowed_domains = many(map)?,
         "presets" => policy.network.presets = many(map)?,
         "denied_domains" => policy.network.denied_domains = many(map)?,

@@ -7,6 +7,21 @@ use std::str::FromStr;
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
 
+use crate::policy::MAX_PROTECT_DEPTH;
+
+pub(super) struct Depth(pub(super) u32);
+
+impl FromStr for Depth {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let levels = text.trim().parse().ok().filter(|levels| *levels <= MAX_PROTECT_DEPTH);
+        levels.map(Self).ok_or_else(|| {
+            format!("{text:?} is not a depth; write a whole number from 0 to {MAX_PROTECT_DEPTH}")
+        })
+    }
+}
+
 pub(super) struct Size(pub(super) u64);
 
 impl FromStr for Size {

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use serde_json::{Map, Value, json};
 
 use super::keys::{KEYS, Key, PASSED_OVER, Shape};
+use crate::policy::MAX_PROTECT_DEPTH;
 use crate::{Decision, PathRule, Policy};
 
 impl Policy {
@@ -44,6 +45,9 @@ impl Policy {
                 }
                 Shape::Flag => json!({"type": "boolean"}),
                 Shape::Count => json!({"type": "integer", "minimum": 1}),
+                Shape::Depth => {
+                    json!({"type": "integer", "minimum": 0, "maximum": MAX_PROTECT_DEPTH})
+                }
                 Shape::Amount => json!({"type": ["string", "number"]}),
                 Shape::OneOf(choices) => json!({"enum": choices}),
             };
@@ -83,6 +87,7 @@ impl Policy {
             "deny_read" => paths(PathRule::DenyRead),
             "allow_read" => paths(PathRule::AllowRead),
             "unprotect" => paths(PathRule::Unprotect),
+            "protect_depth" => json!(self.protect_depth),
             "allowed_domains" => texts(&self.network.allowed_domains),
             "presets" => texts(&self.network.presets),
             "denied_domains" => texts(&self.network.denied_domains),
