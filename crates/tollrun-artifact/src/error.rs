@@ -1,4 +1,4 @@
-use tollrun_spool::{InvalidKey, SpoolError};
+use tollrun_spool::{InvalidKey, SpoolError, SpoolKey};
 
 /// Why an artifact could not be written or read.
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +22,21 @@ pub enum ArtifactError {
     /// The output no longer agrees with what was noted beside it.
     #[error("this run's output was changed after it was stored, so it can only be read whole")]
     Changed,
+    /// The output is not as it was written.
+    #[error(
+        "the stored output {artifact} is damaged: {how}; the completion still has its tail, and \
+         only a backup has the rest"
+    )]
+    #[non_exhaustive]
+    Damaged {
+        /// Its key.
+        artifact: SpoolKey,
+        /// What is wrong with it.
+        how: String,
+    },
+    /// The text is not a completion's `outputChecksum`.
+    #[error("this run's output has a checksum from a newer release; upgrade tollrun")]
+    UnknownChecksum,
     /// A search's pattern cannot be used.
     #[error("the pattern cannot be used: {0}; correct it, or search for it as literal text")]
     BadPattern(String),

@@ -3,7 +3,8 @@
 //! An [`ArtifactWriter`] stores the bytes as they came, and an [`ArtifactReader`] gives them back
 //! exactly. An [`Artifact`] answers a [`Query`] about them as plain text, without loading them:
 //! whole, as an [`Answer`], or within a budget, as an [`Excerpt`]. A [`Narrator`] tells a model what
-//! a run did. A [`Summary`] follows output as it passes, for its counts and its tail.
+//! a run did. A [`Summary`] follows output as it passes, for its counts and its tail. Read
+//! through [`verified`], damaged output is an error and never a wrong answer.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -30,6 +31,7 @@
 mod answer;
 mod artifact;
 mod blocks;
+mod checksum;
 mod error;
 mod excerpt;
 mod finder;
@@ -45,6 +47,7 @@ mod render;
 mod stream_map;
 mod summary;
 mod text;
+mod verified;
 mod writer;
 
 pub use answer::Answer;
@@ -55,4 +58,5 @@ pub use narration::Narrator;
 pub use query::{Query, Search};
 pub use reader::ArtifactReader;
 pub use summary::Summary;
+pub use verified::verified;
 pub use writer::{ArtifactWriter, delete};

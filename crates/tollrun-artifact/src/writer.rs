@@ -5,6 +5,7 @@ use bytes::{Bytes, BytesMut};
 use tollrun_completion::Stream;
 use tollrun_spool::{CreateOptions, SpoolKey, SpoolStore, SpoolWriter};
 
+use crate::checksum::{self, Checksummer};
 use crate::index::{self, Mark};
 use crate::{ArtifactError, stream_map};
 
@@ -19,6 +20,8 @@ pub struct ArtifactWriter {
     end: Mark,
     pub(crate) block_bytes: usize,
     bytes_in_block: usize,
+    checksummer: Checksummer,
+    has_stored_checksums: bool,
 }
 
 impl ArtifactWriter {
@@ -32,7 +35,9 @@ impl ArtifactWriter {
         split: bool,
     ) -> Result<Self, ArtifactError> {
         let (mut stream_map, mut options) = (None, CreateOptions::default());
+        let mut checksummer = Checksummer::default();
         if split {
+            checksummer.stream_map.update(stream_map::HEADER);
             let map_key = options.follows.insert(stream_map::key_beside(&key)?);
             stream_map = Some(create_beside(&*store, map_key, stream_map::HEADER).await?);
         }
@@ -47,6 +52,8 @@ impl ArtifactWriter {
             end: Mark::default(),
             block_bytes: index::BLOCK_BYTES,
             bytes_in_block: 0,
+            checksummer,
+            has_stored_checksums: false,
         })
     }
 
@@ -65,11 +72,14 @@ impl ArtifactWriter {
             && stream != self.stream
             && !bytes.is_empty()
         {
-            map.append(stream_map::entry(self.end.position(None).bytes)).await?;
+            let entry = stream_map::entry(self.end.position(None).bytes);
+            self.checksummer.stream_map.update(&entry);
+            map.append(entry).await?;
             self.stream = stream;
             self.end.changes += 1;
         }
         let marks = self.pass(&bytes);
+        self.checksummer.pass_output(&bytes);
         self.output.append(bytes).await?;
         if marks.is_empty() {
             return Ok(());
@@ -78,9 +88,11 @@ impl ArtifactWriter {
             Some(index) => index,
             unmade => {
                 let key = index::key_beside(&self.key)?;
+                self.checksummer.index.update(index::HEADER);
                 unmade.insert(create_beside(&*self.store, &key, index::HEADER).await?)
             }
         };
+        self.checksummer.index.update(&marks);
         Ok(index.append(marks).await?)
     }
 
@@ -93,7 +105,23 @@ impl ArtifactWriter {
         for writer in self.stream_map.iter_mut().chain(&mut self.index) {
             beside = beside.and(writer.finish().await);
         }
-        Ok(self.output.finish().await.and(beside)?)
+        self.output.finish().await.and(beside)?;
+        if let Some(content) =
+            self.checksummer.side_artifact().filter(|_| !self.has_stored_checksums)
+        {
+            let key = checksum::key_beside(&self.key)?;
+            let mut writer = self.store.create(&key, CreateOptions::default()).await?;
+            writer.append(content).await?;
+            writer.finish().await?;
+            self.has_stored_checksums = true;
+        }
+        Ok(())
+    }
+
+    /// The text for a completion's `outputChecksum`, by which [`verified`](crate::verified) tells
+    /// damage. It holds only if every append succeeded, and so did [`finish`](Self::finish).
+    pub fn checksum(&self) -> String {
+        self.checksummer.checksum().to_string()
     }
 
     /// Gives the marks of the blocks that these bytes complete.
@@ -127,6 +155,7 @@ async fn create_beside(
 pub async fn delete(store: &dyn SpoolStore, artifact_ref: &str) -> Result<(), ArtifactError> {
     let key: SpoolKey = artifact_ref.parse()?;
     store.delete(&key).await?;
+    store.delete(&checksum::key_beside(&key)?).await?;
     store.delete(&index::key_beside(&key)?).await?;
     Ok(store.delete(&stream_map::key_beside(&key)?).await?)
 }

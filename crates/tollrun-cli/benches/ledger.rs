@@ -9,12 +9,15 @@ use tollrun_tests::Scratch;
 const ROUNDS: usize = 300;
 const MOST: f64 = 1.2;
 
-/// Copies the first run under scattered ids. Each copy keeps its claim on output.
+/// Copies the first run under scattered ids. Each copy keeps its claim on output, and has no checksum,
+/// as the first release's rows have none.
 const GROW: &str = "
     WITH RECURSIVE numbers(n) AS (SELECT 2 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?)
     INSERT INTO attempts (id, attempt, named, settled_ms, output, fingerprint, workspace, record)
-    SELECT printf('%x', n * 2654435761 % 4294967296), attempt, named, settled_ms, output, fingerprint, workspace, record
-    FROM numbers, attempts WHERE sequence = 1";
+    SELECT new_id, attempt, named, settled_ms, output, fingerprint, workspace,
+        json_set(json_remove(record, '$.rowChecksum'), '$.id', new_id)
+    FROM (SELECT printf('%x', n * 2654435761 % 4294967296) AS new_id FROM numbers), attempts
+    WHERE sequence = 1";
 
 fn main() {
     let states = [100, 1_000_000].map(|runs: u32| {

@@ -6,6 +6,7 @@ use clap::builder::{OsStringValueParser, RangedU64ValueParser, TypedValueParser}
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tollrun::{Request, RunId, Tier, Timeout};
 
+use crate::doctor::DoctorArgs;
 use crate::gc::KeepArgs;
 use crate::mcp::McpArgs;
 use crate::output::OutputArgs;
@@ -79,12 +80,8 @@ pub(crate) enum Verb {
     Mcp(McpArgs),
     /// Run commands for Temporal workflows
     Worker(WorkerArgs),
-    /// Find out what this host can enforce, and how to close each gap
-    Doctor {
-        /// Print the diagnosis on one line
-        #[arg(long)]
-        json: bool,
-    },
+    /// Find out what this host can enforce, and check the policy and the state
+    Doctor(DoctorArgs),
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages to a directory

@@ -97,6 +97,11 @@ impl Delivery {
                     return Ok(status::signalled(Signal::SIGPIPE as i32));
                 }
             }
+            // The system's own errors have a number. This one is the store's, from a replay.
+            Some(Err(error)) if error.raw_os_error().is_none() => {
+                notes += &notes::line(&format!("not all output was passed on: {error}"));
+                status = status::FAILED;
+            }
             Some(Err(error)) => {
                 notes += &notes::undelivered(&self.completion, &error.to_string());
                 status = status::FAILED;

@@ -1,17 +1,69 @@
-//! `tollrun doctor`: what this host can enforce.
+//! `tollrun doctor`: what this host can enforce, and whether the policy and the state are sound.
 
-use std::path::Path;
+use std::path::PathBuf;
 
+use clap::Args;
+use tollrun::AllowAll;
 use tollrun::completion::Sandbox;
+use tollrun::ledger::Depth;
 use tollrun::sandbox::{Check, Diagnosis, SandboxSpawner};
 
-use crate::{status, stdio, text};
+use crate::args::PolicyArgs;
+use crate::state::State;
+use crate::{policy, status, stdio, text};
 
-pub(crate) async fn run(json: bool, state_dir: &Path) -> anyhow::Result<u8> {
-    let diagnosis = SandboxSpawner::new(state_dir).diagnose().await;
-    let text = if json { text::json_line(&diagnosis)? } else { report(&diagnosis) };
+const DAMAGE_REMEDY: &str = "restore the whole state directory, or go on: what is hurt gives an \
+    error, and `tollrun gc` removes it in time";
+
+#[derive(Debug, Args)]
+pub(crate) struct DoctorArgs {
+    /// Print the diagnosis on one line
+    #[arg(long)]
+    json: bool,
+    /// The policy to check, instead of the default one
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+pub(crate) async fn run(args: DoctorArgs, state: &State) -> anyhow::Result<u8> {
+    let mut diagnosis = SandboxSpawner::new(state.directory()?).diagnose().await;
+    diagnosis.checks.push(check_policy(args.policy));
+    diagnosis.checks.push(check_state(state).await);
+    let text = if args.json { text::json_line(&diagnosis)? } else { report(&diagnosis) };
     stdio::print(text).await?;
     Ok(if diagnosis.sandbox == Sandbox::None { status::DENIED } else { 0 })
+}
+
+fn check_policy(file: Option<PathBuf>) -> Check {
+    match policy::load(&PolicyArgs { policy: file, sandbox: None }) {
+        Ok(policy) => {
+            let source = policy.source().map(|file| format!("is read from {file:?}"));
+            let source = source.unwrap_or_else(|| "is the default, as there is no file".to_owned());
+            let lines: Vec<&str> = [source.as_str()].into_iter().chain(policy.notes()).collect();
+            Check::new("policy", &lines.join("\n"), None)
+        }
+        Err(error) => {
+            Check::new("policy", &format!("{error:#}"), Some("mend it; until then nothing runs"))
+        }
+    }
+}
+
+async fn check_state(state: &State) -> Check {
+    let find = async {
+        let runner = state.builder(AllowAll)?.build();
+        let in_the_ledger = runner.find_damage(Depth::Thorough).await?;
+        anyhow::Ok([in_the_ledger, runner.find_damaged_output().await?].concat())
+    };
+    match find.await {
+        Ok(damage) if damage.is_empty() => Check::new("state", "is sound", None),
+        Ok(damage) => {
+            let lines: Vec<&str> = damage.iter().map(tollrun::completion::Reason::as_str).collect();
+            Check::new("state", &lines.join("\n"), Some(DAMAGE_REMEDY))
+        }
+        Err(error) => {
+            Check::new("state", &format!("{error:#}"), Some("do as that says, and try again"))
+        }
+    }
 }
 
 fn report(diagnosis: &Diagnosis) -> String {
@@ -27,5 +79,7 @@ fn report(diagnosis: &Diagnosis) -> String {
 fn lines(Check { name, ok, detail, remedy, .. }: &Check) -> String {
     let mark = if *ok { "ok" } else { "no" };
     let remedy = remedy.as_ref().map(|remedy| format!("{:14}remedy: {remedy}\n", ""));
+    let detail: Vec<String> = detail.split('\n').map(text::visible).collect();
+    let detail = detail.join(&format!("\n{:14}", ""));
     format!("{mark}  {name:10}{detail}\n{}", remedy.unwrap_or_default())
 }

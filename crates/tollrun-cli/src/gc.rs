@@ -5,9 +5,10 @@ use std::time::Duration;
 use anyhow::anyhow;
 use bytesize::ByteSize;
 use clap::Parser;
-use tollrun::{Freed, Retention, Runner, Timeout};
+use tollrun::ledger::Depth;
+use tollrun::{Freed, Retention, Runner, Stream, Timeout};
 
-use crate::stdio;
+use crate::{notes, stdio};
 
 #[derive(Debug, Parser)]
 pub(crate) struct KeepArgs {
@@ -15,7 +16,7 @@ pub(crate) struct KeepArgs {
     #[arg(long, value_name = "DURATION", env = "TOLLRUN_KEEP_OUTPUT", value_parser = age)]
     older_than: Option<Duration>,
 
-    /// Remove the oldest output beyond this total [default: 10GiB]
+    /// Remove caches, and then the oldest output, beyond this total [default: 10GiB]
     #[arg(long, value_name = "SIZE", env = "TOLLRUN_KEEP_SIZE", value_parser = size)]
     max_size: Option<u64>,
 
@@ -41,12 +42,21 @@ pub(crate) fn retention_from_the_environment() -> anyhow::Result<Retention> {
 }
 
 pub(crate) async fn run(runner: &Runner, keep: &KeepArgs) -> anyhow::Result<u8> {
-    let Freed { outputs, bytes, ids, .. } = runner.gc(keep.retention()).await?;
-    stdio::print(format!(
-        "outputs removed: {outputs} ({})\nids forgotten: {ids}\n",
-        ByteSize(bytes)
-    ))
-    .await?;
+    // Damage is forgotten only once it has been found, so this comes first. If the ledger cannot be
+    // trusted at all, it must not decide what is removed.
+    let mut damage = runner.find_damage(Depth::Thorough).await?;
+    let Freed { outputs, bytes, ids, caches, cache_bytes, .. } =
+        runner.gc(keep.retention()).await?;
+    let mut lines = vec![format!("outputs removed: {outputs} ({})", ByteSize(bytes))];
+    lines.push(format!("ids forgotten: {ids}"));
+    if caches > 0 {
+        lines.push(format!("caches removed: {caches} ({})", ByteSize(cache_bytes)));
+    }
+    stdio::print(lines.join("\n") + "\n").await?;
+    if !damage.is_empty() && ids > 0 {
+        damage = runner.find_damage(Depth::Thorough).await?;
+    }
+    stdio::write(Stream::Stderr, notes::lines(&damage)).await?;
     Ok(0)
 }
 

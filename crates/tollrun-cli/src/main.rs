@@ -78,7 +78,7 @@ async fn dispatch(cli: Cli, supervisor: Option<Supervisor>) -> anyhow::Result<u8
         Verb::Worker(args) => worker::work(args, state).await,
         Verb::Completions { shell } => manual::completions(shell).await,
         Verb::Manual { directory } => manual::write_pages(&directory),
-        Verb::Doctor { json } => doctor::run(json, &state.directory()?).await,
+        Verb::Doctor(args) => doctor::run(args, state).await,
     };
     status.or_else(|error| match error.downcast_ref::<io::Error>().map(io::Error::kind) {
         // The reader has seen enough, as `head` does.

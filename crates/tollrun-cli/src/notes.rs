@@ -1,5 +1,6 @@
 //! What tollrun itself says on stderr.
 
+use tollrun::completion::Reason;
 use tollrun::{Completion, Outcome};
 
 use crate::text;
@@ -12,7 +13,7 @@ pub(crate) fn about(completion: &Completion) -> String {
         Outcome::Timeout { .. } => Some(format!("{outcome}; --timeout gives it longer")),
         _ => Some(outcome.to_string()),
     };
-    let reason = outcome.reason().map(tollrun::completion::Reason::as_str);
+    let reason = outcome.reason().map(Reason::as_str);
     let others = completion.diagnostics().iter().filter(|note| Some(note.as_str()) != reason);
     let replayed = completion
         .details()
@@ -24,6 +25,10 @@ pub(crate) fn about(completion: &Completion) -> String {
 pub(crate) fn undelivered(completion: &Completion, why: &str) -> String {
     let id = completion.id().as_str();
     line(&format!("not all output was passed on: {why}; `tollrun output` has it under {id:?}"))
+}
+
+pub(crate) fn lines(reasons: &[Reason]) -> String {
+    reasons.iter().map(|reason| line(reason.as_str())).collect()
 }
 
 pub(crate) fn line(note: &str) -> String {

@@ -89,7 +89,7 @@ pub(crate) async fn run(runner: &Runner, args: &OutputArgs) -> anyhow::Result<u8
     match args.stream {
         Some(StreamName::Stdout) => stored = stored.only(Stream::Stdout),
         Some(StreamName::Stderr) => stored = stored.only(Stream::Stderr),
-        None => {}
+        None => stored = stored.merged(),
     }
     if let Some(budget) = args.what.narrate {
         narrate(&stored, args, budget as usize).await?;

@@ -1,6 +1,7 @@
 //! The verbs that reach a run by its id: `show`, `wait`, `kill` and `list`.
 
-use tollrun::{Runner, Status, Stream};
+use tollrun::ledger::Depth;
+use tollrun::{Listing, Runner, Status, Stream};
 
 use crate::args::IdArgs;
 use crate::{notes, status, stdio, text, view};
@@ -35,7 +36,8 @@ pub(crate) async fn list_json(runner: &Runner, limit: Option<u64>) -> anyhow::Re
             stdio::print(std::mem::take(&mut lines)).await?;
         }
     }
-    stdio::print(lines).await.map(|()| 0)
+    stdio::print(lines).await?;
+    name_damage(runner, &listing).await.map(|()| 0)
 }
 
 pub(crate) async fn list(runner: &Runner, limit: Option<u64>) -> anyhow::Result<u8> {
@@ -45,8 +47,15 @@ pub(crate) async fn list(runner: &Runner, limit: Option<u64>) -> anyhow::Result<
         statuses.push(status);
     }
     stdio::print(view::table(&statuses)).await?;
+    name_damage(runner, &listing).await?;
     if limit.is_none() && listing.next().await?.is_some() {
         stdio::write(Stream::Stderr, notes::line("there are more; --limit shows them")).await?;
     }
     Ok(0)
+}
+
+/// A list must not pass for whole if records are missing from it.
+async fn name_damage(runner: &Runner, listing: &Listing) -> anyhow::Result<()> {
+    let damage = [listing.damage(), &runner.find_damage(Depth::Quick).await?].concat();
+    Ok(stdio::write(Stream::Stderr, notes::lines(&damage)).await?)
 }

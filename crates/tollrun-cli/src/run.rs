@@ -103,7 +103,7 @@ async fn relay_or_cancel(mut live: LiveOutput, run: Canceller) -> io::Result<u64
         passed_on += chunk.bytes.len() as u64;
         stdio::write(chunk.stream, chunk.bytes).await.inspect_err(|_| run.cancel())?;
     }
-    Ok(passed_on)
+    live.failure().map_or(Ok(passed_on), |reason| Err(io::Error::other(reason.to_string())))
 }
 
 /// The first signal cancels, and is returned. Any further one kills at once.

@@ -1,5 +1,6 @@
 use std::future::poll_fn;
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::net::UnixStream;
 use std::task::Poll;
 
 use nix::sys::signal::Signal::{self, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
@@ -16,6 +17,11 @@ impl Signals {
         // wait status, and SIGXFSZ would kill us where a failed write can be reported.
         for signal in [SIGCHLD, SIGXFSZ] {
             drop(listen(signal)?);
+        }
+        // The runtime hears of a signal by a write to a socket. If an outer sandbox refuses that,
+        // the signals are left to end the process, and a sandboxed command ends with it.
+        if UnixStream::pair().is_ok_and(|(mut one, _other)| one.write(&[0]).is_err()) {
+            return Ok(Self(Vec::new()));
         }
         let stops = [SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter();
         stops.map(|signal| Ok((signal, listen(signal)?))).collect::<io::Result<_>>().map(Self)

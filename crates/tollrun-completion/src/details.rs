@@ -30,6 +30,8 @@ pub struct Details {
     pub output_bytes: u64,
     /// How many lines those are. A last line without a line feed counts.
     pub output_lines: u64,
+    /// By which damage to the stored output is told. Present if all of that was stored.
+    pub output_checksum: Option<String>,
     /// The confinement that was in force.
     pub sandbox: Sandbox,
     /// The built-in protections that this confinement could not give.
@@ -60,6 +62,7 @@ impl Details {
             tail: String::new(),
             output_bytes: 0,
             output_lines: 0,
+            output_checksum: None,
             sandbox: Sandbox::None,
             unenforced: Vec::new(),
             denials: Vec::new(),

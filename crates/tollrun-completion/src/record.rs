@@ -47,6 +47,8 @@ pub(crate) struct Record {
     tail: String,
     output_bytes: u64,
     output_lines: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    output_checksum: Option<String>,
     sandbox: Sandbox,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     unenforced: Vec<String>,
@@ -88,6 +90,7 @@ impl From<Completion> for Record {
             tail: details.tail,
             output_bytes: details.output_bytes,
             output_lines: details.output_lines,
+            output_checksum: details.output_checksum,
             sandbox: details.sandbox,
             unenforced: details.unenforced,
             command: details.command,
@@ -127,6 +130,7 @@ impl TryFrom<Record> for Completion {
             tail: record.tail,
             output_bytes: record.output_bytes,
             output_lines: record.output_lines,
+            output_checksum: record.output_checksum,
             sandbox: record.sandbox,
             unenforced: record.unenforced,
             denials: record.denials,

@@ -27,7 +27,8 @@ pub enum Answer {
     /// Run it this time.
     Once,
     /// Run it, and do not ask this runner's approver again about commands that certainly match
-    /// these rules. They never lift a denial.
+    /// these rules. They never lift a denial, and never answer for another approver. From an
+    /// approver that was given to one run only, this is the same as [`Once`](Self::Once).
     Remember(Vec<CommandRule>),
     /// Do not run it.
     Refuse(Reason),

@@ -12,7 +12,7 @@ use crate::contain::{self, LEDGER};
 use crate::live::LiveSender;
 use crate::pipeline::Pipeline;
 use crate::stored::StoredOutput;
-use crate::{identity, lost, records, settle};
+use crate::{LookupError, identity, lost, records, settle};
 
 /// Each lost race means that another attempt was made, so only a broken ledger gets this far.
 const MAX_RACES: usize = 1000;
@@ -67,7 +67,7 @@ impl Pipeline {
             details.attempt = match last {
                 None => NonZeroU32::MIN,
                 Some(last) if last.fingerprint != claim.fingerprint => {
-                    let last = lost::current(&self.setup, last).await?;
+                    let last = records::sound(lost::current(&self.setup, last).await?)?;
                     if records::last_that_ran(&self.setup, &last).await?.is_none() {
                         last.status.details().attempt.saturating_add(1)
                     } else {
@@ -154,8 +154,12 @@ impl Pipeline {
         Echo(live.cloned().map(|live| {
             let mut output = StoredOutput::new(self.setup.clone(), entry.clone()).following();
             tokio::spawn(async move {
-                while let Ok(Some(chunk)) =
-                    output.next_chunk().await.inspect_err(|error| tracing::warn!("{error}"))
+                let note_failure = |error: &LookupError| {
+                    if let LookupError::Failed(reason) = error {
+                        live.note_failure(reason.clone());
+                    }
+                };
+                while let Ok(Some(chunk)) = output.next_chunk().await.inspect_err(note_failure)
                     && live.send(chunk, std::future::pending()).await
                 {}
             })

@@ -14,6 +14,7 @@ const WHO: &str = "the approver";
 pub(crate) struct Approval {
     pub(crate) approver: Option<Box<dyn Approver>>,
     pub(crate) timeout: Duration,
+    /// What the runner's own approver has asked to have remembered.
     remembered: Mutex<Vec<CommandRule>>,
 }
 
@@ -24,7 +25,13 @@ impl Default for Approval {
 }
 
 impl Approval {
-    pub(crate) fn remembered(&self) -> MutexGuard<'_, Vec<CommandRule>> {
+    /// What needs no asking in a run. One approver's word never answers for another, so a run with
+    /// an approver of its `own` starts with nothing.
+    pub(crate) fn remembered_for(&self, own: Option<&dyn Approver>) -> Vec<CommandRule> {
+        if own.is_some() { Vec::new() } else { self.remembered().clone() }
+    }
+
+    fn remembered(&self) -> MutexGuard<'_, Vec<CommandRule>> {
         self.remembered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -38,6 +45,7 @@ impl Approval {
         let refusal = match self.answer(own.or(self.approver.as_deref()), proposal, question).await
         {
             Ok(Answer::Once) => return Ok(()),
+            Ok(Answer::Remember(_)) if own.is_some() => return Ok(()),
             Ok(Answer::Remember(rules)) => {
                 let mut remembered = self.remembered();
                 remembered.retain(|old| !rules.contains(old));

@@ -15,6 +15,7 @@ use tollrun_spool::SpoolStore;
 
 use crate::approval::Approval;
 use crate::gc::Tidying;
+use crate::hiding::Hiding;
 use crate::{Retention, Runner};
 
 /// Whatever a policy function or a completion hook fails with.
@@ -158,7 +159,9 @@ impl RunnerBuilder {
 
     /// The runner.
     pub fn build(self) -> Runner {
-        Runner::new(self.0)
+        let paths = [self.0.store.paths(), self.0.ledger.paths()].concat();
+        let spawner = Box::new(Hiding { spawner: self.0.spawner, paths });
+        Runner::new(Setup { spawner, ..self.0 })
     }
 }
 

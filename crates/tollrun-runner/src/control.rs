@@ -1,4 +1,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
 use tollrun_completion::{Reason, Running};
@@ -13,6 +15,8 @@ pub(crate) struct Control(watch::Sender<State>);
 #[derive(Debug, Default)]
 struct State {
     causes: Vec<Cause>,
+    /// Set with [`Cause::Cancelled`], for a spawner that prepares on another thread.
+    cancel_flag: Arc<AtomicBool>,
     killing: bool,
     stopper: Option<Stopper>,
     stage: Stage,
@@ -44,6 +48,19 @@ impl Control {
 
     pub(crate) fn stop(&self, cause: Cause) {
         self.update(|state| state.note(cause));
+    }
+
+    /// Notes a timeout that the spawner enforced. It came before any cause that is noted here,
+    /// since each of those would have stopped the command first.
+    pub(crate) fn note_enforced_timeout(&self) {
+        self.0.send_modify(|state| {
+            state.causes.retain(|cause| *cause != Cause::Timeout);
+            state.causes.insert(0, Cause::Timeout);
+        });
+    }
+
+    pub(crate) fn cancel_flag(&self) -> Arc<AtomicBool> {
+        Arc::clone(&self.0.borrow().cancel_flag)
     }
 
     /// Connects the child, and passes on a stop that came while it was being spawned.
@@ -111,6 +128,7 @@ impl Control {
 
 impl State {
     fn note(&mut self, cause: Cause) {
+        self.cancel_flag.fetch_or(cause == Cause::Cancelled, Ordering::Relaxed);
         if !self.causes.contains(&cause) {
             self.causes.push(cause);
         }

@@ -58,6 +58,9 @@ impl Pipeline {
             exit = self.wait(&mut child, self.timeout(policy, details)) => exit,
             never = feed => never,
         };
+        if child.timed_out() {
+            self.control.note_enforced_timeout();
+        }
         let stopped = Stopped::new(child.signal_sent(), exit);
 
         self.control.advance(Stage::Ending);
@@ -70,7 +73,8 @@ impl Pipeline {
         }
 
         let summary = spooling.await.map_err(|error| contain::failure("spooling", error));
-        if let Some(summary) = self.or_stop(summary) {
+        if let Some((summary, checksum)) = self.or_stop(summary) {
+            details.output_checksum = checksum;
             details.output_bytes = summary.bytes();
             details.output_lines = summary.lines();
             details.tail = summary.into_tail();

@@ -6,13 +6,14 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use tollrun_completion::Reason;
 use tollrun_ledger::{Expiry, Selection};
+use tollrun_spawn::TrimOptions;
 
 use crate::builder::Setup;
 use crate::contain::{self, LEDGER};
 use crate::pipeline::SPAWNER;
 use crate::records::Pages;
 use crate::spooling::STORE;
-use crate::{LookupError, Runner, lost};
+use crate::{LookupError, Runner, lost, orphans};
 
 const DAY: Duration = Duration::from_hours(24);
 /// Ids forgotten in one transaction, which holds up every other writer.
@@ -46,6 +47,9 @@ impl Retention {
     }
 
     /// Removes the oldest output while there is more than this in all.
+    ///
+    /// [`Runner::gc`] also counts output that no record names, and the spawner's caches. Those go
+    /// first, in that order.
     pub fn with_output_bytes(self, output_bytes: u64) -> Self {
         Self { output_bytes, ..self }
     }
@@ -61,12 +65,16 @@ impl Retention {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Freed {
-    /// How many attempts lost their output.
+    /// How many outputs were removed, those that no record named included.
     pub outputs: u64,
     /// The size of that output.
     pub bytes: u64,
     /// How many ids were forgotten.
     pub ids: u64,
+    /// How many of the things that the spawner keeps were removed, such as one workspace's caches.
+    pub caches: u64,
+    /// Their size.
+    pub cache_bytes: u64,
 }
 
 impl Runner {
@@ -84,8 +92,61 @@ impl Runner {
                 lost::current(&self.setup, entry).await?;
             }
         }
-        Ok(collect(&self.setup, retention, || false).await?)
+        let mut freed = Freed::default();
+        // A failure here must not keep the recorded output from being collected.
+        let unrecorded = remove_unrecorded(&self.setup, retention, &mut freed).await;
+        let recorded = collect(&self.setup, retention, || false).await?;
+        unrecorded?;
+        let (outputs, bytes) = (freed.outputs + recorded.outputs, freed.bytes + recorded.bytes);
+        Ok(Freed { outputs, bytes, ids: recorded.ids, ..freed })
     }
+}
+
+fn before(age: Duration) -> SystemTime {
+    SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// Removes orphaned output, and then caches. Finding their sizes takes a look at everything that is
+/// stored, so no run does this by itself.
+async fn remove_unrecorded(
+    setup: &Setup,
+    retention: Retention,
+    freed: &mut Freed,
+) -> Result<(), Reason> {
+    let cut_off = before(retention.output_age);
+    let trim = async |most_bytes: u64, freed: &mut Freed| {
+        let trim = async { setup.spawner.trim(TrimOptions::new(cut_off, most_bytes)).await };
+        let trimmed = contain::unwinding(SPAWNER, trim).await?;
+        freed.caches += trimmed.removed;
+        freed.cache_bytes += trimmed.removed_bytes;
+        Ok::<u64, Reason>(trimmed.kept_bytes)
+    };
+    let cached = trim(u64::MAX, freed).await?;
+    let recorded =
+        contain::call(LEDGER, setup, async { setup.ledger.output_bytes().await }).await?;
+    let room = retention.output_bytes.saturating_sub(recorded);
+
+    let orphans = orphans::find(setup).await;
+    let mut orphaned: u64 = orphans.iter().flatten().map(|orphan| orphan.bytes).sum();
+    let mut failures = Vec::from_iter(orphans.as_ref().err().cloned());
+    for orphan in orphans.iter().flatten() {
+        let is_due = orphan.modified < cut_off || orphaned.saturating_add(cached) > room;
+        if !is_due || failures.len() >= MOST_FAILURES {
+            break;
+        }
+        orphaned -= orphan.bytes;
+        let delete = tollrun_artifact::delete(&*setup.store, &orphan.artifact_ref);
+        match contain::call(STORE, setup, delete).await {
+            Ok(()) => {
+                (freed.outputs, freed.bytes) = (freed.outputs + 1, freed.bytes + orphan.bytes)
+            }
+            Err(reason) => failures.push(reason),
+        }
+    }
+    if cached > room {
+        trim(room, freed).await?;
+    }
+    failures.into_iter().next().map_or(Ok(()), Err)
 }
 
 /// When a runner last applied its retention by itself.
@@ -108,8 +169,6 @@ async fn collect(
     retention: Retention,
     in_a_hurry: impl Fn() -> bool,
 ) -> Result<Freed, Reason> {
-    let before =
-        |age: Duration| SystemTime::now().checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH);
     let expiry = Expiry::new(before(retention.id_age), before(retention.output_age), BATCH);
     let (mut freed, failure) =
         remove_output(setup, expiry.generated_before, retention.output_bytes, &in_a_hurry).await?;
@@ -148,7 +207,8 @@ async fn remove_output(
         let mut total =
             contain::call(LEDGER, setup, async { setup.ledger.output_bytes().await }).await?;
         let mut is_over = page.is_empty();
-        for entry in page {
+        // A damaged record's times mean nothing. Its output is collected as an orphan's.
+        for entry in page.into_iter().filter(|entry| entry.damage.is_none()) {
             if is_over {
                 break;
             }

@@ -1,9 +1,10 @@
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
 use futures_util::{Stream, StreamExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tollrun_completion::Reason;
 use tollrun_spawn::Chunk;
 
 /// How far a command may run ahead of its reader: so many chunks, or shares of a large one.
@@ -18,22 +19,25 @@ type Queued = (Chunk, Option<OwnedSemaphorePermit>);
 /// completion. Dropping it leaves the run as it is.
 ///
 /// For a replayed run it comes from the store. If that has lost some, it ends early, short of the
-/// completion's `output_bytes`.
+/// completion's `output_bytes`, and [`failure`](Self::failure) says why.
 #[derive(Debug)]
-pub struct LiveOutput(mpsc::UnboundedReceiver<Queued>);
+pub struct LiveOutput {
+    queue: mpsc::UnboundedReceiver<Queued>,
+    failure: Arc<OnceLock<Reason>>,
+}
 
 #[derive(Clone)]
 pub(crate) struct LiveSender {
     queue: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
+    failure: Arc<OnceLock<Reason>>,
 }
 
 pub(crate) fn channel() -> (LiveSender, LiveOutput) {
     let (queue, receiver) = mpsc::unbounded_channel();
-    (
-        LiveSender { queue, room: Arc::new(Semaphore::new(CHUNKS_AHEAD.into())) },
-        LiveOutput(receiver),
-    )
+    let (room, failure) = (Arc::new(Semaphore::new(CHUNKS_AHEAD.into())), Arc::default());
+    let output = LiveOutput { queue: receiver, failure: Arc::clone(&failure) };
+    (LiveSender { queue, room, failure }, output)
 }
 
 impl LiveOutput {
@@ -41,17 +45,29 @@ impl LiveOutput {
     pub async fn next_chunk(&mut self) -> Option<Chunk> {
         self.next().await
     }
+
+    /// After the last chunk of a replayed run: why the rest could not be read, if the store failed
+    /// or is damaged. Output that retention has removed is no failure.
+    pub fn failure(&self) -> Option<&Reason> {
+        self.failure.get()
+    }
 }
 
 impl Stream for LiveOutput {
     type Item = Chunk;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Chunk>> {
-        self.0.poll_recv(context).map(|queued| queued.map(|(chunk, _room)| chunk))
+        self.queue.poll_recv(context).map(|queued| queued.map(|(chunk, _room)| chunk))
     }
 }
 
 impl LiveSender {
+    pub(crate) fn note_failure(&self, reason: Reason) {
+        tracing::warn!("{reason}");
+        // The first failure is the one that ended the output.
+        let _ = self.failure.set(reason);
+    }
+
     /// Waits for room only until `tree_gone`. What is still to come after that is bounded. Says
     /// whether the reader is still there.
     pub(crate) async fn send(&self, chunk: Chunk, tree_gone: impl Future<Output = ()>) -> bool {

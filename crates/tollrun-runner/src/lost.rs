@@ -18,7 +18,8 @@ const WHILE_RUNNING: &str = "its host went away before the run settled, so the c
     done none, some or all of its work; check that, or mark the request idempotent";
 const BEFORE_START: &str = "its host went away before the command started; run it again";
 
-/// The entry as it stands once any loss has been settled, and whether this call settled it.
+/// The entry as it stands once any loss has been settled, and whether this call settled it. It may
+/// turn out to be damaged.
 pub(crate) async fn resolve(setup: &Setup, entry: Entry) -> Result<(Entry, bool), Reason> {
     if !entry.lost {
         return Ok((entry, false));

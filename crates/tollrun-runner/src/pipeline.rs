@@ -9,7 +9,7 @@ use tollrun_completion::{Details, Outcome, Progress, Reason, Running, Stopped};
 use tollrun_gate::{Approver, Directory, GateExt, Proposal, Verdict};
 use tollrun_ledger::{Interruption, Lease};
 use tollrun_policy::Policy;
-use tollrun_request::Request;
+use tollrun_request::{Request, Timeout};
 use tollrun_spawn::{Child, Launch, SpawnError};
 use tollrun_spool::SpoolKey;
 
@@ -89,7 +89,6 @@ impl Pipeline {
     ) -> Step<Outcome> {
         self.check_request()?;
         let policy = self.policy().await?;
-        details.diagnostics.extend(policy.notes().map(str::to_owned));
         let Some(stage) = self.stage()? else {
             return self.steps_in(None, policy, lease, streams, details).await;
         };
@@ -168,7 +167,8 @@ impl Pipeline {
 
     async fn pass_gate(&self, policy: &Arc<Policy>, directory: &Directory) -> Step<()> {
         let proposal = Proposal::new(self.request.clone(), policy.clone(), directory.clone());
-        let proposal = proposal.with_remembered(self.setup.approval.remembered().clone());
+        let remembered = self.setup.approval.remembered_for(self.approver.as_deref());
+        let proposal = proposal.with_remembered(remembered);
         let verdict = contain::bounded("the gate", &self.setup, self.setup.gate.decide(&proposal));
         match self.cancellable(verdict).await? {
             Ok(Verdict::Allow) => Ok(()),
@@ -223,10 +223,16 @@ impl Pipeline {
 
     fn launch(&self, policy: &Arc<Policy>, directory: &Directory, tree: Option<&Tree>) -> Launch {
         let has_common_policy = matches!(self.setup.policy, PolicySource::Fixed(_));
+        let timeout = match policy.timeout_for(self.request.timeout()) {
+            Timeout::After(duration) => Some(duration),
+            Timeout::Never => None,
+        };
         let launch = Launch::new(self.request.clone(), policy.clone(), directory.workspace())
             .with_directory(directory.path())
             .with_commons(self.setup.commons.clone().filter(|_| has_common_policy))
             .with_shell(self.setup.shell.clone())
+            .with_timeout(timeout)
+            .with_cancel_flag(self.control.cancel_flag())
             .with_tag(self.key.as_str());
         match tree {
             Some(tree) => launch.with_checkout(&tree.root, self.setup.workspace.spell("").0),

@@ -38,13 +38,13 @@ impl From<Reason> for LookupError {
 }
 
 /// These go by the id's last attempt that may have started a process, or else by its last. Each
-/// settles a lost run that it meets. They fail for an id that the ledger does not know, and when the
-/// ledger fails.
+/// settles a lost run that it meets. They fail for an id that the ledger does not know or whose record
+/// is damaged, and when the ledger fails.
 #[expect(clippy::missing_errors_doc, reason = "said once, above")]
 impl Runner {
     /// Where the run stands.
     pub async fn status(&self, id: &RunId) -> Result<Status, LookupError> {
-        Ok(lost::current(&self.setup, self.last(id).await?).await?.status)
+        Ok(sound(lost::current(&self.setup, self.last(id).await?).await?)?.status)
     }
 
     /// Waits until the run has settled. Dropping the future leaves the run as it is.
@@ -74,7 +74,12 @@ impl Runner {
                 .map_or(Selection::All, |root| Selection::InWorkspace(root.to_owned())),
             FIRST_PAGE,
         );
-        Listing { setup: Arc::clone(&self.setup), pages, page: Vec::new().into_iter() }
+        Listing {
+            setup: Arc::clone(&self.setup),
+            pages,
+            page: Vec::new().into_iter(),
+            damage: Vec::new(),
+        }
     }
 
     async fn last(&self, id: &RunId) -> Result<Entry, LookupError> {
@@ -101,10 +106,12 @@ pub struct Listing {
     setup: Arc<Setup>,
     pages: Pages,
     page: vec::IntoIter<Entry>,
+    damage: Vec<Reason>,
 }
 
 impl Listing {
-    /// The next older attempt, or `None` after the oldest.
+    /// The next older attempt, or `None` after the oldest. One whose record is damaged comes as
+    /// `unknown`, with a reason that says so.
     ///
     /// # Errors
     /// The ledger failed.
@@ -113,7 +120,15 @@ impl Listing {
             self.page = self.pages.next(&self.setup).await?.into_iter();
         }
         let Some(entry) = self.page.next() else { return Ok(None) };
-        Ok(Some(lost::current(&self.setup, entry).await?.status))
+        let entry = lost::current(&self.setup, entry).await?;
+        self.damage.extend(entry.damage);
+        Ok(Some(entry.status))
+    }
+
+    /// What is wrong with each damaged record among the attempts so far. Records that are gone
+    /// altogether show only to [`Runner::find_damage`].
+    pub fn damage(&self) -> &[Reason] {
+        &self.damage
     }
 }
 
@@ -150,7 +165,20 @@ impl Pause {
     }
 }
 
+/// Nothing may be decided from a damaged entry, so that is an error.
+pub(crate) fn sound(mut entry: Entry) -> Result<Entry, Reason> {
+    entry.damage.take().map_or(Ok(entry), Err)
+}
+
 pub(crate) async fn read(
+    setup: &Setup,
+    id: &RunId,
+    attempt: Option<NonZeroU32>,
+) -> Result<Option<Entry>, Reason> {
+    read_even_if_damaged(setup, id, attempt).await?.map(sound).transpose()
+}
+
+async fn read_even_if_damaged(
     setup: &Setup,
     id: &RunId,
     attempt: Option<NonZeroU32>,
@@ -158,13 +186,14 @@ pub(crate) async fn read(
     contain::call(LEDGER, setup, async { setup.ledger.read(id, attempt).await }).await
 }
 
+/// The entry may be damaged by now.
 pub(crate) async fn read_again(setup: &Setup, entry: &Entry) -> Result<Entry, Reason> {
     let details = entry.status.details();
-    the_same(read(setup, &details.id, Some(details.attempt)).await?, entry)
+    the_same(read_even_if_damaged(setup, &details.id, Some(details.attempt)).await?, entry)
 }
 
 fn the_same(again: Option<Entry>, entry: &Entry) -> Result<Entry, Reason> {
-    (again.filter(|again| again.sequence == entry.sequence))
+    (again.filter(|again| again.sequence == entry.sequence || again.damage.is_some()))
         .ok_or_else(|| "the run was removed from the ledger meanwhile".into())
 }
 
@@ -176,6 +205,7 @@ pub(crate) async fn settled(
     let mut pause = Pause::default();
     loop {
         let (now, found_lost) = lost::resolve(setup, entry).await?;
+        let now = sound(now)?;
         if let Status::Settled(completion) = now.status.clone() {
             return Ok((now, completion, found_lost));
         }
@@ -183,7 +213,7 @@ pub(crate) async fn settled(
         let (details, began) = (now.status.details(), Instant::now());
         entry = loop {
             pause.take().await;
-            match read(setup, &details.id, Some(details.attempt)).await {
+            match read_even_if_damaged(setup, &details.id, Some(details.attempt)).await {
                 Err(_) if began.elapsed() < setup.plugin_timeout => {}
                 again => break the_same(again?, &now)?,
             }

@@ -2,8 +2,9 @@
 
 use tokio::sync::watch;
 use tokio::time::Instant;
-use tollrun_completion::{Completion, Details, Outcome, Progress, Status};
+use tollrun_completion::{Completion, Details, Outcome, Progress, Reason, Status};
 use tollrun_ledger::Lease;
+use tollrun_request::Request;
 
 use crate::admission::Ending;
 use crate::builder::Setup;
@@ -95,14 +96,20 @@ pub(crate) async fn announce(setup: &Setup, completion: Completion) {
 
 /// Gives the completion that stands: this one, or the one that someone else recorded first.
 async fn record(setup: &Setup, lease: &dyn Lease, ours: Completion) -> Completion {
-    let Err(reason) = contain::call(LEDGER, setup, async { lease.settle(&ours).await }).await
-    else {
-        return ours;
+    let settle = async |completion: &Completion| {
+        contain::call(LEDGER, setup, async { lease.settle(completion).await }).await
     };
+    let Err(reason) = settle(&ours).await else { return ours };
+    // The ledger may have had no room for a long tail. The outcome matters more.
+    if let Some(shorter) = with_a_shorter_tail(&ours, &reason)
+        && settle(&shorter).await.is_ok()
+    {
+        return shorter;
+    }
     let mut details = ours.details().clone();
     let recorded = async {
         let entry = records::read(setup, &details.id, Some(details.attempt)).await.ok()??;
-        Some(lost::resolve(setup, entry).await.ok()?.0.status)
+        Some(records::sound(lost::resolve(setup, entry).await.ok()?.0).ok()?.status)
     };
     if let Some(Status::Settled(recorded)) = Box::pin(recorded).await {
         return recorded;
@@ -117,4 +124,13 @@ async fn record(setup: &Setup, lease: &dyn Lease, ours: Completion) -> Completio
     }
     details.diagnostics.push(reason);
     completion(ours.outcome().clone(), details)
+}
+
+/// `None` if the tail is no longer than the default.
+fn with_a_shorter_tail(long: &Completion, why: &Reason) -> Option<Completion> {
+    let (mut details, kept) = (long.details().clone(), Request::DEFAULT_TAIL);
+    let (last_dropped, character) = details.tail.char_indices().nth_back(kept)?;
+    details.tail.drain(..last_dropped + character.len_utf8());
+    details.diagnostics.push(format!("the tail was cut to {kept} characters, because {why}"));
+    Some(completion(long.outcome().clone(), details))
 }

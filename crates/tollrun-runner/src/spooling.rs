@@ -25,8 +25,8 @@ pub(crate) struct Spooling {
 
 impl Spooling {
     /// Reads to the end whatever goes wrong, so that a command that is being stopped can still
-    /// write its way out.
-    pub(crate) async fn run(mut self, mut reading: Reading) -> Summary {
+    /// write its way out. Also gives the output's checksum, if all of it was stored.
+    pub(crate) async fn run(mut self, mut reading: Reading) -> (Summary, Option<String>) {
         let mut storing = true;
         while let Some(chunk) = reading.next().await {
             let pass_on = async {
@@ -45,9 +45,10 @@ impl Spooling {
         if let Err(reason) = finish(&mut self.writer, &self.setup).await
             && storing
         {
+            storing = false;
             self.control.stop(Cause::Failed(reason));
         }
-        self.summary
+        (self.summary, storing.then(|| self.writer.checksum()))
     }
 
     async fn store(&mut self, chunk: &Chunk) -> bool {

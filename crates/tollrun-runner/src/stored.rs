@@ -4,6 +4,7 @@ use tollrun_artifact::{Artifact, ArtifactError, ArtifactReader};
 use tollrun_completion::{Status, Stream};
 use tollrun_ledger::Entry;
 use tollrun_spawn::Chunk;
+use tollrun_spool::SpoolStore;
 
 use crate::builder::Setup;
 use crate::records::{self, Pause};
@@ -11,6 +12,8 @@ use crate::spooling::STORE;
 use crate::{LookupError, contain, lost};
 
 /// One attempt's output, exactly as it is stored, from the first byte.
+///
+/// If the completion has an `output_checksum`, all that is read is checked against it.
 #[derive(Debug)]
 #[must_use]
 pub struct StoredOutput {
@@ -19,12 +22,21 @@ pub struct StoredOutput {
     reader: Option<ArtifactReader>,
     following: bool,
     only: Option<Stream>,
+    merged: bool,
     bytes_read: u64,
 }
 
 impl StoredOutput {
     pub(crate) fn new(setup: Arc<Setup>, entry: Entry) -> Self {
-        Self { setup, entry, reader: None, following: false, only: None, bytes_read: 0 }
+        Self {
+            setup,
+            entry,
+            reader: None,
+            following: false,
+            only: None,
+            merged: false,
+            bytes_read: 0,
+        }
     }
 
     /// Goes on until the run has settled, instead of ending at what is stored so far.
@@ -34,7 +46,12 @@ impl StoredOutput {
 
     /// Gives one stream only. Reading it fails if the run was not split.
     pub fn only(self, stream: Stream) -> Self {
-        Self { only: Some(stream), ..self }
+        Self { only: Some(stream), merged: false, ..self }
+    }
+
+    /// Gives all of the output as stdout. That works even if a split run's stream map is damaged.
+    pub fn merged(self) -> Self {
+        Self { only: None, merged: true, ..self }
     }
 
     /// Where the attempt stood when this was last read from the ledger.
@@ -49,7 +66,7 @@ impl StoredOutput {
     pub async fn artifact(&self) -> Result<Option<Artifact>, LookupError> {
         let Some(name) = self.artifact_ref()? else { return Ok(None) };
         let open = async {
-            let artifact = Artifact::open(Arc::clone(&self.setup.store), name, self.only).await?;
+            let artifact = Artifact::open(self.store(name).await?, name, self.only).await?;
             match self.entry.status {
                 Status::Running(_) => artifact.unfinished().await,
                 Status::Settled(_) => Ok(artifact),
@@ -65,7 +82,7 @@ impl StoredOutput {
     /// The next chunk, or `None` after the last.
     ///
     /// # Errors
-    /// The output has been removed or cut short, or the store or the ledger failed.
+    /// The output has been removed or is damaged, or the store or the ledger failed.
     pub async fn next_chunk(&mut self) -> Result<Option<Chunk>, LookupError> {
         let mut pause = Pause::default();
         loop {
@@ -80,7 +97,7 @@ impl StoredOutput {
             }
             pause.take().await;
             let again = records::read_again(&self.setup, &self.entry).await?;
-            self.entry = lost::current(&self.setup, again).await?;
+            self.entry = records::sound(lost::current(&self.setup, again).await?)?;
         }
     }
 
@@ -88,7 +105,13 @@ impl StoredOutput {
         if self.reader.is_none()
             && let Some(name) = self.artifact_ref()?
         {
-            let open = ArtifactReader::open_split(Arc::clone(&self.setup.store), name);
+            let open = async {
+                let store = self.store(name).await?;
+                if self.merged {
+                    return ArtifactReader::open(store, name).await;
+                }
+                ArtifactReader::open_split(store, name).await
+            };
             let reader = contain::call(STORE, &self.setup, open).await?;
             if self.only.is_some() && !reader.is_split() {
                 return Err(ArtifactError::NotSplit.into());
@@ -105,6 +128,12 @@ impl StoredOutput {
         Ok(Some(Chunk::new(stream, bytes)))
     }
 
+    async fn store(&self, artifact_ref: &str) -> Result<Arc<dyn SpoolStore>, ArtifactError> {
+        let (store, details) = (Arc::clone(&self.setup.store), self.entry.status.details());
+        let Some(checksum) = &details.output_checksum else { return Ok(store) };
+        tollrun_artifact::verified(store, artifact_ref, details.output_bytes, checksum).await
+    }
+
     fn artifact_ref(&self) -> Result<Option<&str>, LookupError> {
         let details = self.entry.status.details();
         match (&details.artifact_ref, &self.entry.output) {
@@ -118,8 +147,10 @@ impl StoredOutput {
         if stored >= written {
             return Ok(());
         }
-        let reason =
-            format!("the store has only {stored} of the {written} bytes that the run wrote");
+        let reason = format!(
+            "the stored output is damaged: the store has only {stored} of the {written} bytes that \
+             the run wrote; the completion still has its tail"
+        );
         Err(LookupError::Failed(reason.into()))
     }
 }

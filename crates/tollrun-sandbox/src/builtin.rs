@@ -13,7 +13,12 @@ pub fn built_in_paths(rule: PathRule) -> Vec<String> {
     };
     match rule {
         PathRule::DenyRead => under("~/", CREDENTIALS),
-        PathRule::DenyWrite => [under(".git/", PROTECTED_IN_GIT), under("", PROTECTED)].concat(),
+        PathRule::DenyWrite => [
+            under(".git/", PROTECTED_IN_GIT),
+            under("", PROTECTED),
+            under(".claude/", PROTECTED_IN_CLAUDE),
+        ]
+        .concat(),
         _ => Vec::new(),
     }
 }
@@ -54,7 +59,8 @@ pub(crate) const MOVED_CREDENTIALS: &[(&str, &[&str])] = &[
     ("XDG_CONFIG_HOME", &["gcloud", "gh", "git/credentials", "temporalio"]),
 ];
 
-/// They make the host run code later. Read-only at the top of each writable directory.
+/// They make the host run code later. At the top of each writable directory they can be neither
+/// written nor created.
 pub(crate) const PROTECTED: &[&str] = &[
     ".gitconfig",
     ".gitmodules",
@@ -69,18 +75,32 @@ pub(crate) const PROTECTED: &[&str] = &[
     ".zlogin",
     ".config/fish",
     ".config/git",
+    ".config/opencode",
     ".config/tollrun",
+    ".config/zed",
     ".ripgreprc",
-    ".mcp.json",
     ".vscode",
     ".idea",
-    ".claude/commands",
-    ".claude/agents",
-    ".claude/settings.json",
-    ".claude/settings.local.json",
+    ".zed",
+    ".cursor",
+    ".mcp.json",
+    CLAUDE,
+    ".claude.json",
+    ".codex",
+    ".gemini",
+    ".opencode",
+    "opencode.json",
+    "opencode.jsonc",
 ];
 
-/// The same, in each git directory.
+/// It is protected as a whole, because one mount then covers the files that do not exist yet.
+pub(crate) const CLAUDE: &str = ".claude";
+
+/// What matters in it, for where a part of it has to be writable.
+pub(crate) const PROTECTED_IN_CLAUDE: &[&str] =
+    &["agents", "commands", "hooks", "skills", "settings.json", "settings.local.json"];
+
+/// What is protected in each git directory.
 pub(crate) const PROTECTED_IN_GIT: &[&str] = &["hooks", "config", "config.worktree", "commondir"];
 
 /// All that a command finds in `/dev`, beside its ptys and shared memory.

@@ -17,7 +17,8 @@ pub struct Diagnosis {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `full`, `landlock`, `kernel`, `denials` or `caches`. A later release may add more.
+    /// `full`, `landlock`, `kernel`, `denials` or `caches`. The command line adds `policy` and
+    /// `state`, and a later release may add more.
     pub name: String,
     /// Whether it worked.
     pub ok: bool,
@@ -29,8 +30,8 @@ pub struct Check {
 }
 
 impl Check {
-    /// It passed unless there is a remedy.
-    pub(crate) fn new(name: &str, detail: &str, remedy: Option<&str>) -> Self {
+    /// A check that passed unless there is a remedy.
+    pub fn new(name: &str, detail: &str, remedy: Option<&str>) -> Self {
         let (name, detail) = (name.to_owned(), detail.to_owned());
         Self { name, ok: remedy.is_none(), detail, remedy: remedy.map(str::to_owned) }
     }

@@ -5,7 +5,9 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use tollrun_egress::Egress;
 use tollrun_policy::Tier;
-use tollrun_spawn::{Child, Launch, LostRun, ProcessGroupSpawner, Report, SpawnError, Spawner};
+use tollrun_spawn::{
+    Child, Launch, LostRun, ProcessGroupSpawner, Report, SpawnError, Spawner, TrimOptions, Trimmed,
+};
 
 use crate::Diagnosis;
 use crate::platform::Host;
@@ -52,6 +54,10 @@ impl Spawner for SandboxSpawner {
 
     async fn remove_unused(&self, since: SystemTime) {
         self.host.remove_unused(since).await;
+    }
+
+    async fn trim(&self, options: TrimOptions) -> Trimmed {
+        self.host.trim(options).await
     }
 }
 

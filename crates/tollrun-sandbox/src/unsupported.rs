@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use tollrun_completion::Sandbox;
-use tollrun_spawn::{Child, Launch, SpawnError};
+use tollrun_spawn::{Child, Launch, SpawnError, TrimOptions, Trimmed};
 
 use crate::spawner::no_sandbox;
 use crate::{Check, Diagnosis};
@@ -24,6 +24,10 @@ impl Host {
     }
 
     pub(crate) async fn remove_unused(&self, _: std::time::SystemTime) {}
+
+    pub(crate) async fn trim(&self, _: TrimOptions) -> Trimmed {
+        Trimmed::default()
+    }
 
     pub(crate) async fn diagnose(&self) -> Diagnosis {
         let remedy = "run tollrun in a Linux virtual machine, or pass --sandbox none";

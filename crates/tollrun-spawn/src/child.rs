@@ -13,7 +13,7 @@ use tollrun_completion::{Exit, Reason, Sandbox, Signal, Stream};
 use crate::{ProcessTree, Report};
 
 /// From SIGTERM to SIGKILL.
-const GRACE: Duration = Duration::from_secs(2);
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 /// From the end of the first process to the killing of leftovers. It is fixed, because a timer
 /// that restarts on output would let a chatty orphan hold the run.
 const FLUSH: Duration = Duration::from_millis(200);
@@ -145,9 +145,20 @@ impl Child {
         async move { shared.tree.over_limit().await }
     }
 
-    /// The last signal that a [`Stopper`] sent while the first process lived.
+    /// The last signal that was sent while the first process lived, by a [`Stopper`] or for the
+    /// launch's timeout.
     pub fn signal_sent(&self) -> Option<Signal> {
-        self.shared.stopping.borrow().signal_sent.clone()
+        let by_a_stopper = self.shared.stopping.borrow().signal_sent.clone();
+        match self.shared.tree.signal_sent() {
+            Some(signal) if signal == Signal::KILL => Some(signal),
+            for_the_timeout => by_a_stopper.or(for_the_timeout),
+        }
+    }
+
+    /// Whether the [launch's timeout](crate::Launch::with_timeout) stopped the command before any
+    /// [`Stopper`] did.
+    pub fn timed_out(&self) -> bool {
+        self.shared.tree.timed_out()
     }
 
     /// Waits until the first process ends, and sends SIGKILL if a stop's grace runs out meanwhile.

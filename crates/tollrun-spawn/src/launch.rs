@@ -2,6 +2,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tollrun_policy::Policy;
 use tollrun_request::Request;
@@ -21,6 +23,9 @@ pub struct Launch {
     commons: Option<Commons>,
     shell: Option<PathBuf>,
     piped_stdin: bool,
+    timeout: Option<Duration>,
+    hidden: Vec<PathBuf>,
+    cancelled: Arc<AtomicBool>,
     pub(crate) tag: Option<String>,
 }
 
@@ -30,7 +35,7 @@ impl Launch {
     ///
     /// The request's directory, input and timeout are the caller's to apply: see
     /// [`with_directory`](Self::with_directory), [`with_piped_stdin`](Self::with_piped_stdin) and
-    /// [`Stopper`](crate::Stopper).
+    /// [`with_timeout`](Self::with_timeout).
     pub fn new(
         request: impl Into<Arc<Request>>,
         policy: impl Into<Arc<Policy>>,
@@ -47,6 +52,9 @@ impl Launch {
             commons: None,
             shell: None,
             piped_stdin: false,
+            timeout: None,
+            hidden: Vec::new(),
+            cancelled: Arc::default(),
             tag: None,
         }
     }
@@ -75,6 +83,27 @@ impl Launch {
     /// Gives the command a pipe as standard input, instead of end-of-file.
     pub fn with_piped_stdin(self, piped_stdin: bool) -> Self {
         Self { piped_stdin, ..self }
+    }
+
+    /// Has the command stopped after this long even if its host is stopped, starved or idle by
+    /// then. [`Child::timed_out`](crate::Child::timed_out) says whether that happened.
+    ///
+    /// This is a second line of defence, which this workspace's spawners have on Linux. The caller
+    /// still keeps a timer of its own, and calls [`Stopper::stop`](crate::Stopper::stop).
+    pub fn with_timeout(self, timeout: Option<Duration>) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// Adds paths that a sandbox must keep the command from reading and writing, whatever the
+    /// policy says. They are the host's own, such as those of its stores.
+    pub fn with_hidden(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.hidden.extend(paths.into_iter().map(|it| std::path::absolute(&it).unwrap_or(it)));
+        self
+    }
+
+    /// Lets the spawner give up a long preparation, with an error, once `cancelled` is set.
+    pub fn with_cancel_flag(self, cancelled: Arc<AtomicBool>) -> Self {
+        Self { cancelled, ..self }
     }
 
     /// Marks the command's processes with text that no other run has, as `TOLLRUN_TAG` in their
@@ -116,6 +145,21 @@ impl Launch {
     /// What it may share. A command with secrets shares nothing.
     pub fn commons(&self) -> Option<&Commons> {
         self.commons.as_ref().filter(|_| self.request.secrets().next().is_none())
+    }
+
+    /// How long the command may run, if that is to be enforced beside it.
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    /// The host's own paths, which the command must not reach. They are absolute.
+    pub fn hidden(&self) -> impl Iterator<Item = &Path> {
+        self.hidden.iter().map(PathBuf::as_path)
+    }
+
+    /// Whether the caller no longer wants the command to start.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
     }
 
     /// What marks its processes.

@@ -45,5 +45,5 @@ pub use environment::built_in_variables;
 pub use group::ProcessGroupSpawner;
 pub use launch::Launch;
 pub use signal::signal_number;
-pub use spawner::{LostRun, SpawnError, Spawner};
+pub use spawner::{LostRun, SpawnError, Spawner, TrimOptions, Trimmed};
 pub use tree::{ProcessTree, Report};

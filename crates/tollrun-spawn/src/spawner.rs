@@ -32,6 +32,42 @@ pub trait Spawner: Send + Sync + 'static {
 
     /// Removes what it keeps between runs, such as caches, if no run has used it since then.
     async fn remove_unused(&self, _since: SystemTime) {}
+
+    /// Removes what it keeps between runs, by age and then by size, and counts that. It may have to
+    /// look at every file. The default goes by age alone, and counts nothing.
+    async fn trim(&self, options: TrimOptions) -> Trimmed {
+        self.remove_unused(options.unused_since).await;
+        Trimmed::default()
+    }
+}
+
+/// What [`Spawner::trim`] is to remove. What a run is using always stays.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TrimOptions {
+    /// All that no run has used since then.
+    pub unused_since: SystemTime,
+    /// And the least recently used of the rest, while there is more than this.
+    pub most_bytes: u64,
+}
+
+impl TrimOptions {
+    /// The two limits.
+    pub fn new(unused_since: SystemTime, most_bytes: u64) -> Self {
+        Self { unused_since, most_bytes }
+    }
+}
+
+/// What [`Spawner::trim`] did.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Trimmed {
+    /// How many things it removed, such as the caches of one workspace.
+    pub removed: u64,
+    /// Their size.
+    pub removed_bytes: u64,
+    /// The size of what is left.
+    pub kept_bytes: u64,
 }
 
 /// Why a spawner could not do its work.
@@ -70,6 +106,10 @@ macro_rules! spawner_behind {
 
             async fn remove_unused(&self, since: SystemTime) {
                 S::remove_unused(self, since).await;
+            }
+
+            async fn trim(&self, options: TrimOptions) -> Trimmed {
+                S::trim(self, options).await
             }
         }
     };

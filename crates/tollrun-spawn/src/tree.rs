@@ -1,7 +1,7 @@
 use std::io;
 
 use async_trait::async_trait;
-use tollrun_completion::{Denial, Exit, Reason, Usage};
+use tollrun_completion::{Denial, Exit, Reason, Signal, Usage};
 
 /// A command's first process and all that it started. The author of a spawner implements this;
 /// everyone else uses it through a [`Child`](crate::Child).
@@ -28,6 +28,17 @@ pub trait ProcessTree: Send + Sync + 'static {
     /// Waits until the tree goes past a limit that this spawner watches, and names that limit.
     async fn over_limit(&self) -> Reason {
         std::future::pending().await
+    }
+
+    /// Whether the tree stopped itself, because the [launch's timeout](crate::Launch::with_timeout)
+    /// passed while the first process ran and before [`terminate`](Self::terminate) was called.
+    fn timed_out(&self) -> bool {
+        false
+    }
+
+    /// The last signal that the tree sent by itself, for that timeout, while the first process ran.
+    fn signal_sent(&self) -> Option<Signal> {
+        None
     }
 
     /// Waits until no process is left. Called after [`wait`](Self::wait), under a deadline.

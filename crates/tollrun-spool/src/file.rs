@@ -18,6 +18,8 @@ const FORMAT: &str = "tollrun-spool 1\n";
 
 /// Keeps each sync short. One of gigabytes, on a slow disk, would pass for a store that hangs.
 const SYNC_EVERY: usize = 128 << 20;
+/// "Too many open files" has this number on Linux and macOS, and no `ErrorKind`.
+const EMFILE: i32 = 24;
 /// How many directory entries a listing reads in one visit to the blocking pool.
 const ENTRIES_PER_PAGE: usize = 1024;
 
@@ -237,6 +239,7 @@ fn explain(directory: &Path, error: &io::Error) -> SpoolError {
         ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => "make it writable",
         ErrorKind::InvalidData => "upgrade tollrun if a newer one wrote it, else delete that file",
         ErrorKind::NotFound => "keep commands away from it",
+        _ if error.raw_os_error() == Some(EMFILE) => "raise `ulimit -n`",
         _ => "mend that",
     };
     SpoolError::backend(format!("spool {directory:?}: {error}; {remedy}, or use another directory"))

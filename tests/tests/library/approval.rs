@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use tollrun::gate::{GateError, Proposal, Question};
-use tollrun::{Answer, Approver, CommandRules, Policy, Request, RunId, RunnerBuilder};
+use tollrun::{
+    Answer, Approver, CommandRules, Policy, Request, RunId, RunnerBuilder, StartOptions,
+};
 
 use crate::{Host, assert_outcome, assert_prints};
 
@@ -79,4 +81,23 @@ async fn a_remembered_rule_and_a_replay_are_not_asked_about_again() {
         assert_eq!(asked.load(Ordering::Relaxed), questions);
     }
     assert_outcome(&host.shell("echo never").await, "in commands.deny");
+}
+
+#[tokio::test]
+async fn what_one_approver_remembers_never_answers_for_another() {
+    let remembers = |_: &Proposal, _: &Question| Answer::Remember(vec!["echo".parse().unwrap()]);
+    let refuses = |_: &Proposal, _: &Question| Answer::Refuse("I was asked".into());
+    let with = async |host: &Host, approver: fn(&Proposal, &Question) -> Answer| {
+        let options = StartOptions::new().with_approver(approver);
+        host.runner.start_with(host.at_home(Request::shell("echo a")), options).wait().await
+    };
+
+    let refusing = host(|it| it.approver(refuses));
+    assert_prints(&with(&refusing, remembers).await, "a\n");
+    assert_outcome(&with(&refusing, refuses).await, "I was asked");
+    assert_outcome(&refusing.shell("echo a").await, "I was asked");
+
+    let remembering = host(|it| it.approver(remembers));
+    assert_prints(&remembering.shell("echo a").await, "a\n");
+    assert_outcome(&with(&remembering, refuses).await, "I was asked");
 }

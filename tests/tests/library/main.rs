@@ -7,6 +7,7 @@ mod handle;
 mod network;
 mod output;
 mod plugins;
+mod sandboxed;
 mod secrets;
 mod starting;
 

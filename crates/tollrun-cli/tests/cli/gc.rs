@@ -88,3 +88,23 @@ fn output_that_cannot_be_removed_keeps_no_other() {
         run --json -- echo b >/dev/null; $TOLLRUN gc --older-than 0; echo $?; ls ../state/spool | wc -l";
     assert_eq!(User::default().script(text).stdout, "125\n1\n");
 }
+
+#[test]
+fn orphaned_output_and_caches_count_towards_the_size_and_go_first() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let user = User::default();
+    user.script(
+        "run --id lost --split -- seq 300000; rm -r ../state/ledger; echo >../state/spool/not-ours
+         $TOLLRUN run --id kept -c 'head -c 5MiB /dev/zero >~/.cache/file; echo kept'",
+    );
+    let stored = || user.script("find ../state -type f -size +1000k | wc -l").stdout;
+    assert_eq!((user.verb(&["gc"]).stdout.lines().count(), stored()), (2, "2\n".into()));
+    assert_eq!(
+        user.verb(&["gc", "--max-size", "1MB"]).stdout,
+        "outputs removed: 1 (1.9 MiB)\nids forgotten: 0\ncaches removed: 1 (5.0 MiB)\n"
+    );
+    assert_eq!((stored(), user.verb(&["output", "kept"]).stdout), ("0\n".into(), "kept\n".into()));
+    assert_eq!(user.script("ls ../state/spool | grep -c -v streams").stdout, "2\n");
+}

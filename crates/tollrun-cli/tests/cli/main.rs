@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod crashes;
+mod damage;
 mod failures;
 mod flags;
 mod gc;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
+use super::markers::Markers;
 use crate::LedgerError;
 
 const FILE: &str = "ledger.sqlite";
@@ -31,8 +32,10 @@ pub(super) enum Fault {
     Io(#[from] io::Error),
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
-    #[error("a record cannot be read: {0}")]
+    #[error("a record cannot be written: {0}")]
     Record(#[from] serde_json::Error),
+    #[error("{0}")]
+    Inconsistent(String),
     #[error("it is not a tollrun ledger")]
     Foreign,
     #[error("it is gone, and its write-ahead log is not")]
@@ -59,6 +62,10 @@ impl Database {
         Self { directory, connection: None }
     }
 
+    pub(super) fn markers(&self) -> Markers {
+        Markers::new(&self.directory)
+    }
+
     /// Reading creates nothing: without a file, it gives the default.
     pub(super) fn read<T: Default>(
         &mut self,
@@ -81,6 +88,9 @@ impl Database {
             Survives::APowerCut => "PRAGMA synchronous = FULL",
         })?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        if !has_redundancy(&transaction)? {
+            transaction.execute_batch(include_str!("redundancy.sql"))?;
+        }
         let result = change(&transaction)?;
         transaction.commit()?;
         Ok(result)
@@ -102,16 +112,18 @@ impl Database {
     fn spend_reserve(&self) -> io::Result<bool> {
         let reserve = File::options().write(true).open(self.directory.join(RESERVE))?;
         let left = reserve.metadata()?.len();
-        reserve.set_len(left.saturating_sub(RESERVE_BYTES / 8)).map(|()| left > 0)
+        reserve.set_len(left.saturating_sub(left.max(RESERVE_BYTES) / 8)).map(|()| left > 0)
     }
 
-    /// A run starts only if there is room to settle it.
-    pub(super) fn keep_reserve(&mut self) -> Result<(), Fault> {
+    /// A run starts only if there is room to settle it. That writes its whole record again, with a
+    /// command of any length in it.
+    pub(super) fn keep_reserve(&mut self, record_bytes: usize) -> Result<(), Fault> {
         self.connect()?;
         let mut options = File::options();
         let mut reserve =
             options.append(true).create(true).mode(0o600).open(self.directory.join(RESERVE))?;
-        let missing = RESERVE_BYTES.saturating_sub(reserve.metadata()?.len());
+        let wanted = RESERVE_BYTES.max(RESERVE_BYTES / 2 + 2 * record_bytes as u64);
+        let missing = wanted.saturating_sub(reserve.metadata()?.len());
         Ok(io::copy(&mut io::repeat(1).take(missing), &mut reserve).map(drop)?)
     }
 
@@ -124,31 +136,62 @@ impl Database {
     }
 
     pub(super) fn explain(&self, fault: &Fault) -> LedgerError {
-        let remedy = match (fault, fault.code()) {
-            (Fault::Version(_), _) => "upgrade tollrun",
-            (Fault::Record(_), _) => "upgrade tollrun if a newer one wrote it, else restore it",
-            (Fault::Foreign | Fault::Removed, _)
-            | (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) => {
-                "it is damaged, so restore the whole state directory"
+        const ELSEWHERE: &str = "or use another directory, where every id can run again";
+        let remedy = match fault {
+            Fault::Version(_) => format!("upgrade tollrun, {ELSEWHERE}"),
+            _ if fault.is_damage() => format!(
+                "it is damaged, so restore the whole state directory, or move {FILE}* away; ids \
+                 that have run then stay refused"
+            ),
+            _ if fault.code() == Some(ErrorCode::DatabaseBusy) => {
+                "try again when it is less busy".to_owned()
             }
-            (_, Some(ErrorCode::DatabaseBusy)) => "try again when it is less busy",
-            _ if fault.is_no_space() => "free some space, as `tollrun gc --max-size 1GiB` may",
-            (Fault::Io(error), _) if error.raw_os_error() == Some(nix::libc::EMFILE) => {
-                "raise `ulimit -n`"
+            _ if fault.is_out_of_descriptors() => {
+                "too many files are open, so raise `ulimit -n`".to_owned()
             }
-            _ => "make it and the files beside it writable",
+            _ if fault.is_no_space() => {
+                format!("free some space, as `tollrun gc --max-size 1GiB` may, {ELSEWHERE}")
+            }
+            _ => format!("make it and the files beside it writable, {ELSEWHERE}"),
         };
-        let path = self.directory.join(FILE);
-        LedgerError::backend(format!(
-            "ledger {path:?}: {fault}; {remedy}, or use another directory, where every id can run again"
-        ))
+        LedgerError::backend(format!("ledger {:?}: {fault}; {remedy}", self.directory.join(FILE)))
     }
+}
+
+/// Whether the ledger has what `redundancy.sql` adds.
+pub(super) fn has_redundancy(connection: &Connection) -> rusqlite::Result<bool> {
+    connection.table_exists(None, "totals_copy")
 }
 
 impl Fault {
     fn code(&self) -> Option<ErrorCode> {
         let Self::Sqlite(error) = self else { return None };
         error.sqlite_error_code()
+    }
+
+    /// The statements are fixed, so only a damaged schema or value makes one of them wrong.
+    fn is_damage(&self) -> bool {
+        use ErrorCode::{
+            ConstraintViolation, DatabaseCorrupt, NotADatabase, TooBig, TypeMismatch, Unknown,
+        };
+        match self {
+            Self::Foreign | Self::Removed | Self::Inconsistent(_) => true,
+            Self::Sqlite(_) => self.code().is_none_or(|code| {
+                [ConstraintViolation, DatabaseCorrupt, NotADatabase, TooBig, TypeMismatch, Unknown]
+                    .contains(&code)
+            }),
+            Self::Io(_) | Self::Record(_) | Self::Version(_) => false,
+        }
+    }
+
+    /// SQLite does not say why it could not open a file, so this tries to open as many as it needs.
+    fn is_out_of_descriptors(&self) -> bool {
+        let is_the_limit = |error: &io::Error| error.raw_os_error() == Some(nix::libc::EMFILE);
+        let open_some = || (0..4).map(|_| File::open("/")).collect::<io::Result<Vec<File>>>();
+        match self {
+            Self::Io(error) => is_the_limit(error),
+            _ => open_some().is_err_and(|error| is_the_limit(&error)),
+        }
     }
 
     /// SQLite reports some writes that find no room as plain I/O errors.
@@ -196,6 +239,7 @@ fn create(directory: &Path) -> Result<(), Fault> {
     let connection = connect_to(&staged)?;
     connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
     connection.execute_batch(include_str!("schema.sql"))?;
+    connection.execute_batch(include_str!("redundancy.sql"))?;
     connection.close().map_err(|(_, error)| error)?;
     File::open(&staged)?.sync_all()?;
     match staged.persist_noclobber(directory.join(FILE)) {

@@ -21,6 +21,8 @@ mod network;
 mod path_map;
 mod plan;
 mod process;
+mod quarantine;
+mod retention;
 mod rules;
 mod sockets;
 mod start;
@@ -41,7 +43,7 @@ use tollrun_completion::Sandbox;
 use tollrun_egress::Egress;
 use tollrun_policy::Tier;
 use tollrun_spawn::kit::failed;
-use tollrun_spawn::{Child, Launch, SpawnError};
+use tollrun_spawn::{Child, Launch, SpawnError, TrimOptions, Trimmed};
 
 use crate::spawner::{no_sandbox, refusal};
 use caches::Method;
@@ -78,7 +80,11 @@ impl Host {
 
     pub(crate) async fn remove_unused(self: &Arc<Self>, since: SystemTime) {
         // What stays is tried again next time.
-        let _ = self.unblock(move |host| caches::store::remove_unused(&host.state, since)).await;
+        let _ = self.unblock(move |host| retention::remove_unused(&host.state, since)).await;
+    }
+
+    pub(crate) async fn trim(self: &Arc<Self>, options: TrimOptions) -> Trimmed {
+        self.unblock(move |host| retention::trim(&host.state, &options)).await.unwrap_or_default()
     }
 
     fn choose_and_start(&self, launch: &Launch) -> Result<Child, SpawnError> {

@@ -1,18 +1,19 @@
 //! Works out all that init is to do for one launch.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use tempfile::TempDir;
 use tollrun_request::Command as Requested;
-use tollrun_spawn::kit::{Image, failed, write_secret_files};
+use tollrun_spawn::kit::{Deadline, Image, failed, write_secret_files};
 use tollrun_spawn::{Launch, SpawnError};
 
 use super::caches::slot::Slot;
 use super::caches::{Caches, Method, store};
-use super::init::{Command, Plan};
+use super::init::{AbsentPaths, Command, Plan};
 use super::landlock::{self, Version};
 use super::namespaces::Namespaces;
 use super::network::Links;
@@ -87,8 +88,10 @@ pub(super) fn prepare(
         filter: filter(false),
         watching_filter: launch.policy().report_denials().then(|| filter(true)),
     };
+    let absent = AbsentPaths::new(zones.absent().map(|(path, rule)| (c_path(path), rule)));
+    let waits = launch.timeout().map(Deadline::waits);
     Ok(Prepared {
-        plan: Plan { ruleset: confinement.ruleset, steps, command, zones },
+        plan: Plan { ruleset: confinement.ruleset, steps, command, zones, absent, waits },
         image,
         unenforced: confinement.unenforced,
         tripwires: Tripwires::set(&rules, isolated),
@@ -109,15 +112,10 @@ fn rules(
         Rules::new(launch.workspace(), host.home.as_deref(), isolated).map_err(|error| {
             failed(format!("the workspace {:?} cannot be used: {error}", launch.workspace()))
         })?;
-    rules.apply(launch.policy())?;
-    if let Some(root) = launch.checkout() {
-        rules.mark_existing(root, Mark::AllowRead).map_err(unusable)?;
-        rules.apply_to_origin(launch.origin(), launch.policy())?;
-    }
+    rules.apply(launch)?;
     rules.hide_credentials(environment).map_err(unusable)?;
-    rules.mark_existing(state, Mark::State).map_err(unusable)?;
-    if rules.workspace != state && rules.workspace.starts_with(state) {
-        rules.marks.add(&rules.workspace.clone(), Mark::AllowRead);
+    for path in launch.hidden().chain([state]) {
+        rules.hide_own(path).map_err(unusable)?;
     }
     if isolated {
         for path in program_paths(launch, environment).filter(|path| path.starts_with("/tmp")) {
@@ -159,7 +157,9 @@ fn temporary_directory(
     environment: &mut Environment,
     isolated: bool,
 ) -> io::Result<Option<TempDir>> {
-    let made = (!isolated).then(|| TempDir::with_prefix("tollrun-")).transpose()?;
+    let mut private = tempfile::Builder::new();
+    private.prefix("tollrun-").permissions(Permissions::from_mode(0o700));
+    let made = (!isolated).then(|| private.tempdir()).transpose()?;
     let path = made.as_ref().map_or(Ok("/tmp".into()), |made| made.path().canonicalize())?;
     if made.is_some() {
         for mark in [Mark::Reveal, Mark::AllowRead, Mark::Cache] {

@@ -12,7 +12,6 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mm::{MapFlags, MprotectFlags, ProtFlags};
-use rustix::net::{RecvFlags, recv};
 use rustix::process::{PidfdFlags, Signal, WaitId, WaitIdOptions};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -30,6 +29,8 @@ pub(super) struct Init {
     pub(super) pid: i32,
     shared: Arc<Shared>,
     line: AsyncFd<OwnedFd>,
+    /// Init's end. While it is open, a write to the line cannot raise SIGPIPE in the host.
+    _other_end: OwnedFd,
     ended: AsyncFd<Arc<OwnedFd>>,
     tenancy: Tenancy,
 }
@@ -49,7 +50,9 @@ impl Init {
         joined: Option<&Namespaces>,
         ends: &CommandEnds,
     ) -> io::Result<Self> {
+        // Only `read` and `write` are used on it, since an outer sandbox may refuse socket calls.
         let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
         let theirs = above_stdio(theirs.into())?;
         let host = rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty())?;
         let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
@@ -92,7 +95,8 @@ impl Init {
         let tenancy = Tenancy { pidfd: Arc::clone(&pidfd), isolated, held };
         // Bound after the tenancy, so that a failure closes it first and init can end.
         let line: OwnedFd = ours.into();
-        Ok(Self { pid, shared, line: watch(line)?, ended: watch(pidfd)?, tenancy })
+        let (line, ended) = (watch(line)?, watch(pidfd)?);
+        Ok(Self { pid, shared, line, _other_end: theirs, ended, tenancy })
     }
 
     /// Keeps `resource` until init has been reaped.
@@ -110,7 +114,9 @@ impl Init {
     pub(super) fn wait_for_start(&self) {
         let mut sources = [self.line.as_fd(), self.ended.as_fd()]
             .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-        while poll(&mut sources, None).is_err() {}
+        if rustix::io::retry_on_intr(|| poll(&mut sources, None)).is_err() {
+            self.order(Order::Kill);
+        }
     }
 
     pub(super) fn is_isolated(&self) -> bool {
@@ -121,16 +127,24 @@ impl Init {
         &self.shared.results
     }
 
+    /// `None` until init was told to start.
+    pub(super) fn plan(&self) -> Option<&Plan> {
+        self.shared.plan.get()
+    }
+
     pub(super) fn order(&self, order: Order) {
-        // It fails only once init has ended.
-        let _ = sys::send_byte(self.line.as_raw_fd(), order as u8);
+        // Once init has ended the line may fill up, and then there is nobody to tell.
+        if rustix::io::write(&self.line, &[order as u8]).is_err_and(|it| it != Errno::AGAIN) {
+            // An init that cannot be reached would wait for ever.
+            let _ = rustix::process::pidfd_send_signal(&*self.tenancy.pidfd, Signal::KILL);
+        }
     }
 
     /// Waits until there is this result. `None` if init ended without it.
     pub(super) async fn result<T: Copy>(&self, result: fn(&Results) -> &OnceLock<T>) -> Option<T> {
         let result = result(self.results());
         while result.get().is_none() {
-            let hear = |line: &OwnedFd| Ok(recv(line, &mut [0; 8], RecvFlags::DONTWAIT)?.0);
+            let hear = |line: &OwnedFd| Ok(rustix::io::read(line, &mut [0; 8])?);
             tokio::select! {
                 biased;
                 Ok(1..) = self.line.async_io(Interest::READABLE, hear) => {}

@@ -18,6 +18,7 @@ use super::limits::Limits;
 use super::network::Links;
 use super::plan::{self, Prepared};
 use super::process::Init;
+use super::quarantine::Quarantine;
 use super::tree::Tree;
 use super::zones::Zone;
 use super::{Host, identity};
@@ -93,7 +94,8 @@ pub(super) fn start(
     let limits = Limits::new(launch.policy(), init.pid, &scratch, links.is_shared);
     let (stdin, output, pipes) = pipes.into_parts();
     let trace = tollrun_spawn::kit::trace_of(init.pid);
-    let tree = Tree { init, links, limits, tripwires, leftovers: OnceLock::new(), _pipes: pipes };
+    let (quarantine, leftovers) = (Quarantine::new(&host.state), OnceLock::new());
+    let tree = Tree { init, links, limits, tripwires, quarantine, leftovers, _pipes: pipes };
     Ok(Child::new(tree, output, sandbox)
         .with_stdin(stdin)
         .with_unenforced(unenforced)

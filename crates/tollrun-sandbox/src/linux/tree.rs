@@ -20,6 +20,7 @@ use super::init::{Journal, Order};
 use super::limits::{Limits, descendants};
 use super::network::Links;
 use super::process::Init;
+use super::quarantine::Quarantine;
 use super::sockets::{self, Servers};
 use super::tripwires::Tripwires;
 
@@ -33,6 +34,7 @@ pub(super) struct Tree {
     pub(super) links: Links,
     pub(super) limits: Limits,
     pub(super) tripwires: Tripwires,
+    pub(super) quarantine: Quarantine,
     /// Set by the first kill: what it has to say about processes that outlived the first.
     pub(super) leftovers: OnceLock<Option<String>>,
     pub(super) _pipes: PipeWatch,
@@ -44,7 +46,18 @@ impl ProcessTree for Tree {
         self.init.results().status.get().is_none() && !self.init.has_ended()
     }
 
+    fn timed_out(&self) -> bool {
+        self.init.results().deadline.timed_out()
+    }
+
+    fn signal_sent(&self) -> Option<tollrun_completion::Signal> {
+        self.init.results().deadline.signal_sent()
+    }
+
     fn terminate(&self) {
+        if !self.init.results().deadline.claim_for_host() {
+            return;
+        }
         if self.init.is_isolated() {
             return self.init.order(Order::Terminate);
         }
@@ -98,6 +111,9 @@ impl ProcessTree for Tree {
             0 => None,
             count => Some(format!("[sandbox] {count} more denials are not listed")),
         });
+        if let Some(plan) = self.init.plan() {
+            self.quarantine.collect(&plan.absent, &mut report).await;
+        }
         self.links.close(&mut report).await;
         report.diagnostics.extend(results.listener.get().and_then(|it| it.err()).map(unwatched));
         report.diagnostics.extend(self.tripwires.notes(&report.denials));

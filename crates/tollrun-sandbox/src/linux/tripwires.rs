@@ -28,10 +28,10 @@ struct Identity {
 }
 
 impl Tripwires {
-    pub(super) fn set(Rules { marks, watched, absent_grants, .. }: &Rules, isolated: bool) -> Self {
-        let exposed = (watched.iter()).filter(|path| {
-            marks.reaches(path, Mark::AllowWrite) && !marks.reaches(path, Mark::Unprotect)
-        });
+    pub(super) fn set(rules: &Rules, isolated: bool) -> Self {
+        let Rules { marks, reported, absent_grants, .. } = rules;
+        let exposed = (reported.iter())
+            .filter(|path| marks.reaches(path, Mark::AllowWrite) && !rules.is_unprotected(path));
         let wire = |path: &PathBuf| {
             let mounted = isolated && marks.zone(path) != Zone::Writable;
             Wire { path: path.clone(), before: identity(path), mounted }

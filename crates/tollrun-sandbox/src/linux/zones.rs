@@ -89,6 +89,14 @@ impl Marks {
     }
 }
 
+/// A restricted path that does not exist.
+pub(crate) struct Absent {
+    /// Where it would be. `None` if its links lead nowhere.
+    pub(crate) path: Option<PathBuf>,
+    pub(crate) links: Vec<PathBuf>,
+    pub(crate) rule: PathRule,
+}
+
 /// Init reads this too, so its queries do not allocate.
 #[derive(Default)]
 pub(crate) struct Zones {
@@ -99,11 +107,17 @@ pub(crate) struct Zones {
     /// Links that a rule goes through, in places where the host's own cannot be seen.
     links: BTreeSet<PathBuf>,
     sockets: PathMap<()>,
+    /// Paths in writable directories that must not be created. No mount or Landlock rule can say so.
+    absent: PathMap<PathRule>,
 }
 
 impl Zones {
     /// `routes` has each rule's real path, with the links that led there.
-    pub(crate) fn new(marks: &Marks, routes: &[(PathBuf, Vec<PathBuf>)]) -> Self {
+    pub(crate) fn new(
+        marks: &Marks,
+        routes: &[(PathBuf, Vec<PathBuf>)],
+        absent: &[Absent],
+    ) -> Self {
         let mut zones = Self::default();
         for (path, _) in marks.0.iter() {
             let zone = marks.zone(path);
@@ -115,12 +129,7 @@ impl Zones {
         for (real, links) in routes {
             let zone = zones.at(real);
             if let Some(rule) = zone.rule_against_writing().filter(|_| zone != OUTSIDE) {
-                let way = links.iter().chain([real]).flat_map(|path| path.ancestors());
-                for path in way {
-                    if zones.can_move(path) {
-                        zones.pins.insert(path, rule);
-                    }
-                }
+                links.iter().chain([real]).for_each(|path| zones.pin_the_way_to(path, rule));
             }
             if zone != Zone::Hidden {
                 let unseen = links.iter().filter(|link| zones.at(link).is_scaffolding());
@@ -128,7 +137,36 @@ impl Zones {
                 zones.links.extend(unseen);
             }
         }
+        for Absent { path, links, rule } in absent {
+            links.iter().for_each(|link| zones.pin_the_way_to(link, *rule));
+            if let Some(path) = path.as_ref().filter(|path| zones.at(path) == Zone::Writable) {
+                zones.absent.insert(path, *rule);
+            }
+        }
         zones
+    }
+
+    fn pin_the_way_to(&mut self, path: &Path, rule: PathRule) {
+        for step in path.ancestors() {
+            if self.can_move(step) {
+                self.pins.insert(step, rule);
+            }
+        }
+    }
+
+    /// The paths that must not be created, each with the rule that says so.
+    pub(crate) fn absent(&self) -> impl Iterator<Item = (&Path, PathRule)> {
+        self.absent.iter().map(|(path, rule)| (path, *rule))
+    }
+
+    /// Those of them that lie below `path`.
+    pub(crate) fn absent_below(&self, path: &Path) -> impl Iterator<Item = (&Path, PathRule)> {
+        self.absent.below(path).map(|(path, rule)| (path, *rule))
+    }
+
+    /// The rule against writing `path`, if it is one of them or lies in one.
+    pub(crate) fn rule_against_creating(&self, path: &Path) -> Option<PathRule> {
+        self.absent.above(path).next().copied()
     }
 
     pub(crate) fn at(&self, path: &Path) -> Zone {

@@ -17,11 +17,18 @@ pub(super) use crate::kit::Process as Member;
 
 /// The living processes of the command that `leader` started. `known` are those found earlier,
 /// which may since have lost their link to it.
-pub(super) fn find(leader: Pid, pipes: &PipeWatch, known: &[Member]) -> Vec<Member> {
+pub(super) fn find(
+    leader: Pid,
+    watchdog: Option<Pid>,
+    pipes: &PipeWatch,
+    known: &[Member],
+) -> Vec<Member> {
     let leader = leader.as_raw_pid();
     let held: Vec<PathBuf> = pipes.held().filter_map(pipe_name).collect();
     let is_over = held.is_empty() && known.is_empty() && Member::read(leader).is_none();
-    if is_over && is_the_newest(leader) {
+    // The watchdog is started just after the leader, and usually has the next number.
+    let next = watchdog.map(Pid::as_raw_pid).filter(|&watchdog| watchdog == leader + 1);
+    if is_over && is_the_newest(next.unwrap_or(leader)) {
         return Vec::new();
     }
     let pids = all_pids();
@@ -44,7 +51,7 @@ pub(super) fn find(leader: Pid, pipes: &PipeWatch, known: &[Member]) -> Vec<Memb
     with_descendants(members, others)
 }
 
-/// If so, it has started no other.
+/// If so, no process has been started since.
 fn is_the_newest(pid: i32) -> bool {
     fs::read_to_string("/proc/sys/kernel/ns_last_pid")
         .is_ok_and(|last| last.trim().parse() == Ok(pid))

@@ -9,7 +9,7 @@ use crate::kit::PipeWatch;
 #[derive(Clone)]
 pub(super) enum Member {}
 
-pub(super) fn find(_: Pid, _: &PipeWatch, _: &[Member]) -> Vec<Member> {
+pub(super) fn find(_: Pid, _: Option<Pid>, _: &PipeWatch, _: &[Member]) -> Vec<Member> {
     Vec::new()
 }
 

@@ -5,6 +5,8 @@ mod leader;
 mod members;
 mod posix_spawn;
 mod tree;
+#[cfg_attr(not(target_os = "linux"), path = "watchdog_unsupported.rs")]
+mod watchdog;
 
 use std::path::Path;
 
@@ -84,7 +86,7 @@ fn start(launch: &Launch) -> Result<Child, SpawnError> {
     match spawned {
         Ok(pid) => {
             let (stdin, output, watch) = pipes.into_parts();
-            let group = Group::new(Leader::new(pid), watch);
+            let group = Group::new(Leader::new(pid), watch, launch.timeout());
             let child =
                 Child::new(group, output, Sandbox::None).with_stdin(stdin).keeping(secret_files);
             #[cfg(target_os = "linux")]

@@ -1,5 +1,5 @@
 use std::io;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,7 +9,8 @@ use tollrun_completion::Exit;
 
 use super::leader::Leader;
 use super::members::{self, Member};
-use crate::kit::{self, PipeWatch};
+use super::watchdog::Watchdog;
+use crate::kit::{self, Deadline, PipeWatch};
 use crate::{ProcessTree, Report};
 
 /// Nothing announces that a group is empty, so a run that is ending looks this often.
@@ -21,6 +22,9 @@ const DYING_UNSEEN: Duration = Duration::from_millis(50);
 
 /// A command's processes, as far as they can be followed without a sandbox.
 pub(super) struct Group {
+    /// It comes before the leader, and so is dropped before that is reaped.
+    watchdog: Mutex<Option<io::Result<Watchdog>>>,
+    deadline: Arc<Deadline>,
     leader: Leader,
     pipes: PipeWatch,
     /// Those alive at the last look. `None` once none are left, as then no more can come.
@@ -30,8 +34,31 @@ pub(super) struct Group {
 }
 
 impl Group {
-    pub(super) fn new(leader: Leader, pipes: PipeWatch) -> Self {
-        Self { leader, pipes, members: Mutex::new(Some(Vec::new())), leftovers: OnceLock::new() }
+    pub(super) fn new(leader: Leader, pipes: PipeWatch, timeout: Option<Duration>) -> Self {
+        let deadline = Arc::new(Deadline::default());
+        let watchdog = timeout.and_then(|timeout| {
+            leader.while_ours(|pid| Watchdog::start(pid, timeout, Arc::clone(&deadline)))
+        });
+        Self {
+            watchdog: Mutex::new(watchdog),
+            deadline,
+            leader,
+            pipes,
+            members: Mutex::new(Some(Vec::new())),
+            leftovers: OnceLock::new(),
+        }
+    }
+
+    fn watchdog(&self) -> MutexGuard<'_, Option<io::Result<Watchdog>>> {
+        self.watchdog.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives a note if the watchdog could never be started.
+    fn end_watchdog(&self) -> Option<String> {
+        let error = self.watchdog().take()?.err()?;
+        Some(format!(
+            "only the host kept the timeout, as no process could be started for it: {error}"
+        ))
     }
 
     fn look(&self) -> Vec<Member> {
@@ -40,7 +67,8 @@ impl Group {
             return Vec::new();
         };
         let over = !self.leader.is_running() && !self.pipes.are_held();
-        let found = self.leader.while_ours(|pid| members::find(pid, &self.pipes, known));
+        let watchdog = self.watchdog().as_ref().and_then(|it| it.as_ref().ok()?.pid());
+        let found = self.leader.while_ours(|pid| members::find(pid, watchdog, &self.pipes, known));
         let found = found.unwrap_or_default();
         *members = (!over || !found.is_empty()).then(|| found.clone());
         found
@@ -83,8 +111,19 @@ impl ProcessTree for Group {
         self.leader.is_running()
     }
 
+    fn timed_out(&self) -> bool {
+        self.deadline.timed_out()
+    }
+
+    fn signal_sent(&self) -> Option<tollrun_completion::Signal> {
+        self.deadline.signal_sent()
+    }
+
     fn terminate(&self) {
         let members = self.look();
+        if !self.deadline.claim_for_host() {
+            return;
+        }
         self.signal(&members, Signal::TERM);
         self.signal(&members, Signal::CONT);
     }
@@ -127,9 +166,10 @@ impl ProcessTree for Group {
             survivors => Some(kit::survivors_note(survivors)),
         };
         let leftovers = self.leftovers.get().cloned().flatten();
+        let unwatched = self.end_watchdog();
         Report {
             usage: self.leader.reap(),
-            diagnostics: leftovers.into_iter().chain(escape).collect(),
+            diagnostics: leftovers.into_iter().chain(escape).chain(unwatched).collect(),
             ..Report::default()
         }
     }

@@ -2,6 +2,7 @@
 //! them pin this crate's exact version.
 #![expect(missing_debug_implementations, reason = "no public API")]
 
+mod deadline;
 mod image;
 mod pipes;
 #[cfg(target_os = "linux")]
@@ -20,6 +21,7 @@ use nix::errno::Errno;
 
 use crate::SpawnError;
 pub use crate::signal::from_number as signal_from_number;
+pub use deadline::Deadline;
 pub use image::Image;
 pub use pipes::{CommandEnds, PipeWatch, Pipes, above_stdio};
 #[cfg(target_os = "linux")]

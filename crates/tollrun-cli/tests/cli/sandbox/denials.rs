@@ -144,8 +144,8 @@ fn a_glob_holds_for_the_files_that_exist() {
     run("echo >a.lock").fails_with(&["write workspace/[x]/a.lock deny_write"]);
     run("cat deep/.env").fails_with(&["read workspace/[x]/deep/.env deny_read"]);
     run("mv deep elsewhere").fails_with(&["write workspace/[x]/deep deny_read"]);
-    let done = run("echo >deep/b.lock && echo >new.lock && echo >later");
-    assert!(done.prints("").list("diagnostics").concat().contains("later\" appeared"), "{done:?}");
+    run("echo >deep/b.lock && echo >new.lock").prints("");
+    run("echo >later").fails_with(&["write workspace/[x]/later deny_write"]);
 }
 
 #[test]

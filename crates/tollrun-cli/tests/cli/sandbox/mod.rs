@@ -3,11 +3,15 @@
 mod caches;
 mod denials;
 mod ending;
+mod globs;
 mod network;
+mod outer_filter;
+mod planting;
 mod reach;
 mod revision;
 mod secrets;
 mod tiers;
+mod timeouts;
 mod work;
 
 use std::process::Command;

@@ -163,3 +163,22 @@ fn a_command_inherits_no_descriptor_and_no_signal_state() {
         assert_eq!(user.outside(&text), format!("0\n1\n2\n3\nSigBlk:{none}SigIgn:{none}"));
     }
 }
+
+#[test]
+fn the_landlock_tiers_temporary_directory_is_private() {
+    if host_has(&["landlock"]) {
+        User::default()
+            .sandboxed_with(&["--sandbox", "landlock"], "stat -c %a $TMPDIR")
+            .prints("700\n");
+    }
+}
+
+#[test]
+fn a_store_that_a_link_has_moved_out_of_the_state_directory_is_hidden() {
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+        let user = User::default();
+        user.outside("mkdir ../state ../disk; ln -s ../disk ../state/spool");
+        user.sandboxed_with(&["--sandbox", tier], "cat ../disk/.format")
+            .fails_with(&["read disk/.format deny_read"]);
+    }
+}

@@ -108,3 +108,15 @@ fn with_neither_tier_nothing_runs() {
     let doctor = bare("doctor");
     assert!(doctor.status == 126 && doctor.stdout.contains("Linux 5.13"), "{doctor:?}");
 }
+
+#[test]
+fn a_key_with_no_effect_is_named_by_doctor_and_not_by_a_run() {
+    if host_has(&["full"]) {
+        let user = User::default();
+        user.0.write("policy.json", r#"{"allowPty": true}"#);
+        let done = user.sandboxed_with(&["--policy", "../policy.json"], "true");
+        assert_eq!(done.prints("").list("diagnostics"), [""; 0]);
+        let said = user.outside("$TOLLRUN doctor --policy ../policy.json");
+        assert_eq!(said.matches("allowPty").count(), 1, "{said}");
+    }
+}

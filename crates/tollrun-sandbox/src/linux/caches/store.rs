@@ -1,16 +1,15 @@
 //! The directories in which each workspace's caches are kept.
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
-use tollrun_spawn::kit::remove_tree;
 
 /// `1` is the version of the layout.
-const STORES: &str = "caches/1";
+pub(crate) const STORES: &str = "caches/1";
 
 pub(crate) fn of(state: &Path, workspace: &Path) -> PathBuf {
     let digest = Sha256::digest(workspace.as_os_str().as_encoded_bytes());
@@ -24,17 +23,6 @@ pub(crate) fn occupy(store: &Path) -> io::Result<File> {
     let directory = File::open(store)?;
     directory.lock_shared()?;
     directory.set_modified(SystemTime::now()).map(|()| directory)
-}
-
-pub(crate) fn remove_unused(state: &Path, since: SystemTime) {
-    for entry in fs::read_dir(state.join(STORES)).into_iter().flatten().flatten() {
-        if entry.metadata().and_then(|it| it.modified()).is_ok_and(|used| used < since)
-            && let Ok(directory) = File::open(entry.path())
-            && directory.try_lock().is_ok()
-        {
-            remove_tree(&entry.path());
-        }
-    }
 }
 
 pub(crate) fn make_directories(path: &Path) -> io::Result<()> {

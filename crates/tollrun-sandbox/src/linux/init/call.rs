@@ -15,11 +15,14 @@ pub(super) enum Call {
         from: Name,
         to: Name,
         replaces: bool,
+        /// Whether the two trade places.
+        exchanges: bool,
     },
     Link {
         from: Name,
         to: Name,
     },
+    Symlink(Name),
     Connect(Address),
     Bind(Address),
     /// Watched only where there is no network namespace, and only for IP.
@@ -87,8 +90,8 @@ impl Call {
 
             libc::SYS_mkdir | libc::SYS_mknod => Self::File(here(a), Create),
             libc::SYS_mkdirat | libc::SYS_mknodat => Self::File(at(a, b), Create),
-            libc::SYS_symlink => Self::File(here(b), Create),
-            libc::SYS_symlinkat => Self::File(at(b, c), Create),
+            libc::SYS_symlink => Self::Symlink(here(b)),
+            libc::SYS_symlinkat => Self::Symlink(at(b, c)),
             libc::SYS_unlink | libc::SYS_rmdir => Self::File(here(a), Remove),
             libc::SYS_unlinkat => Self::File(at(a, b), Remove),
             libc::SYS_link => Self::Link { from: here(a), to: here(b) },
@@ -96,12 +99,9 @@ impl Call {
                 let from = at(a, b).following(e as i32 & libc::AT_SYMLINK_FOLLOW != 0);
                 Self::Link { from, to: at(c, d) }
             }
-            libc::SYS_rename => Self::Rename { from: here(a), to: here(b), replaces: true },
-            libc::SYS_renameat => Self::Rename { from: at(a, b), to: at(c, d), replaces: true },
-            libc::SYS_renameat2 => {
-                let replaces = e as u32 & libc::RENAME_NOREPLACE == 0;
-                Self::Rename { from: at(a, b), to: at(c, d), replaces }
-            }
+            libc::SYS_rename => Self::rename(here(a), here(b), 0),
+            libc::SYS_renameat => Self::rename(at(a, b), at(c, d), 0),
+            libc::SYS_renameat2 => Self::rename(at(a, b), at(c, d), e as u32),
 
             libc::SYS_chmod
             | libc::SYS_chown
@@ -129,6 +129,29 @@ impl Call {
             libc::SYS_socket => Self::Socket { family: a as i32 },
             _ => return None,
         })
+    }
+
+    /// Whether it may give a file a name. This goes by the registers alone, which the caller
+    /// cannot change while the call waits.
+    pub(super) fn may_create(self) -> bool {
+        match self {
+            Self::File(_, intent) => matches!(
+                intent,
+                Intent::ReadOrCreate | Intent::Write { creates: true } | Intent::Create
+            ),
+            Self::OpenHow(..)
+            | Self::Rename { .. }
+            | Self::Link { .. }
+            | Self::Symlink(_)
+            | Self::Bind(_) => true,
+            Self::Connect(_) | Self::Socket { .. } => false,
+        }
+    }
+
+    fn rename(from: Name, to: Name, flags: u32) -> Self {
+        let has = |flag: u32| flags & flag != 0;
+        let (replaces, exchanges) = (!has(libc::RENAME_NOREPLACE), has(libc::RENAME_EXCHANGE));
+        Self::Rename { from, to, replaces, exchanges }
     }
 
     pub(super) fn open(name: Name, flags: u64) -> Option<Self> {

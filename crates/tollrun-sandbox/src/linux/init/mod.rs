@@ -7,6 +7,7 @@
 //! in atomics and in `OnceLock`s that nobody waits on.
 #![warn(clippy::indexing_slicing)]
 
+mod absent;
 mod call;
 mod command;
 mod journal;
@@ -21,10 +22,13 @@ mod watch;
 
 use std::os::fd::RawFd;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc;
+use tollrun_spawn::kit::Deadline;
 
+pub(crate) use absent::{AbsentPaths, Renamed};
 pub(crate) use call::is_watched;
 pub(crate) use command::Command;
 pub(crate) use journal::Journal;
@@ -66,6 +70,9 @@ pub(crate) struct Plan {
     pub(crate) steps: Vec<Step>,
     pub(crate) command: Command,
     pub(crate) zones: Zones,
+    pub(crate) absent: AbsentPaths,
+    /// If the command has a timeout: the wait before SIGTERM, and the one from then until SIGKILL.
+    pub(crate) waits: Option<[Duration; 2]>,
 }
 
 #[derive(Default)]
@@ -79,6 +86,7 @@ pub(crate) struct Results {
     /// Set last, when no process is left.
     pub(crate) usage: OnceLock<libc::rusage>,
     pub(crate) journal: Journal,
+    pub(crate) deadline: Deadline,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -134,14 +142,14 @@ fn run(shared: &Shared) -> Result<(), Failure> {
     let ruleset = plan.ruleset.as_ref().map(sys::landlock_create).transpose();
     let ruleset = ruleset.map_err(cannot("use Landlock"))?.map(Fd::from_result);
     step::take_all(&plan.steps, ruleset.as_ref())?;
-    let deaths = sys::signalfd(1 << (libc::SIGCHLD - 1)).map_err(cannot("watch children"))?;
+    let supervisor = supervise::Supervisor::new(shared, plan).map_err(cannot("watch children"))?;
     let first = command::start(shared, &plan.command, ruleset.as_ref())?;
 
     // Only the command may hold its pipes open.
     let _ = sys::close_range(0, 2);
     let _ = shared.results.started.set(());
     shared.ring();
-    supervise::until_empty(shared, plan, first, &Fd::from_result(deaths));
+    supervisor.run_until_empty(first);
     Ok(())
 }
 
@@ -182,7 +190,7 @@ fn cannot(what: &'static str) -> impl Fn(Errno) -> Failure {
 impl Shared {
     fn ring(&self) {
         // Without a host, there is nobody to tell.
-        let _ = sys::send_byte(self.descriptors.line, 0);
+        let _ = sys::write(self.descriptors.line, &[0]);
     }
 
     /// Waits for the next order, and says whether it is `expected`.

@@ -1,4 +1,5 @@
-//! Init's work while the command runs: answering calls, reaping, and obeying the host.
+//! Init's work while the command runs: answering calls, reaping, keeping the time, and obeying the
+//! host.
 
 use std::ffi::CStr;
 use std::iter;
@@ -6,47 +7,105 @@ use std::iter;
 use nix::errno::Errno;
 use nix::libc;
 
+use super::absent::Sweeper;
 use super::sys::{self, Fd};
 use super::watch::Watcher;
 use super::{Order, Plan, Shared};
 
-/// Returns when no process is left. `first` is the command's first process.
-pub(super) fn until_empty(shared: &Shared, plan: &Plan, first: i32, deaths: &Fd) {
-    let listener = shared.results.listener.get().and_then(|listener| listener.ok());
-    let mut watcher = listener.map(|listener| Watcher::new(shared, &plan.zones, listener));
-    let sources =
-        [listener.unwrap_or(-1), deaths.0, shared.descriptors.line, shared.descriptors.host];
-    let mut sources = sources.map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+pub(super) struct Supervisor<'a> {
+    shared: &'a Shared,
+    plan: &'a Plan,
+    /// It is readable when a child has ended.
+    deaths: Fd,
+    /// It fires at the timeout, and again when the grace after that is over.
+    timer: Fd,
+    sweeper: Sweeper<'a>,
+}
 
-    while sys::poll(&mut sources).is_ok() {
-        let [calls, death, line, host] = &mut sources;
-        match &mut watcher {
-            Some(watcher) if calls.revents & libc::POLLIN != 0 => watcher.answer_one(),
-            _ if calls.revents != 0 => calls.fd = -1,
-            _ => {}
+impl<'a> Supervisor<'a> {
+    /// Opens all that it needs before the command starts, so that nothing can fail afterwards.
+    pub(super) fn new(shared: &'a Shared, plan: &'a Plan) -> sys::Result<Self> {
+        let deaths = Fd::from_result(sys::signalfd(1 << (libc::SIGCHLD - 1))?);
+        let timer = Fd::from_result(sys::make_timer()?);
+        if let Some([until_term, until_kill]) = plan.waits {
+            sys::set_timer(timer.0, until_term, until_kill)?;
         }
-        if death.revents != 0 {
-            let _ = sys::read(deaths.0, &mut [0; size_of::<libc::signalfd_siginfo>()]);
-            if !reap(shared, first, libc::WNOHANG) {
-                return;
+        Ok(Self { shared, plan, deaths, timer, sweeper: Sweeper::new(&plan.absent)? })
+    }
+
+    /// Returns when no process is left. `first` is the command's first process.
+    pub(super) fn run_until_empty(mut self, first: i32) {
+        let mut some_are_left = self.serve(first);
+        while some_are_left {
+            self.signal_all(libc::SIGKILL);
+            some_are_left = reap(self.shared, first, 0);
+        }
+        self.sweeper.finish();
+    }
+
+    /// Returns when the command is gone or is to be killed, and says whether it is the latter.
+    fn serve(&mut self, first: i32) -> bool {
+        let Shared { results, descriptors, .. } = self.shared;
+        let listener = results.listener.get().and_then(|listener| listener.ok());
+        let mut watcher = listener.map(|it| Watcher::new(self.shared, &self.plan.zones, it));
+        if watcher.is_none() {
+            self.sweeper.suspect_throughout();
+        }
+        let calls = listener.unwrap_or(-1);
+        let (timer, sweep) = (self.timer.0, self.sweeper.timer.0);
+        let mut sources = [calls, self.deaths.0, timer, sweep, descriptors.line, descriptors.host]
+            .map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+        let mut is_past_the_timeout = false;
+
+        while sys::poll(&mut sources).is_ok() {
+            let [calls, death, timer, sweep, line, host] = &mut sources;
+            match &mut watcher {
+                Some(watcher) if calls.revents & libc::POLLIN != 0 => {
+                    // Nobody could answer the command's calls, so it would hang.
+                    if watcher.answer_one(&mut self.sweeper).is_err() {
+                        break;
+                    }
+                }
+                _ if calls.revents != 0 => calls.fd = -1,
+                _ => {}
+            }
+            if death.revents != 0 {
+                let _ = sys::read(death.fd, &mut [0; size_of::<libc::signalfd_siginfo>()]);
+                if !reap(self.shared, first, libc::WNOHANG) {
+                    return false;
+                }
+            }
+            if sweep.revents != 0 {
+                self.sweeper.on_timer();
+            }
+            if host.revents != 0 || line.revents != 0 && !self.shared.receive(Order::Terminate) {
+                break;
+            } else if line.revents != 0 {
+                self.terminate();
+            }
+            if timer.revents != 0 {
+                let _ = sys::read(timer.fd, &mut [0; 8]);
+                let first_runs = results.status.get().is_none();
+                if is_past_the_timeout {
+                    results.deadline.note_kill(first_runs);
+                    break;
+                }
+                is_past_the_timeout = true;
+                if results.deadline.claim_for_timer(first_runs) {
+                    self.terminate();
+                }
             }
         }
-        if host.revents != 0 || line.revents != 0 && !shared.receive(Order::Terminate) {
-            break;
-        } else if line.revents != 0 {
-            signal_namespace(libc::SIGTERM);
-            signal_namespace(libc::SIGCONT);
-        }
+        true
     }
-    loop {
-        if shared.isolated {
-            signal_namespace(libc::SIGKILL);
-        } else {
-            kill_children();
-        }
-        if !reap(shared, first, 0) {
-            return;
-        }
+
+    fn terminate(&self) {
+        self.signal_all(libc::SIGTERM);
+        self.signal_all(libc::SIGCONT);
+    }
+
+    fn signal_all(&self, signal: i32) {
+        if self.shared.isolated { signal_namespace(signal) } else { signal_children(signal) }
     }
 }
 
@@ -75,19 +134,23 @@ fn signal_namespace(signal: i32) {
     }
 }
 
-/// Their orphans become init's children in turn. A child keeps its number, and its group's, until
-/// init reaps it, so no signal can reach a stranger.
-fn kill_children() {
+/// Signals init's children and their groups. Their orphans become init's children in turn. A child
+/// keeps its number, and its group's, until init reaps it, so no signal can reach a stranger.
+fn signal_children(signal: i32) {
     let Ok(proc) = sys::open(c"/proc", libc::O_RDONLY) else { return };
     let mut buffer = [0; 8192];
     while let Ok(length @ 1..) = sys::getdents(proc.0, &mut buffer) {
         let pids = names(buffer.get(..length).unwrap_or_default())
             .filter_map(|name| name.to_str().ok()?.parse::<i32>().ok());
         for pid in pids.filter(|&pid| sys::look_at_child(pid).is_ok()) {
-            if let Ok(group @ 2..) = sys::getpgid(pid).map(sys::signed) {
-                let _ = sys::kill(-group, libc::SIGKILL);
+            let group = sys::getpgid(pid).map(sys::signed).ok().filter(|&group| group > 1);
+            if let Some(group) = group {
+                let _ = sys::kill(-group, signal);
             }
-            let _ = sys::kill(pid, libc::SIGKILL);
+            // The child may have changed its group meanwhile. Only SIGKILL is harmless twice.
+            if group.is_none() || signal == libc::SIGKILL {
+                let _ = sys::kill(pid, signal);
+            }
         }
     }
 }

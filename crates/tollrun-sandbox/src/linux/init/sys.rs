@@ -5,6 +5,7 @@
 use std::arch::asm;
 use std::ffi::CStr;
 use std::os::fd::RawFd;
+use std::time::Duration;
 use std::{mem, ptr};
 
 use nix::errno::Errno;
@@ -188,9 +189,13 @@ calls! {
     fn close_range(first: RawFd, last: RawFd) = SYS_close_range(first, last);
     fn dup2(from: RawFd, to: RawFd) = SYS_dup2(from, to);
     fn read(fd: RawFd, buffer: &mut [u8]) = SYS_read(fd, &mut *buffer, buffer.len());
+    fn write(fd: RawFd, bytes: &[u8]) = SYS_write(fd, bytes, bytes.len());
     fn poll(fds: &mut [libc::pollfd]) = SYS_poll(&mut *fds, fds.len(), -1);
-    fn send_byte(fd: RawFd, byte: u8)
-        = SYS_sendto(fd, &byte, 1, libc::MSG_NOSIGNAL | libc::MSG_DONTWAIT);
+    fn make_timer() = SYS_timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC | libc::TFD_NONBLOCK);
+    /// It fires after `first`, and then each `period`. A zero for either means never.
+    fn set_timer(timer: RawFd, first: Duration, period: Duration)
+        = SYS_timerfd_settime(timer, 0, &[timespec(period), timespec(first)], 0);
+    fn random(buffer: &mut [u8]) = SYS_getrandom(&mut *buffer, buffer.len(), libc::GRND_INSECURE);
     fn socket(family: i32, kind: i32) = SYS_socket(family, kind | libc::SOCK_CLOEXEC);
     fn raise_loopback(socket: RawFd) = SYS_ioctl(
         socket, libc::SIOCSIFFLAGS, &InterfaceFlags(*b"lo\0\0\0\0\0\0\0\0\0\0\0\0\0\0", libc::IFF_UP, [0; 20])
@@ -203,10 +208,12 @@ calls! {
     fn mkdir(path: &CStr, mode: u32) = SYS_mkdir(path, mode);
     fn make_file(path: &CStr) = SYS_mknod(path, libc::S_IFREG);
     fn symlink(content: &CStr, path: &CStr) = SYS_symlink(content, path);
+    fn chmod(path: &CStr, mode: u32) = SYS_chmod(path, mode);
+    fn rename_in(directory: RawFd, from: &CStr, to: &CStr) = SYS_renameat(directory, from, directory, to);
     fn readlink(path: &CStr, buffer: &mut [u8]) = SYS_readlink(path, &mut *buffer, buffer.len());
     fn getdents(fd: RawFd, buffer: &mut [u8]) = SYS_getdents64(fd, &mut *buffer, buffer.len());
     fn lstatat(directory: RawFd, path: &CStr, stat: &mut libc::stat)
-        = SYS_newfstatat(directory, path, stat, libc::AT_SYMLINK_NOFOLLOW);
+        = SYS_newfstatat(directory, path, stat, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH);
 
     fn mount(kind: &CStr, target: &CStr, flags: u64, options: &CStr)
         = SYS_mount(kind, target, kind, flags, options);
@@ -244,6 +251,11 @@ calls! {
     );
 }
 
+/// A `struct timespec`.
+fn timespec(duration: Duration) -> [i64; 2] {
+    [duration.as_secs().try_into().unwrap_or(i64::MAX), duration.subsec_nanos().into()]
+}
+
 /// A structure that the kernel fills in.
 pub(crate) trait Blank {
     fn blank() -> Self;
@@ -276,8 +288,12 @@ pub(crate) fn locate(path: &CStr) -> Result<Fd> {
     openat2(path, libc::O_PATH | libc::O_NOFOLLOW, libc::RESOLVE_NO_SYMLINKS).map(Fd::from_result)
 }
 
+pub(crate) fn file_mode(directory: RawFd, path: &CStr) -> Result<u32> {
+    let mut stat = libc::stat::blank();
+    lstatat(directory, path, &mut stat).map(|_| stat.st_mode)
+}
+
 /// The `S_IFMT` bits of a file.
 pub(crate) fn file_type(directory: RawFd, path: &CStr) -> Result<u32> {
-    let mut stat = libc::stat::blank();
-    lstatat(directory, path, &mut stat).map(|_| stat.st_mode & libc::S_IFMT)
+    file_mode(directory, path).map(|mode| mode & libc::S_IFMT)
 }

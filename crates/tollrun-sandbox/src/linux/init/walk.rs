@@ -1,5 +1,6 @@
 //! Finds the file that a caller's path leads to, as the kernel is about to.
 
+use std::fmt::Write;
 use std::mem;
 
 use nix::errno::Errno;
@@ -38,7 +39,7 @@ pub(super) fn path(thread: u32, name: Name, path: Text, zones: &Zones) -> Option
             _ => return None,
         }
     }
-    walk(&mut place, path, name.follow, zones)?;
+    walk(thread, &mut place, path, name.follow, zones)?;
     if place.as_bytes().is_empty() {
         place.push(b"/")?;
     }
@@ -46,7 +47,7 @@ pub(super) fn path(thread: u32, name: Name, path: Text, zones: &Zones) -> Option
 }
 
 /// Moves `place` along `path`. While this runs, the root is the empty text.
-fn walk(place: &mut Text, mut path: Text, follow: bool, zones: &Zones) -> Option<()> {
+fn walk(thread: u32, place: &mut Text, mut path: Text, follow: bool, zones: &Zones) -> Option<()> {
     let (mut walked, mut links, mut link) = (0, 0, Text::new());
     loop {
         let ahead = path.as_bytes().get(walked..).unwrap_or_default();
@@ -57,6 +58,7 @@ fn walk(place: &mut Text, mut path: Text, follow: bool, zones: &Zones) -> Option
         let rest = ahead.get(part.len()..)?;
         walked += part.len() + 1;
         let parent = place.as_bytes().len();
+        let is_last = rest.iter().all(|&byte| byte == b'/');
         match part {
             b"" | b"." => continue,
             // The kernel stops here too.
@@ -66,11 +68,14 @@ fn walk(place: &mut Text, mut path: Text, follow: bool, zones: &Zones) -> Option
                 place.truncate(slash.unwrap_or(0));
                 continue;
             }
-            // Its links mean one thing to init and another to the caller.
-            b"proc" if parent == 0 => return None,
+            // A link at the end of a path in `/proc` may stand for a file that has no name.
+            _ if is_last && place.as_bytes().starts_with(b"/proc/") => return None,
+            // These two mean one thing to init and another to the caller.
+            b"self" | b"thread-self" if place.as_bytes() == b"/proc" => {
+                write!(place, "/{thread}").ok()?;
+            }
             _ => place.push(b"/").and(place.push(part))?,
         }
-        let is_last = rest.iter().all(|&byte| byte == b'/');
         if is_last && !follow {
             return Some(());
         }

@@ -2,7 +2,7 @@
 //!
 //! It never permits anything: a call that goes on still meets the mounts and Landlock. It does
 //! refuse what those cannot, as a courtesy to honest programs. That is no protection, since a
-//! path can change after it was read.
+//! path can change after it was read. The [`Sweeper`] undoes what gets past it that way.
 
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::RawFd;
@@ -12,6 +12,7 @@ use nix::libc;
 use tollrun_completion::Operation;
 use tollrun_policy::PathRule;
 
+use super::absent::Sweeper;
 use super::call::{Address, Call, Intent, Name};
 use super::judge::Judge;
 use super::sys::{self, Blank};
@@ -56,20 +57,26 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    pub(super) fn answer_one(&mut self) {
+    /// Fails if calls cannot be answered at all, as under an outer filter that refuses `ioctl`.
+    pub(super) fn answer_one(&mut self, sweeper: &mut Sweeper<'_>) -> sys::Result<()> {
         let mut received = libc::seccomp_notif::blank();
-        // Receiving and answering fail only if the caller is gone, or took a signal.
-        if sys::receive_call(self.listener, &mut received).is_err() {
-            return;
+        let answered = sys::receive_call(self.listener, &mut received).and_then(|_| {
+            self.thread = received.pid;
+            let call = Call::decode(received.data.nr.into(), received.data.args);
+            let refused = call.and_then(|call| self.consider(call));
+            sweeper.note_call(self.thread, refused.is_none() && call.is_some_and(Call::may_create));
+            let (error, flags) = match refused {
+                Some(Refused) => (-(Errno::EACCES as i32), 0),
+                None => (0, 1 /* SECCOMP_USER_NOTIF_FLAG_CONTINUE */),
+            };
+            let answer = libc::seccomp_notif_resp { id: received.id, val: 0, error, flags };
+            sys::answer_call(self.listener, &answer)
+        });
+        match answered {
+            // The caller is gone, or took a signal.
+            Ok(_) | Err(Errno::ENOENT | Errno::EINTR) => Ok(()),
+            Err(errno) => Err(errno),
         }
-        self.thread = received.pid;
-        let call = Call::decode(received.data.nr.into(), received.data.args);
-        let (error, flags) = match call.and_then(|call| self.consider(call)) {
-            Some(Refused) => (-(Errno::EACCES as i32), 0),
-            None => (0, 1 /* SECCOMP_USER_NOTIF_FLAG_CONTINUE */),
-        };
-        let answer = libc::seccomp_notif_resp { id: received.id, val: 0, error, flags };
-        let _ = sys::answer_call(self.listener, &answer);
     }
 
     fn consider(&self, call: Call) -> Option<Refused> {
@@ -80,18 +87,23 @@ impl<'a> Watcher<'a> {
                 sys::read_memory(self.thread, how, &mut flags).ok()?;
                 self.consider(Call::open(name, u64::from_ne_bytes(flags))?)
             }
-            Call::Rename { from, to, replaces } => {
+            Call::Rename { from, to, replaces, exchanges } => {
                 let (from, to) = (self.place(from)?, self.place(to)?);
                 self.judge.file_type(&from).ok()?;
                 if !replaces && self.judge.file_type(&to).is_ok() {
                     return None;
                 }
-                self.check(&from, Intent::Move).or(self.check(&to, Intent::Replace))
+                (self.check(&from, Intent::Move).or(self.check(&to, Intent::Replace)))
+                    .or_else(|| self.check_placing(Some(&from), &to))
+                    .or_else(|| exchanges.then(|| self.check_placing(Some(&to), &from))?)
             }
-            Call::Link { from, to } => {
-                let (from, to) = (self.place(from)?, self.place(to)?);
-                self.judge.file_type(&from).ok()?;
-                self.check(&from, Intent::Read).or(self.check(&to, Intent::Create))
+            Call::Link { from, to } => self.link(self.place(from).as_ref(), &self.place(to)?),
+            Call::Symlink(name) => {
+                let place = self.place(name)?;
+                self.check(&place, Intent::Create).or_else(|| {
+                    self.judge.file_type(&place).err()?;
+                    self.check_placing(None, &place)
+                })
             }
             Call::Connect(address) => match self.peer(address)? {
                 Peer::Ip(_) if self.unrestricted => None,
@@ -117,7 +129,27 @@ impl<'a> Watcher<'a> {
         let (operation, rule) = self.judge.denial(place, intent)?;
         self.note(operation, place.as_bytes(), rule.key());
         // Left alone, a hidden directory with a reopened path would seem to lack its files.
-        (!self.isolated || rule == PathRule::DenyRead).then_some(Refused)
+        let is_hidden = rule == PathRule::DenyRead;
+        let has_no_mount = self.judge.zones.rule_against_creating(place.as_path()).is_some();
+        (!self.isolated || is_hidden || has_no_mount).then_some(Refused)
+    }
+
+    fn check_placing(&self, source: Option<&Text>, place: &Text) -> Option<Refused> {
+        let rule = self.judge.rule_against_placing(source, place)?;
+        self.note(Operation::Write, place.as_bytes(), rule.key());
+        Some(Refused)
+    }
+
+    /// `from` is `None` for a file that is named by its descriptor in `/proc`.
+    fn link(&self, from: Option<&Text>, to: &Text) -> Option<Refused> {
+        let Some(from) = from else { return self.check(to, Intent::Create) };
+        self.judge.file_type(from).ok()?;
+        if let Some(rule) = self.judge.rule_against_linking(from) {
+            self.note(Operation::Write, from.as_bytes(), rule.key());
+            return Some(Refused);
+        }
+        (self.check(from, Intent::Read).or(self.check(to, Intent::Create)))
+            .or_else(|| self.check_placing(Some(from), to))
     }
 
     fn dial(&self, address: SocketAddr) -> Option<Refused> {

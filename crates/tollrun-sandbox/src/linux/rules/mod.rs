@@ -1,7 +1,10 @@
 //! Lays a policy and the built-in lists over the files that exist now.
 
 mod git;
-pub(super) mod resolve;
+mod glob;
+mod protect;
+mod resolve;
+mod search;
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -10,18 +13,23 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io, mem};
 
 use tollrun_policy::{PathRule, Policy};
-use tollrun_spawn::SpawnError;
+use tollrun_spawn::{Launch, SpawnError};
 
 use super::Environment;
-use super::zones::{Mark, Marks, Zone, Zones};
+use super::zones::{Absent, Mark, Marks, Zones};
 use crate::builtin;
 use crate::spawner::refusal;
-use resolve::Route;
+use glob::Glob;
+use resolve::{End, Route};
+use search::{Budget, Wanted};
 
 /// Rules cannot reach into these: the full tier has its own, and the landlock tier fixed grants.
 const SYSTEM: [&str; 2] = ["/dev", "/proc"];
 /// Private, except for the entries that a run is known to need.
 const SCRATCH: [&str; 2] = ["/tmp", "/dev/shm"];
+
+/// Init looks at each of them many times a second.
+const MAX_ABSENT: usize = 4096;
 
 const GRANTS_TO_WRITE: [(PathRule, Mark); 2] =
     [(PathRule::AllowWrite, Mark::AllowWrite), (PathRule::Unprotect, Mark::Unprotect)];
@@ -34,14 +42,42 @@ const OTHER_LISTS: [(PathRule, Mark); 3] = [
 pub(super) struct Rules {
     pub(super) marks: Marks,
     routes: Vec<(PathBuf, Vec<PathBuf>)>,
-    /// Restricted paths that a command might create or replace.
-    pub(super) watched: BTreeSet<PathBuf>,
+    /// Restricted paths that do not exist, and that the command may not create.
+    absent: Vec<Absent>,
+    /// Restricted paths that are named in the diagnostics if they appear or are replaced.
+    pub(super) reported: BTreeSet<PathBuf>,
+    /// Paths in `unprotect` that do not exist.
+    unprotected: BTreeSet<PathBuf>,
     /// Paths in `allow_write` that do not exist.
     pub(super) absent_grants: Vec<PathBuf>,
     pub(super) workspace: PathBuf,
     /// The same, unless the workspace is a checkout.
     pub(super) origin: PathBuf,
     home: Option<PathBuf>,
+}
+
+/// One path or glob of a policy, with the key that lists it.
+struct Entry {
+    key: &'static str,
+    written: PathBuf,
+    mark: Mark,
+}
+
+impl Entry {
+    fn restricts(&self) -> bool {
+        matches!(self.mark, Mark::DenyWrite | Mark::DenyRead)
+    }
+
+    fn refusal(&self, why: &io::Error) -> SpawnError {
+        refusal(format!("{} has {:?}, but {why}; change it", self.key, self.written))
+    }
+}
+
+fn entries(policy: &Policy, lists: &[(PathRule, Mark)]) -> Vec<Entry> {
+    let list = |&(rule, mark): &(PathRule, Mark)| {
+        policy.paths(rule).map(move |path| Entry { key: rule.key(), written: path.into(), mark })
+    };
+    lists.iter().flat_map(list).collect()
 }
 
 impl Rules {
@@ -55,7 +91,9 @@ impl Rules {
         let mut rules = Self {
             marks: Marks::default(),
             routes: Vec::new(),
-            watched: BTreeSet::new(),
+            absent: Vec::new(),
+            reported: BTreeSet::new(),
+            unprotected: BTreeSet::new(),
             absent_grants: Vec::new(),
             origin: real.clone(),
             workspace: real,
@@ -69,15 +107,21 @@ impl Rules {
     }
 
     pub(super) fn zones(&self) -> Zones {
-        Zones::new(&self.marks, &self.routes)
+        Zones::new(&self.marks, &self.routes, &self.absent)
     }
 
-    pub(super) fn apply(&mut self, policy: &Policy) -> Result<(), SpawnError> {
-        self.apply_lists(policy, &GRANTS_TO_WRITE)?;
-        self.apply_lists(policy, &OTHER_LISTS)?;
-        for written in &policy.network().unix_sockets {
-            self.apply_written("network.unix_sockets", written, Mark::Socket)?;
-        }
+    /// Applies the launch's policy, and the built-in write protections.
+    pub(super) fn apply(&mut self, launch: &Launch) -> Result<(), SpawnError> {
+        let (policy, is_cancelled) = (launch.policy(), || launch.is_cancelled());
+        let budget = &mut Budget::new(&is_cancelled);
+        let mut all = entries(policy, &GRANTS_TO_WRITE);
+        all.extend(entries(policy, &OTHER_LISTS));
+        all.extend(policy.network().unix_sockets.iter().map(|path| Entry {
+            key: "network.unix_sockets",
+            written: path.clone(),
+            mark: Mark::Socket,
+        }));
+        self.apply_entries(&all, budget)?;
         // An agent's socket lies among its keys.
         let sockets = self.marks.with(Mark::Socket).filter(|path| super::sockets::is_socket(path));
         for socket in sockets.map(Path::to_owned).collect::<Vec<PathBuf>>() {
@@ -85,107 +129,137 @@ impl Rules {
                 self.marks.add(&socket, Mark::AllowRead);
             }
         }
-        self.protect(policy).map_err(|error| refusal(format!("{error}; mend that path")))
+        self.protect(policy, budget)
+            .map_err(|error| refusal(format!("{error}; mend that path")))?;
+
+        if let Some(root) = launch.checkout() {
+            self.mark_existing(root, Mark::AllowRead)
+                .map_err(|error| refusal(error.to_string()))?;
+            self.apply_to_origin(launch.origin(), policy, budget)?;
+        }
+        if self.absent.len() > MAX_ABSENT {
+            return Err(refusal(format!(
+                "the policy protects more than {MAX_ABSENT} paths that do not exist; name the \
+                 directories that would hold them"
+            )));
+        }
+        Ok(())
     }
 
     /// The work tree behind a checkout stays as restricted as it would be, and its repository
     /// readable, since the checkout borrows its objects.
-    pub(super) fn apply_to_origin(
+    fn apply_to_origin(
         &mut self,
         origin: &Path,
         policy: &Policy,
+        budget: &mut Budget<'_>,
     ) -> Result<(), SpawnError> {
         self.reveal(origin);
         self.origin = origin.canonicalize().unwrap_or_else(|_| origin.to_owned());
         if let Some(linked) = self.origin.ancestors().find_map(git::linked) {
             self.reveal(&linked.common);
         }
+        let entries = entries(policy, &OTHER_LISTS);
         let checkout = mem::replace(&mut self.workspace, self.origin.clone());
-        let applied = self.apply_lists(policy, &OTHER_LISTS);
+        let applied = self.apply_entries(&entries, budget);
         self.workspace = checkout;
         applied?;
         // A rule that spells out the way to a file of the work tree means its copy too.
-        for (rule, mark) in OTHER_LISTS {
-            for written in policy.paths(rule) {
-                let path = self.base_of(written).map(|(base, rest)| base.join(rest));
-                let path = self.place_of(&path.unwrap_or_default());
-                if let Ok(inside) = path.strip_prefix(&self.origin) {
-                    self.apply_written(rule, &Path::new(".").join(inside), mark)?;
-                }
+        let in_the_copy = |entry: Entry| {
+            let (base, rest) = self.base_of(&entry.written).ok()?;
+            let place = self.place_of(&base.join(rest));
+            let written = Path::new(".").join(place.strip_prefix(&self.origin).ok()?);
+            Some(Entry { written, ..entry })
+        };
+        let copies: Vec<Entry> = entries.into_iter().filter_map(in_the_copy).collect();
+        self.apply_entries(&copies, budget)
+    }
+
+    fn apply_entries(
+        &mut self,
+        entries: &[Entry],
+        budget: &mut Budget<'_>,
+    ) -> Result<(), SpawnError> {
+        let (mut wanted, mut owners) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let globs = budget.spend(1).and_then(|()| self.apply_or_parse(entry));
+            for glob in globs.map_err(|why| entry.refusal(&why))? {
+                wanted.push(Wanted { glob, restricts: entry.restricts() });
+                owners.push(entry);
             }
+        }
+        let found = search::find(&wanted, budget);
+        let found = found.map_err(|(index, why)| owners[index].refusal(&why))?;
+        for (entry, paths) in owners.into_iter().zip(found) {
+            let applied = paths.iter().try_for_each(|path| self.apply_to(path, entry, true));
+            applied.map_err(|why| entry.refusal(&why))?;
         }
         Ok(())
     }
 
-    fn apply_lists(
-        &mut self,
-        policy: &Policy,
-        lists: &[(PathRule, Mark)],
-    ) -> Result<(), SpawnError> {
-        for &(rule, mark) in lists {
-            for written in policy.paths(rule) {
-                self.apply_written(rule, written, mark)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn apply_written(
-        &mut self,
-        rule: impl Display,
-        written: &Path,
-        mark: Mark,
-    ) -> Result<(), SpawnError> {
-        self.apply_one(written, mark)
-            .map_err(|why| refusal(format!("{rule} has {written:?}, but {why}; change it")))
-    }
-
-    fn apply_one(&mut self, written: &Path, mark: Mark) -> io::Result<()> {
-        let restricts = matches!(mark, Mark::DenyWrite | Mark::DenyRead);
-        let (base, relative) = self.base_of(written)?;
+    /// Applies a plain path at once. For a glob, it gives what is to be searched for.
+    fn apply_or_parse(&mut self, entry: &Entry) -> io::Result<Vec<Glob>> {
+        let (base, relative) = self.base_of(&entry.written)?;
         let literal = base.join(relative);
-        let is_glob = resolve::is_glob(relative) && !literal.exists();
         if is_system(&literal) {
-            let is_granted = !restricts && is_always_granted(&literal);
-            return if is_granted { Ok(()) } else { Err(out_of_reach()) };
+            let is_granted = !entry.restricts() && is_always_granted(&literal);
+            return if is_granted { Ok(Vec::new()) } else { Err(out_of_reach()) };
         }
-        if relative.to_string_lossy().contains('{') && !literal.exists() {
+        let exists = literal.exists();
+        if relative.to_string_lossy().contains('{') && !exists {
             return Err(io::Error::other(
                 "braces are not expanded, so each path needs its own entry",
             ));
         }
-        if !is_glob && mark == Mark::AllowWrite && !literal.exists() {
-            self.absent_grants.push(self.place_of(&literal));
-        }
-        if !is_glob && (restricts || mark == Mark::Unprotect) {
-            // It may come to exist during the run.
-            let place = self.place_of(&literal);
-            if restricts {
-                self.watched.insert(place);
-            } else {
-                self.marks.add(&place, mark);
+        if glob::is_glob(relative) && !exists {
+            let globs = Glob::parse(&base, relative)?;
+            for path in globs.iter().filter_map(Glob::shallowest_match) {
+                self.provide_for_absence(&path, entry.mark)?;
             }
+            return Ok(globs);
         }
-        let paths =
-            if is_glob { resolve::matches(&base, relative, restricts)? } else { vec![literal] };
-        for path in paths {
-            let Some(route) = resolve::route(&path)?.filter(|route| restricts || !route.blocked)
-            else {
-                continue;
-            };
-            // A cloned repository, or an earlier command, must not widen the sandbox with a link.
-            let escapes = !route.real.starts_with(&self.workspace)
-                && route.links.iter().any(|link| link.starts_with(&self.workspace));
-            if is_system(&route.real) || escapes && !restricts {
-                if is_glob {
-                    continue;
-                }
-                return Err(if escapes { leads_out(&route.real) } else { out_of_reach() });
-            }
-            self.reveal_entry(&route.real, true);
-            self.mark(route, mark)?;
+        if entry.restricts() {
+            self.reported.insert(self.place_of(&literal));
+        }
+        if !exists {
+            self.provide_for_absence(&literal, entry.mark)?;
+        }
+        self.apply_to(&literal, entry, false).map(|()| Vec::new())
+    }
+
+    /// Notes what a rule means for a path that may come to exist during the run.
+    fn provide_for_absence(&mut self, path: &Path, mark: Mark) -> io::Result<()> {
+        let route = resolve::route_from(Path::new("/"), path)?;
+        match mark {
+            _ if route.exists() => {}
+            Mark::AllowWrite => self.absent_grants.push(route.real),
+            Mark::Unprotect => drop(self.unprotected.insert(route.real)),
+            Mark::DenyWrite => self.keep_absent(route, PathRule::DenyWrite),
+            _ => {}
         }
         Ok(())
+    }
+
+    fn keep_absent(&mut self, Route { real, links, end }: Route, rule: PathRule) {
+        self.absent.push(Absent { path: (end == End::Absent).then_some(real), links, rule });
+    }
+
+    /// A glob's match that no rule may reach is passed over, where a plain path is an error.
+    fn apply_to(&mut self, path: &Path, entry: &Entry, is_a_match: bool) -> io::Result<()> {
+        let restricts = entry.restricts();
+        let route = resolve::route(path)?.filter(|route| restricts || route.end == End::File);
+        let Some(route) = route else { return Ok(()) };
+        // A cloned repository, or an earlier command, must not widen the sandbox with a link.
+        let escapes = !route.real.starts_with(&self.workspace)
+            && route.links.iter().any(|link| link.starts_with(&self.workspace));
+        if is_system(&route.real) || escapes && !restricts {
+            if is_a_match {
+                return Ok(());
+            }
+            return Err(if escapes { leads_out(&route.real) } else { out_of_reach() });
+        }
+        self.reveal_entry(&route.real, true);
+        self.mark(route, entry.mark)
     }
 
     fn base_of<'a>(&self, written: &'a Path) -> io::Result<(PathBuf, &'a Path)> {
@@ -206,54 +280,16 @@ impl Rules {
         place.unwrap_or_else(|| self.workspace.join(path)).components().collect()
     }
 
-    fn protect(&mut self, policy: &Policy) -> io::Result<()> {
-        let mut git_directories = Vec::new();
-        if self.marks.zone(&self.workspace) == Zone::Writable
-            && let Some(git::Linked { own, common }) = git::linked(&self.workspace)
-            && self.marks.zone(&own) != Zone::Writable
-        {
-            self.reveal_entry(&common, false);
-            self.marks.add(&common, Mark::AllowWrite);
-            self.protect_one(&own.join("gitdir"))?;
-            git_directories.extend([own, common]);
+    /// Hides a file or directory of the host's own, but not a workspace that lies in it.
+    pub(super) fn hide_own(&mut self, path: &Path) -> io::Result<()> {
+        let route = resolve::route_from(Path::new("/"), path).map_err(|it| about(path, &it))?;
+        if route.end == End::Nowhere || route.real.parent().is_none() {
+            return Ok(());
         }
-
-        let mut roots: BTreeSet<PathBuf> =
-            self.marks.with(Mark::AllowWrite).map(Into::into).collect();
-        roots.extend(self.home.iter().filter_map(|home| home.canonicalize().ok()));
-        roots.insert(self.workspace.clone());
-        roots.retain(|root| self.marks.zone(root) == Zone::Writable && root.is_dir());
-        for root in roots {
-            builtin::PROTECTED.iter().try_for_each(|name| self.protect_one(&root.join(name)))?;
-            match root.join(".git") {
-                pointer if pointer.is_file() => self.protect_one(&pointer)?,
-                directory => git_directories.push(directory),
-            }
+        if self.workspace != route.real && self.workspace.starts_with(&route.real) {
+            self.marks.add(&self.workspace.clone(), Mark::AllowRead);
         }
-        for directory in git_directories {
-            self.protect_repository(&directory)?;
-        }
-        policy.source().map_or(Ok(()), |file| self.protect_one(file))
-    }
-
-    fn protect_repository(&mut self, git_directory: &Path) -> io::Result<()> {
-        let modules = git::modules(git_directory);
-        let directories = modules.iter().map(PathBuf::as_path).chain([git_directory]);
-        let names =
-            directories.flat_map(|it| builtin::PROTECTED_IN_GIT.iter().map(|name| it.join(name)));
-        let work_trees = modules.iter().filter_map(|module| git::work_tree_of(module));
-        let pointers = work_trees.map(|tree| tree.join(".git")).filter(|it| it.is_file());
-        for path in names.chain(pointers).chain(git::moved_hooks(git_directory, &self.workspace)) {
-            self.protect_one(&path)?;
-        }
-        // Only watched, since `git worktree prune` has to remove them.
-        self.watched.extend(git::worktree_pointers(git_directory));
-        Ok(())
-    }
-
-    fn protect_one(&mut self, path: &Path) -> io::Result<()> {
-        self.watched.insert(path.to_owned());
-        self.mark_existing(path, Mark::Protect)
+        self.mark(route, Mark::State)
     }
 
     /// Hides what is under the command's home as well as the host's.
@@ -279,13 +315,16 @@ impl Rules {
 
     pub(super) fn mark_existing(&mut self, path: &Path, mark: Mark) -> io::Result<()> {
         match resolve::route(path).map_err(|error| about(path, &error))? {
-            Some(route) if !is_system(&route.real) => self.mark(route, mark),
-            _ => Ok(()),
+            Some(route) => self.mark(route, mark),
+            None => Ok(()),
         }
     }
 
     /// A mount on `/` would have no effect, so there the mark goes on each entry.
     fn mark(&mut self, Route { real, links, .. }: Route, mark: Mark) -> io::Result<()> {
+        if is_system(&real) {
+            return Ok(());
+        }
         if real.parent().is_some() {
             self.marks.add(&real, mark);
             self.routes.push((real, links));
