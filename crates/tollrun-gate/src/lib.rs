@@ -30,6 +30,7 @@
 mod approver;
 mod gate;
 mod gates;
+mod index;
 mod matching;
 mod proposal;
 mod rules;

@@ -49,7 +49,7 @@ fn has_value(word: &Word, wanted: &str) -> bool {
     option.is_some_and(|it| it.ends_with('=') || it.len() == 2 && it != "--")
 }
 
-fn is_option(text: &str) -> bool {
+pub(crate) fn is_option(text: &str) -> bool {
     text.len() > 1 && text.starts_with(['-', '+'])
 }
 

@@ -1,16 +1,22 @@
-use std::fmt;
+use std::{fmt, thread};
 
 use async_trait::async_trait;
 use serde::Serialize;
+use tokio::sync::oneshot;
 use tollrun_policy::{CommandRule, Decision, Policy};
-use tollrun_request::Request;
+use tollrun_request::{Command, Request};
 
+use crate::index::{Index, Match};
 use crate::matching::{certainly, possibly};
 use crate::shell::{self, Kind, MAX_BYTES, MAX_NESTING, Part, Word};
 use crate::{Gate, GateError, Proposal, Question, Verdict};
 
 /// How many parts a verdict names.
 const NAMED: usize = 5;
+/// A request that would take more comparisons of a rule's word with a command's is denied.
+const MAX_COMPARISONS: usize = 20_000_000;
+/// Up to this product of rules and bytes of text, judging is too brief to hold up other tasks.
+const MAX_INLINE_WORK: usize = 100_000;
 
 /// The gate that applies the policy's command rules to every command in a request.
 #[derive(Clone, Copy, Debug, Default)]
@@ -46,18 +52,22 @@ pub struct Finding {
 impl CommandRules {
     /// Judges a request, and runs nothing.
     pub fn judge(policy: &Policy, request: &Request) -> Judgement {
-        Judge { policy, remembered: &[] }.request(request)
+        Judge::new(policy, &[]).request(request, || true)
     }
 }
 
 #[async_trait]
 impl Gate for CommandRules {
     async fn check(&self, proposal: &Proposal) -> Result<Verdict, GateError> {
-        let judge = Judge { policy: proposal.policy(), remembered: proposal.remembered() };
-        if judge.allows_everything() {
+        if allows_everything(proposal.policy()) {
             return Ok(Verdict::Allow);
         }
-        let judgement = judge.request(proposal.request());
+        let judgement = if is_brief(proposal) {
+            Judge::new(proposal.policy(), proposal.remembered())
+                .request(proposal.request(), || true)
+        } else {
+            judge_on_a_thread(proposal.clone()).await?
+        };
         Ok(match judgement.decision {
             Decision::Allow => Verdict::Allow,
             Decision::Ask => Verdict::Ask(Question::new(judgement.to_string())),
@@ -66,6 +76,32 @@ impl Gate for CommandRules {
             }
         })
     }
+}
+
+fn is_brief(proposal: &Proposal) -> bool {
+    let lists = [Decision::Allow, Decision::Ask, Decision::Deny];
+    let rules: usize = lists.map(|list| proposal.policy().command_rules(list).count()).iter().sum();
+    let bytes = match proposal.request().command() {
+        Command::Shell(text) => text.len(),
+        Command::Argv(words) => words.iter().map(|word| word.len() + 1).sum(),
+        _ => 0,
+    };
+    // Parsing takes time even with few rules, and indexing even with little text.
+    (rules + proposal.remembered().len()).max(16).saturating_mul(bytes.max(64)) <= MAX_INLINE_WORK
+}
+
+/// Keeps the executor free. When the future is dropped, the thread stops at the next command.
+async fn judge_on_a_thread(proposal: Proposal) -> Result<Judgement, GateError> {
+    let (sender, receiver) = oneshot::channel();
+    let work = move || {
+        let judge = Judge::new(proposal.policy(), proposal.remembered());
+        let judgement = judge.request(proposal.request(), || !sender.is_closed());
+        drop(sender.send(judgement));
+    };
+    thread::Builder::new().name("tollrun-gate".to_owned()).spawn(work).map_err(|error| {
+        format!("cannot start a thread ({error}); raise the limit on processes")
+    })?;
+    Ok(receiver.await?)
 }
 
 impl Judgement {
@@ -90,25 +126,71 @@ impl fmt::Display for Judgement {
 
 struct Judge<'a> {
     policy: &'a Policy,
-    remembered: &'a [CommandRule],
+    allow: Index<'a>,
+    ask: Index<'a>,
+    deny: Index<'a>,
+    remembered: Index<'a>,
 }
 
 type Ruling = (Decision, Option<CommandRule>, String);
 
-impl Judge<'_> {
-    fn request(&self, request: &Request) -> Judgement {
+impl<'a> Judge<'a> {
+    fn new(policy: &'a Policy, remembered: &'a [CommandRule]) -> Self {
+        let index = |list| Index::new(policy.command_rules(list));
+        Self {
+            policy,
+            allow: index(Decision::Allow),
+            ask: index(Decision::Ask),
+            deny: index(Decision::Deny),
+            remembered: Index::new(remembered.iter()),
+        }
+    }
+
+    fn request(&self, request: &Request, is_awaited: impl Fn() -> bool) -> Judgement {
         let mut parts = shell::parts(request);
         if parts.iter().all(|part| matches!(part.kind, Kind::Wrapper(_))) {
             parts.push(Part { text: String::new(), kind: Kind::Effect("runs no command") });
         }
         let analysed = !parts.iter().any(|it| matches!(it.kind, Kind::Opaque(_) | Kind::OverLimit));
-        let finding = |Part { text, kind }: Part| {
-            let (decision, rule, reason) = self.part(&kind)?;
-            Some(Finding { part: text, decision, rule, reason })
-        };
-        let parts: Vec<Finding> = parts.into_iter().filter_map(finding).collect();
-        let decision = parts.iter().map(|finding| finding.decision).max().unwrap_or(Decision::Deny);
-        Judgement { decision, analysed, parts }
+        let comparisons = parts.iter().map(|it| self.comparisons(&it.kind));
+        if comparisons.fold(0, usize::saturating_add) > MAX_COMPARISONS {
+            let reason = format!(
+                "and the rest would take over {} million comparisons with the command rules, which \
+                 fewer rules or a shorter text would not",
+                MAX_COMPARISONS / 1_000_000
+            );
+            let decision =
+                if allows_everything(self.policy) { Decision::Allow } else { Decision::Deny };
+            return unjudged(parts.swap_remove(0).text, decision, reason);
+        }
+        let mut findings = Vec::new();
+        for Part { text, kind } in parts {
+            if !is_awaited() {
+                return unjudged(
+                    text,
+                    Decision::Deny,
+                    "was not judged, as the run was cancelled".to_owned(),
+                );
+            }
+            if let Some((decision, rule, reason)) = self.part(&kind) {
+                findings.push(Finding { part: text, decision, rule, reason });
+            }
+        }
+        let decision =
+            findings.iter().map(|finding| finding.decision).max().unwrap_or(Decision::Deny);
+        Judgement { decision, analysed, parts: findings }
+    }
+
+    fn comparisons(&self, kind: &Kind) -> usize {
+        let (Kind::Command(words) | Kind::Wrapper(words)) = kind else { return 0 };
+        let searches = [
+            (&self.allow, Match::Certain),
+            (&self.remembered, Match::Certain),
+            (&self.ask, Match::Possible),
+            (&self.deny, Match::Possible),
+        ];
+        let counts = searches.map(|(index, kind)| index.candidates(words, kind).comparisons());
+        counts.into_iter().fold(0, usize::saturating_add)
     }
 
     fn part(&self, kind: &Kind) -> Option<Ruling> {
@@ -118,8 +200,8 @@ impl Judge<'_> {
         Some(match kind {
             Kind::Wrapper(words) => self.restriction(words, Decision::Allow)?,
             Kind::Command(words) => {
-                let rules = self.policy.command_rules(Decision::Allow);
-                let allowed = { rules }.find(|rule| certainly(rule, words));
+                let rules = self.allow.candidates(words, Match::Certain);
+                let allowed = rules.first(|rule| certainly(rule, words));
                 let remembered = self.remembered(words).filter(|_| default == Decision::Ask);
                 let otherwise = match (allowed, remembered) {
                     (Some(rule), _) => matched(Decision::Allow, rule),
@@ -129,11 +211,13 @@ impl Judge<'_> {
                 self.restriction(words, otherwise.0).unwrap_or(otherwise)
             }
             Kind::Effect(what) => by_default(what),
-            Kind::Opaque(what) if default == Decision::Allow && self.has_restrictions() => {
+            Kind::Opaque(what) if default == Decision::Allow && has_restrictions(self.policy) => {
                 (Decision::Ask, None, format!("cannot be analysed ({what}), so a rule might apply"))
             }
             Kind::Opaque(what) => by_default(&format!("cannot be analysed ({what})")),
-            Kind::OverLimit if self.allows_everything() => by_default("is too large to analyse"),
+            Kind::OverLimit if allows_everything(self.policy) => {
+                by_default("is too large to analyse")
+            }
             Kind::OverLimit => {
                 let limits =
                     format!("{} KiB of text or {MAX_NESTING} levels of nesting", MAX_BYTES >> 10);
@@ -145,7 +229,8 @@ impl Judge<'_> {
     /// What the deny and ask rules say, if anything.
     fn restriction(&self, words: &[Word], otherwise: Decision) -> Option<Ruling> {
         let find = |decision: Decision, guessing: bool| {
-            self.policy.command_rules(decision).find(|rule| possibly(rule, words, guessing))
+            let index = if decision == Decision::Deny { &self.deny } else { &self.ask };
+            index.candidates(words, Match::Possible).first(|rule| possibly(rule, words, guessing))
         };
         if let Some(rule) = find(Decision::Deny, false) {
             return Some(matched(Decision::Deny, rule));
@@ -167,18 +252,27 @@ impl Judge<'_> {
     }
 
     fn remembered(&self, words: &[Word]) -> Option<Ruling> {
-        let rule = self.remembered.iter().find(|rule| certainly(rule, words))?;
+        let rule = self
+            .remembered
+            .candidates(words, Match::Certain)
+            .first(|rule| certainly(rule, words))?;
         Some((Decision::Allow, Some(rule.clone()), format!("was approved as `{rule}`")))
     }
+}
 
-    fn allows_everything(&self) -> bool {
-        self.policy.command_default() == Decision::Allow && !self.has_restrictions()
-    }
+fn allows_everything(policy: &Policy) -> bool {
+    policy.command_default() == Decision::Allow && !has_restrictions(policy)
+}
 
-    fn has_restrictions(&self) -> bool {
-        [Decision::Deny, Decision::Ask]
-            .iter()
-            .any(|it| self.policy.command_rules(*it).next().is_some())
+fn has_restrictions(policy: &Policy) -> bool {
+    [Decision::Deny, Decision::Ask].iter().any(|it| policy.command_rules(*it).next().is_some())
+}
+
+fn unjudged(part: String, decision: Decision, reason: String) -> Judgement {
+    Judgement {
+        decision,
+        analysed: false,
+        parts: vec![Finding { part, decision, rule: None, reason }],
     }
 }
 

@@ -1,7 +1,8 @@
 //! What the command rules decide.
 #![cfg(test)]
 
-use tollrun_gate::CommandRules;
+use futures_util::FutureExt;
+use tollrun_gate::{CommandRules, Gate, Proposal, Verdict, Workspace};
 use tollrun_policy::Decision::{self, Allow, Ask, Deny};
 use tollrun_policy::Policy;
 use tollrun_request::Request;
@@ -211,4 +212,34 @@ fn nearly_all_that_agents_write_is_analysed() {
     };
     let opaque: Vec<_> = corpus.iter().filter(is_opaque).collect();
     assert_eq!((corpus.len(), opaque.len()), (200, 5), "{opaque:#?}");
+}
+
+fn many_rules() -> Policy {
+    (0..80_000).fold(Policy::default(), |policy, number| {
+        policy.with_command_rule(Deny, format!("git verb{number}").parse().unwrap())
+    })
+}
+
+#[test]
+fn very_many_rules_are_applied_or_the_text_is_refused() {
+    let policy = many_rules();
+    let judge = |text: String| CommandRules::judge(&policy, &Request::shell(text));
+    let harmless = "git status\n".repeat(3000);
+    assert_eq!(judge(harmless.clone()).decision, Allow);
+    let denied = judge(harmless + "git -C x verb79999").to_string();
+    assert_eq!(denied, "`git -C x verb79999` matches `git verb79999` in commands.deny");
+
+    assert_eq!(judge("git $verb".to_owned()).decision, Ask);
+    let refused = judge("git $verb\n".repeat(3000));
+    assert!(refused.decision == Deny && refused.to_string().contains("20 million"), "{refused}");
+}
+
+#[tokio::test]
+async fn a_long_judgement_leaves_the_executor_free() {
+    let workspace = tempfile::tempdir().unwrap();
+    let directory = Workspace::at(workspace.path()).resolve("").unwrap();
+    let proposal = Proposal::new(Request::shell("git $x; git verb7"), many_rules(), directory);
+    let mut check = CommandRules.check(&proposal);
+    assert!((&mut check).now_or_never().is_none());
+    assert!(matches!(check.await.unwrap(), Verdict::Deny(_)));
 }
