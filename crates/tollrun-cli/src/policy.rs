@@ -104,7 +104,7 @@ struct Checked<'a> {
 }
 
 pub(crate) async fn check(args: &CheckArgs) -> anyhow::Result<u8> {
-    let policy = load_with_notes(&args.policy).await?;
+    let policy = load(&args.policy)?;
     let judgement = &CommandRules::judge(&policy, &args.command.request());
     let first = judgement.deciding().next();
     let (part, rule) = (first.map(|it| &*it.part), first.and_then(|it| it.rule.as_ref()));

@@ -66,7 +66,29 @@ impl Policy {
         self
     }
 
-    /// Sets what commands may reach.
+    /// Adds to each of the network's lists, so that earlier denials still hold.
+    pub fn with_added_network(mut self, added: Network) -> Self {
+        let Network {
+            allowed_domains,
+            presets,
+            denied_domains,
+            host_ports,
+            publish_ports,
+            unix_sockets,
+            unrestricted,
+        } = added;
+        self.network.allowed_domains.extend(allowed_domains);
+        self.network.presets.extend(presets);
+        self.network.denied_domains.extend(denied_domains);
+        self.network.host_ports.extend(host_ports);
+        self.network.publish_ports.extend(publish_ports);
+        self.network.unix_sockets.extend(unix_sockets);
+        self.network.unrestricted |= unrestricted;
+        self
+    }
+
+    /// Replaces what commands may reach, and so drops the denied domains too. To keep them, use
+    /// [`with_added_network`](Self::with_added_network).
     pub fn with_network(self, network: Network) -> Self {
         Self { network, ..self }
     }
@@ -102,14 +124,52 @@ impl Policy {
         Self { process_limit: Some(processes), ..self }
     }
 
-    /// Replaces one list of paths. To keep the workspace writable, include `"."`.
+    /// Adds to one list of paths. Adding to [`PathRule::AllowWrite`] keeps the workspace writable.
+    ///
+    /// ```
+    /// use tollrun_policy::{PathRule, Policy};
+    ///
+    /// let policy = Policy::default().with_added_paths(PathRule::AllowWrite, ["~/out"]);
+    /// assert_eq!(policy.paths(PathRule::AllowWrite).collect::<Vec<_>>(), [".", "~/out"]);
+    /// ```
+    pub fn with_added_paths(
+        mut self,
+        rule: PathRule,
+        paths: impl IntoIterator<Item = impl Into<PathBuf>>,
+    ) -> Self {
+        self.add_paths(rule, paths.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Replaces one list of paths, and so drops what a file or an earlier call put in it. To keep
+    /// that, use [`with_added_paths`](Self::with_added_paths).
     pub fn with_paths(
         mut self,
         rule: PathRule,
         paths: impl IntoIterator<Item = impl Into<PathBuf>>,
     ) -> Self {
-        self.paths.insert(rule, paths.into_iter().map(Into::into).collect());
+        self.set_paths(rule, paths.into_iter().map(Into::into).collect());
         self
+    }
+
+    pub(crate) fn add_paths(&mut self, rule: PathRule, paths: Vec<PathBuf>) {
+        if !paths.is_empty() {
+            let default = || Self::default().paths(rule).map(Path::to_owned).collect();
+            self.paths.entry(rule).or_insert_with(default).extend(paths);
+        }
+    }
+
+    pub(crate) fn set_paths(&mut self, rule: PathRule, paths: Vec<PathBuf>) {
+        // Every other list is empty by default, and policies that mean the same must be equal.
+        if paths.is_empty() && rule != PathRule::AllowWrite {
+            self.paths.remove(&rule);
+        } else {
+            self.paths.insert(rule, paths);
+        }
+    }
+
+    pub(crate) fn pass_over(&mut self, key: &str) {
+        self.notes.push(format!("the policy key {key} has no effect here"));
     }
 
     /// Also protects the built-in names, such as `.git/hooks`, in this many levels of directories

@@ -141,3 +141,31 @@ fn protect_depth_goes_from_zero_to_ten() {
         assert!(read(levels).unwrap_err().to_string().contains("from 0 to 10"));
     }
 }
+
+#[test]
+fn a_limit_of_zero_has_to_be_spelled_out() {
+    for key in ["timeout", "max_timeout", "output", "memory", "processes"] {
+        let read = |value| Policy::from_toml(&format!("limits.{key} = {value}"));
+        for mistake in ["0", "'0'", "'0s'", "'0B'", "'0.000000000'"] {
+            assert!(read(mistake).unwrap_err().to_string().contains("above zero"), "{key}");
+        }
+        assert!(read("'Zero'").unwrap().to_toml().contains(&format!("\n{key} = \"zero\"")));
+    }
+}
+
+#[test]
+fn the_adding_forms_keep_what_the_file_had() {
+    let read = |text| Policy::from_toml(text).unwrap();
+    let added = read("filesystem.deny_read = ['a']\nnetwork.denied_domains = ['a.example']")
+        .with_added_paths(PathRule::DenyRead, ["b"])
+        .with_added_paths(PathRule::DenyRead, ["c"])
+        .with_added_paths(PathRule::AllowWrite, ["/out"])
+        .with_added_network(read("network.allowed_domains = ['*.example']").network().clone());
+    let expected = "filesystem = { deny_read = ['a', 'b', 'c'], allow_write = ['.', '/out'] }
+        network = { denied_domains = ['a.example'], allowed_domains = ['*.example'] }";
+    assert_eq!(added, read(expected));
+
+    let read_only = read("filesystem.allow_write = []");
+    let added = read_only.with_added_paths(PathRule::AllowWrite, ["out"]);
+    assert_eq!(added, read("filesystem.allow_write = ['out']"));
+}

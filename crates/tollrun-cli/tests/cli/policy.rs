@@ -90,3 +90,39 @@ fn init_writes_a_starter_once_and_show_prints_what_is_in_force() {
     assert_eq!(shown.stderr, "tollrun: the policy key allowPty has no effect here\n");
     tollrun::Policy::from_toml(&shown.stdout).map(drop).unwrap();
 }
+
+#[test]
+fn check_does_not_repeat_the_keys_that_have_no_effect() {
+    let user = User::default();
+    user.0.write("srt.json", r#"{"allowPty": true}"#);
+    let checked = user.verb(&["check", "--policy", "../srt.json", "--", "true"]);
+    assert_eq!((checked.status, &*checked.stderr), (0, ""));
+}
+
+#[test]
+fn other_sandboxes_settings_hide_the_home_around_a_writable_workspace() {
+    let runtime = json!({"filesystem": {"denyRead": ["~", ".env"], "allowWrite": ["."]}});
+    let claude_code = json!({
+        "sandbox": {"enabled": true, "filesystem": {"denyRead": ["~/"]}},
+        "permissions": {"deny": ["Read(./.env)"]},
+    });
+    for settings in [runtime, claude_code] {
+        let user = User::default();
+        user.0.write("home/diary", "private");
+        user.0.write("home/project/.env", "private");
+        user.0.write("home/project/.claude/settings.json", settings.to_string());
+        let run = "$TOLLRUN run --policy .claude/settings.json";
+        let text = "echo made >new; cat new .env ../diary 2>/dev/null";
+        let ran = user.script(&format!("cd ~/project; {run} -c '{text}'"));
+        assert_eq!(ran.stdout, "made\n", "{ran:?}");
+    }
+}
+
+#[test]
+fn a_relative_grant_in_the_users_claude_code_settings_starts_beside_them() {
+    let user = User::default();
+    let settings = json!({"sandbox": {"filesystem": {"allowWrite": ["out"]}}});
+    user.0.write("home/.claude/settings.json", settings.to_string());
+    let shown = user.verb(&["policy", "show", "--policy", "../home/.claude/settings.json"]);
+    assert!(shown.stdout.contains("/home/.claude/out\"]"), "{shown:?}");
+}

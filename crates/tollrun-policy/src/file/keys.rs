@@ -10,6 +10,8 @@ pub(super) struct Key {
 #[derive(Clone, Copy)]
 pub(super) enum Shape {
     Texts,
+    /// Paths or names of variables, which may also be spelled out in bytes.
+    Names,
     Ports,
     Flag,
     Count,
@@ -19,7 +21,7 @@ pub(super) enum Shape {
     OneOf(&'static [&'static str]),
 }
 
-use Shape::{Amount, Count, Depth, Flag, OneOf, Ports, Texts};
+use Shape::{Amount, Count, Depth, Flag, Names, OneOf, Ports, Texts};
 
 const fn key(
     section: &'static str,
@@ -36,20 +38,20 @@ pub(super) const KEYS: &[Key] = &[
     key("commands", "allow", Texts, "First words of commands that run, such as \"git status\"."),
     key("commands", "ask", Texts, "Those that need approval. Beats allow."),
     key("commands", "deny", Texts, "Those that never run. Beats ask."),
-    key("filesystem", "allow_write", Texts, "What may be written. Keep \".\" in it for the workspace."),
-    key("filesystem", "deny_write", Texts, "What may not. Beats allow_write."),
-    key("filesystem", "deny_read", Texts, "What may be neither read nor written, beyond the built-in list."),
-    key("filesystem", "allow_read", Texts, "Reopens a path inside a denied one, or a built-in one."),
-    key("filesystem", "unprotect", Texts, "Lifts built-in write protections, such as \".git/config\"."),
+    key("filesystem", "allow_write", Names, "What may be written. Keep \".\" in it for the workspace."),
+    key("filesystem", "deny_write", Names, "What may not. Beats allow_write."),
+    key("filesystem", "deny_read", Names, "What may be neither read nor written, beyond the built-in list."),
+    key("filesystem", "allow_read", Names, "Reopens a path inside a denied one, or a built-in one."),
+    key("filesystem", "unprotect", Names, "Lifts built-in write protections, such as \".git/config\"."),
     key("filesystem", "protect_depth", Depth, "Levels below the workspace's top where those protections also hold."),
     key("network", "allowed_domains", Texts, "Hosts that may be reached: \"*.example.com\", \"localhost:8080\"."),
     key("network", "presets", Texts, "Services that may be reached: \"cargo\", \"npm\", \"pypi\", \"github\"."),
     key("network", "denied_domains", Texts, "Hosts that may not. Beats allowed_domains."),
     key("network", "host_ports", Ports, "Ports on the host's loopback that may be reached."),
     key("network", "publish_ports", Ports, "The command's ports that the host's loopback may reach."),
-    key("network", "unix_sockets", Texts, "The host's Unix sockets that may be reached."),
+    key("network", "unix_sockets", Names, "The host's Unix sockets that may be reached."),
     key("network", "unrestricted", Flag, "Gives the host's whole network."),
-    key("env", "inherit", Texts, "More of the host's variables: \"CI\", \"NPM_CONFIG_*\"."),
+    key("env", "inherit", Names, "More of the host's variables: \"CI\", \"NPM_CONFIG_*\"."),
     key("limits", "timeout", Amount, "For a request that asks for none: \"90s\", \"5m\", \"none\"."),
     key("limits", "max_timeout", Amount, "Caps every timeout."),
     key("limits", "output", Amount, "The run is killed past this much output: \"500MB\", \"2GiB\"."),
@@ -96,7 +98,6 @@ pub(super) const UNSUPPORTED: &[(&str, &str)] = &[
     ("network.filterRequest", "remove it"),
     ("network.deniedResolvedAddresses", "remove it"),
     ("credentials", "list the files in filesystem.deny_read"),
-    ("mandatoryDenySearchDepth", "list nested files in filesystem.deny_write"),
 ];
 
 impl Key {

@@ -1,7 +1,9 @@
 //! The policy file. An unknown key is an error, since a rule that is passed over protects nothing.
 
+mod claude_code;
 mod keys;
 mod read;
+mod sandbox_runtime;
 mod values;
 mod write;
 
@@ -31,9 +33,10 @@ impl Policy {
         let in_file = |error: &dyn Display| PolicyError(format!("policy file {path:?}: {error}"));
         let text = read_text(path).map_err(|error| in_file(&error))?;
         let is_json = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
-        let read = if is_json { Self::from_json(&text) } else { Self::from_toml(&text) };
+        let source = std::path::absolute(path).map_err(|error| in_file(&error))?;
+        let read = if is_json { read_json(&text, Some(&source)) } else { Self::from_toml(&text) };
         let mut policy = read.map_err(|error| in_file(&error))?;
-        policy.source = Some(std::path::absolute(path).map_err(|error| in_file(&error))?);
+        policy.source = Some(source);
         Ok(policy)
     }
 
@@ -55,24 +58,33 @@ impl Policy {
         Ok(policy)
     }
 
-    /// Reads a policy from JSON, whose keys may also be in camelCase, as sandbox-runtime's are.
+    /// Reads a policy from JSON: tollrun's keys, also in camelCase, or the settings of
+    /// sandbox-runtime or of Claude Code.
     ///
     /// # Errors
     /// As [`from_toml`](Self::from_toml), or it asks for a restriction that cannot be honoured.
     pub fn from_json(text: &str) -> Result<Self, PolicyError> {
-        let mut json = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
-        let mut policy = Self::default();
-        let table = Table { name: "", is_json: true, policy: &mut policy };
-        table.deserialize(&mut json).and_then(|()| json.end()).map_err(|error| {
-            let message = error.to_string();
-            at(
-                error.line(),
-                error.column(),
-                message.rsplit_once(" at line ").map_or(&message, |it| it.0),
-            )
-        })?;
-        Ok(policy)
+        read_json(text, None)
     }
+}
+
+fn read_json(text: &str, file: Option<&Path>) -> Result<Policy, PolicyError> {
+    let text = text.trim_start_matches('\u{feff}');
+    let placed = |error: serde_json::Error| {
+        let message = error.to_string();
+        let message = message.rsplit_once(" at line ").map_or(&*message, |it| it.0);
+        at(error.line(), error.column(), message)
+    };
+    let settings = serde_json::from_str(text).map_err(placed)?;
+    if claude_code::wrote(&settings) {
+        return claude_code::read(&settings, file);
+    }
+    // The text is read again, since only then does an error have its line and column.
+    let mut policy = Policy::default();
+    let table = Table { name: "", is_json: true, policy: &mut policy };
+    table.deserialize(&mut serde_json::Deserializer::from_str(text)).map_err(placed)?;
+    sandbox_runtime::adapt(&mut policy, &settings);
+    Ok(policy)
 }
 
 fn at(line: usize, column: usize, message: &str) -> PolicyError {

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::keys::{KEYS, Key, PASSED_OVER, SECTIONS, UNSUPPORTED};
-use super::values::{Depth, Parsed, Positive, Size, VariablePattern};
+use super::sandbox_runtime::{self, SEARCH_DEPTH};
+use super::values::{Count, Depth, Parsed, Positive, Size, Spelled, TimeLimit, VariablePattern};
 use crate::{Decision, PathRule, Policy};
 
 /// One table of the file. The top one has no name.
@@ -23,6 +24,7 @@ enum Found {
     Section(&'static str),
     Key(&'static Key),
     AllowGitConfig,
+    SearchDepth,
     Schema,
     PassedOver(String),
 }
@@ -50,15 +52,19 @@ impl<'de> Visitor<'de> for Table<'_> {
                 Found::Section(name) => map.next_value_seed(Table { name, is_json, policy })?,
                 Found::Key(key) => set(policy, key, &mut map)?,
                 Found::AllowGitConfig => allow_git_config = map.next_value()?,
+                Found::SearchDepth => {
+                    let levels = sandbox_runtime::protect_depth(one::<_, Depth>(&mut map)?.0);
+                    policy.protect_depth = policy.protect_depth.max(levels);
+                }
                 Found::Schema => drop(map.next_value::<String>()?),
                 Found::PassedOver(key) => {
                     map.next_value::<IgnoredAny>()?;
-                    policy.notes.push(format!("the policy key {key} has no effect here"));
+                    policy.pass_over(&key);
                 }
             }
         }
         if allow_git_config {
-            policy.paths.entry(PathRule::Unprotect).or_default().push(".git/config".into());
+            policy.add_paths(PathRule::Unprotect, vec![".git/config".into()]);
         }
         Ok(())
     }
@@ -69,33 +75,33 @@ fn set<'de, Map: MapAccess<'de>>(
     key: &Key,
     map: &mut Map,
 ) -> Result<(), Map::Error> {
-    let mut paths = |rule: PathRule, paths: Vec<PathBuf>| drop(policy.paths.insert(rule, paths));
     match key.name {
         "default" => policy.command_default = one(map)?,
         "allow" => policy.command_rules[Decision::Allow as usize] = many(map)?,
         "ask" => policy.command_rules[Decision::Ask as usize] = many(map)?,
         "deny" => policy.command_rules[Decision::Deny as usize] = many(map)?,
-        "allow_write" => paths(PathRule::AllowWrite, map.next_value()?),
-        "deny_write" => paths(PathRule::DenyWrite, map.next_value()?),
-        "deny_read" => paths(PathRule::DenyRead, map.next_value()?),
-        "allow_read" => paths(PathRule::AllowRead, map.next_value()?),
-        "unprotect" => paths(PathRule::Unprotect, map.next_value()?),
-        "protect_depth" => Depth(policy.protect_depth) = one(map)?,
+        "allow_write" => policy.set_paths(PathRule::AllowWrite, paths(map)?),
+        "deny_write" => policy.set_paths(PathRule::DenyWrite, paths(map)?),
+        "deny_read" => policy.set_paths(PathRule::DenyRead, paths(map)?),
+        "allow_read" => policy.set_paths(PathRule::AllowRead, paths(map)?),
+        "unprotect" => policy.set_paths(PathRule::Unprotect, paths(map)?),
+        "protect_depth" => policy.protect_depth = policy.protect_depth.max(one::<_, Depth>(map)?.0),
         "allowed_domains" => policy.network.allowed_domains = many(map)?,
         "presets" => policy.network.presets = many(map)?,
         "denied_domains" => policy.network.denied_domains = many(map)?,
         "host_ports" => policy.network.host_ports = ports(map)?,
         "publish_ports" => policy.network.publish_ports = ports(map)?,
-        "unix_sockets" => policy.network.unix_sockets = map.next_value()?,
+        "unix_sockets" => policy.network.unix_sockets = paths(map)?,
         "unrestricted" => policy.network.unrestricted = map.next_value()?,
         "inherit" => {
-            policy.inherit = many(map)?.into_iter().map(|VariablePattern(it)| it).collect();
+            let patterns = map.next_value::<Vec<Spelled<VariablePattern>>>()?;
+            policy.inherit = patterns.into_iter().map(|Spelled(VariablePattern(it))| it).collect();
         }
-        "timeout" => policy.timeout = one(map)?,
-        "max_timeout" => policy.max_timeout = one(map)?,
+        "timeout" => TimeLimit(policy.timeout) = one(map)?,
+        "max_timeout" => TimeLimit(policy.max_timeout) = one(map)?,
         "output" => Size(policy.output_limit) = one(map)?,
         "memory" => policy.memory_limit = Some(one::<_, Size>(map)?.0),
-        "processes" => policy.process_limit = Some(one::<_, Positive<NonZeroU32>>(map)?.0.get()),
+        "processes" => policy.process_limit = Some(one::<_, Count>(map)?.0),
         "tier" => policy.tier = one(map)?,
         "report_denials" => policy.report_denials = map.next_value()?,
         other => return Err(de::Error::custom(format!("`{other}` cannot be read"))),
@@ -111,6 +117,10 @@ fn many<'de, Map: MapAccess<'de>, T: FromStr<Err: Display>>(
     map: &mut Map,
 ) -> Result<Vec<T>, Map::Error> {
     Ok(map.next_value::<Vec<Parsed<T>>>()?.into_iter().map(|Parsed(value)| value).collect())
+}
+
+fn paths<'de, Map: MapAccess<'de>>(map: &mut Map) -> Result<Vec<PathBuf>, Map::Error> {
+    Ok(map.next_value::<Vec<Spelled<PathBuf>>>()?.into_iter().map(|Spelled(path)| path).collect())
 }
 
 fn ports<'de, Map: MapAccess<'de>>(map: &mut Map) -> Result<Vec<NonZeroU16>, Map::Error> {
@@ -156,6 +166,7 @@ impl Name<'_> {
         }
         match (&*path, UNSUPPORTED.iter().find(|(key, _)| *key == path)) {
             _ if !self.is_json => Err(self.unknown(name)),
+            (SEARCH_DEPTH, _) => Ok(Found::SearchDepth),
             ("$schema", _) => Ok(Found::Schema),
             ("filesystem.allowGitConfig", _) => Ok(Found::AllowGitConfig),
             (path, _) if PASSED_OVER.contains(&path) => Ok(Found::PassedOver(path.to_owned())),
@@ -186,6 +197,7 @@ impl Name<'_> {
             "" => " at the top".to_owned(),
             _ => format!(" in `{section}`"),
         };
+        let name = name.escape_debug();
         format!("unknown key `{name}`; the nearest known key is `{key}`{place}")
     }
 }

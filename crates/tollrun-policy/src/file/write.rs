@@ -1,15 +1,21 @@
 //! A policy as a file, and the file's schema.
 
 use std::fmt::Display;
+use std::path::Path;
 
 use serde_json::{Map, Value, json};
+use tollrun_request::Timeout;
 
 use super::keys::{KEYS, Key, PASSED_OVER, Shape};
+use super::sandbox_runtime::SEARCH_DEPTH;
+use super::values::{Size, TimeLimit, VariablePattern, ZERO};
 use crate::policy::MAX_PROTECT_DEPTH;
 use crate::{Decision, PathRule, Policy};
 
 impl Policy {
     /// The policy as TOML, with every key explained. One that has its default is commented out.
+    ///
+    /// [`from_toml`](Self::from_toml) reads back an equal policy, but for its source and notes.
     pub fn to_toml(&self) -> String {
         let (default, mut lines, mut section) = (Self::default(), Vec::new(), "");
         for key in KEYS {
@@ -24,9 +30,7 @@ impl Policy {
             lines.push(format!("# {}", key.meaning));
             lines.push(match value {
                 Value::Null => format!("# {name} is not set"),
-                // JSON's texts, numbers and lists are TOML's too, but for this one character.
-                _ => format!("{}{name} = {value}", if is_set { "" } else { "# " })
-                    .replace('\x7f', "\\u007f"),
+                _ => format!("{}{name} = {}", if is_set { "" } else { "# " }, as_toml(&value)),
             });
         }
         lines.join("\n").trim_start().to_owned() + "\n"
@@ -40,11 +44,14 @@ impl Policy {
         for key in KEYS {
             let mut property = match key.shape {
                 Shape::Texts => json!({"type": "array", "items": {"type": "string"}}),
+                Shape::Names => json!({"type": "array", "items": {"$ref": "#/$defs/name"}}),
                 Shape::Ports => {
                     json!({"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 65535}})
                 }
                 Shape::Flag => json!({"type": "boolean"}),
-                Shape::Count => json!({"type": "integer", "minimum": 1}),
+                Shape::Count => {
+                    json!({"anyOf": [{"type": "integer", "minimum": 1}, {"const": ZERO}]})
+                }
                 Shape::Depth => {
                     json!({"type": "integer", "minimum": 0, "maximum": MAX_PROTECT_DEPTH})
                 }
@@ -69,6 +76,14 @@ impl Policy {
         }
         schema["properties"]["filesystem"]["properties"]["allowGitConfig"] =
             json!({"type": "boolean"});
+        schema["properties"][SEARCH_DEPTH] =
+            json!({"type": "integer", "minimum": 1, "maximum": MAX_PROTECT_DEPTH});
+        schema["$defs"]["name"] = json!({
+            "type": ["string", "object"],
+            "properties": {"bytes": {"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": 255}}},
+            "required": ["bytes"],
+            "additionalProperties": false,
+        });
         schema["properties"]["$schema"] = json!({"type": "string"});
         schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
         schema["title"] = "tollrun policy".into();
@@ -76,7 +91,7 @@ impl Policy {
     }
 
     fn value(&self, key: &Key) -> Value {
-        let paths = |rule: PathRule| texts(self.paths(rule).map(std::path::Path::display));
+        let paths = |rule: PathRule| self.paths(rule).map(path).collect();
         match key.name {
             "default" => json!(self.command_default),
             "allow" => texts(self.command_rules(Decision::Allow)),
@@ -93,13 +108,14 @@ impl Policy {
             "denied_domains" => texts(&self.network.denied_domains),
             "host_ports" => json!(self.network.host_ports),
             "publish_ports" => json!(self.network.publish_ports),
-            "unix_sockets" => texts(self.network.unix_sockets.iter().map(|it| it.display())),
+            "unix_sockets" => self.network.unix_sockets.iter().map(|it| path(it)).collect(),
             "unrestricted" => json!(self.network.unrestricted),
-            "inherit" => json!(self.inherit),
-            "timeout" => json!(self.timeout.to_string()),
-            "max_timeout" => json!(self.max_timeout.to_string()),
+            "inherit" => self.inherited().map(variable_pattern).collect(),
+            "timeout" => json!(time_limit(self.timeout)),
+            "max_timeout" => json!(time_limit(self.max_timeout)),
             "output" => json!(size(self.output_limit)),
             "memory" => json!(self.memory_limit.map(size)),
+            "processes" if self.process_limit == Some(0) => json!(ZERO),
             "processes" => json!(self.process_limit),
             "tier" => json!(self.tier.to_string()),
             "report_denials" => json!(self.report_denials),
@@ -112,8 +128,46 @@ fn texts(items: impl IntoIterator<Item = impl Display>) -> Value {
     items.into_iter().map(|item| item.to_string()).collect()
 }
 
+/// JSON's numbers and lists are TOML's too, and so are its texts once no control character is bare.
+fn as_toml(value: &Value) -> String {
+    let escape = |it: char| {
+        if it.is_control() { format!("\\u{:04x}", u32::from(it)) } else { it.to_string() }
+    };
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(as_toml).collect::<Vec<_>>().join(","))
+        }
+        Value::Object(_) => format!("{{ bytes = {} }}", value["bytes"]),
+        _ => value.to_string().chars().map(escape).collect(),
+    }
+}
+
+fn path(path: &Path) -> Value {
+    path.to_str().map_or_else(|| json!({"bytes": path.as_os_str().as_encoded_bytes()}), Value::from)
+}
+
+fn variable_pattern(pattern: &str) -> Value {
+    let reads_back = pattern.parse().is_ok_and(|VariablePattern(read)| read == pattern);
+    if reads_back { json!(pattern) } else { json!({"bytes": pattern.as_bytes()}) }
+}
+
+fn time_limit(limit: Timeout) -> String {
+    let friendly = limit.to_string();
+    let reads_back = friendly.parse().is_ok_and(|TimeLimit(read)| read == limit);
+    match limit {
+        Timeout::After(time) if time.is_zero() => ZERO.to_owned(),
+        Timeout::After(time) if !reads_back => {
+            format!("{}.{:09}", time.as_secs(), time.subsec_nanos())
+        }
+        _ => friendly,
+    }
+}
+
 /// Exactly, in the largest unit that divides it.
 fn size(bytes: u64) -> String {
+    if bytes == 0 {
+        return ZERO.to_owned();
+    }
     let units = [
         (1 << 30, "GiB"),
         (1_000_000_000, "GB"),
@@ -123,5 +177,11 @@ fn size(bytes: u64) -> String {
     ];
     let (factor, unit) =
         units.into_iter().find(|(factor, _)| bytes.is_multiple_of(*factor)).unwrap_or((1, "B"));
-    format!("{}{unit}", bytes / factor)
+    let friendly = format!("{}{unit}", bytes / factor);
+    // A number with a unit is read as a float, which rounds a very large one.
+    if friendly.parse().is_ok_and(|Size(read)| read == bytes) {
+        friendly
+    } else {
+        bytes.to_string()
+    }
 }
