@@ -92,24 +92,39 @@ impl Verified {
             return Ok(Bytes::new());
         }
         let whole = start / BLOCK * BLOCK..self.length.min(end.div_ceil(BLOCK) * BLOCK);
-        let bytes = match self.store.read(&self.output, whole.clone()).await {
-            Err(SpoolError::NotFound(_)) => return Err(damaged(&self.output, "it is gone")),
-            read => read?,
-        };
+        let bytes =
+            self.store.read(&self.output, whole.clone()).await.map_err(|it| self.explain(it))?;
         let stored = whole.start + bytes.len() as u64;
-        if stored < whole.end {
-            let stored = self.store.length(&self.output).await.unwrap_or(stored);
-            let how = format!("the store has only {stored} of the {} bytes", self.length);
-            return Err(damaged(&self.output, how));
+        if stored <= start {
+            return Err(self.cut_to(self.store.length(&self.output).await.unwrap_or(stored)));
         }
         for (block, number) in bytes.chunks(BLOCK_BYTES).zip(start / BLOCK..) {
-            if self.blocks.get(narrow(number)) != Some(&crc32fast::hash(block)) {
-                let (first, last) = (number * BLOCK + 1, number * BLOCK + block.len() as u64);
+            let (first, last) = (number * BLOCK + 1, number * BLOCK + block.len() as u64);
+            // What is left of a block that was cut cannot be checked. It is still worth having, and
+            // the read after it fails.
+            let is_cut = block.len() < BLOCK_BYTES && last < self.length;
+            if !is_cut && self.blocks.get(narrow(number)) != Some(&crc32fast::hash(block)) {
                 let how = format!("something in bytes {first} to {last} has changed");
                 return Err(damaged(&self.output, how));
             }
         }
-        Ok(bytes.slice(narrow(start - whole.start)..narrow(end - whole.start)))
+        Ok(bytes.slice(narrow(start - whole.start)..narrow(end.min(stored) - whole.start)))
+    }
+
+    async fn output_length(&self) -> Result<u64, SpoolError> {
+        let stored = self.store.length(&self.output).await.map_err(|it| self.explain(it))?;
+        if stored < self.length { Err(self.cut_to(stored)) } else { Ok(self.length) }
+    }
+
+    fn cut_to(&self, stored: u64) -> SpoolError {
+        damaged(&self.output, format!("the store has only {stored} of the {} bytes", self.length))
+    }
+
+    fn explain(&self, error: SpoolError) -> SpoolError {
+        match error {
+            SpoolError::NotFound(_) => damaged(&self.output, "it is gone, or is in another store"),
+            other => other,
+        }
     }
 }
 
@@ -136,7 +151,7 @@ impl SpoolStore for Verified {
     }
 
     async fn length(&self, key: &SpoolKey) -> Result<u64, SpoolError> {
-        if *key == self.output { Ok(self.length) } else { self.store.length(key).await }
+        if *key == self.output { self.output_length().await } else { self.store.length(key).await }
     }
 
     async fn delete(&self, key: &SpoolKey) -> Result<(), SpoolError> {

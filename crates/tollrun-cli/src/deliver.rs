@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use nix::sys::signal::Signal;
 use tokio::task::JoinHandle;
-use tollrun::completion::NeverSpawned;
+use tollrun::completion::{NeverSpawned, Reason};
 use tollrun::{CommandOutput, Completion, Outcome, Stream};
 
 use crate::args::Format;
@@ -21,12 +21,19 @@ const PATIENCE: Duration = Duration::from_secs(1);
 /// A line of JSON, unless the chosen view has no form for the run.
 type Record = Result<String, NeverSpawned>;
 
+/// What came of passing live output on.
+pub(crate) struct Relayed {
+    pub(crate) bytes: u64,
+    /// Why a replayed run's output could not be read to its end.
+    pub(crate) failure: Option<Reason>,
+}
+
 pub(crate) struct Delivery {
     pub(crate) completion: Completion,
     pub(crate) format: Format,
     pub(crate) json_file: Option<JsonFile>,
     /// The task that passes live output on, and counts it. Without one, stdout is for the record.
-    pub(crate) relay: Option<JoinHandle<io::Result<u64>>>,
+    pub(crate) relay: Option<JoinHandle<io::Result<Relayed>>>,
     /// The signal that cancelled the run.
     pub(crate) received: Option<Signal>,
     pub(crate) signals: Signals,
@@ -78,29 +85,28 @@ impl Delivery {
         Ok(status::of(outcome, self.received))
     }
 
-    async fn finish_live(&mut self, relay: JoinHandle<io::Result<u64>>) -> anyhow::Result<u8> {
+    async fn finish_live(&mut self, relay: JoinHandle<io::Result<Relayed>>) -> anyhow::Result<u8> {
         let relayed = self.unless_overdue(relay).await.transpose()?;
         let outcome = self.completion.outcome();
         let mut status = status::of(outcome, self.received);
         let mut notes = notes::about(&self.completion);
         match relayed {
-            Some(Ok(bytes)) => {
+            Some(Ok(Relayed { bytes, failure })) => {
                 let written = self.completion.details().output_bytes;
                 if bytes < written {
                     notes += &notes::line(&format!(
                         "only {bytes} of its {written} bytes of output are left"
                     ));
                 }
+                if let Some(failure) = failure {
+                    notes += &notes::line(failure.as_str());
+                    status = status::FAILED;
+                }
             }
             Some(Err(error)) if error.kind() == ErrorKind::BrokenPipe => {
                 if self.received.is_none() && matches!(outcome, Outcome::Cancelled { .. }) {
                     return Ok(status::signalled(Signal::SIGPIPE as i32));
                 }
-            }
-            // The system's own errors have a number. This one is the store's, from a replay.
-            Some(Err(error)) if error.raw_os_error().is_none() => {
-                notes += &notes::line(&format!("not all output was passed on: {error}"));
-                status = status::FAILED;
             }
             Some(Err(error)) => {
                 notes += &notes::undelivered(&self.completion, &error.to_string());

@@ -12,7 +12,7 @@ use tollrun::{
 
 use crate::approver::Person;
 use crate::args::RunArgs;
-use crate::deliver::Delivery;
+use crate::deliver::{Delivery, Relayed};
 use crate::detach::{self, Supervisor};
 use crate::json_file::JsonFile;
 use crate::signals::Signals;
@@ -97,13 +97,13 @@ fn request(RunArgs { request: args, result, .. }: &RunArgs) -> anyhow::Result<Re
 }
 
 /// As in a shell pipeline, a command whose reader has left is ended.
-async fn relay_or_cancel(mut live: LiveOutput, run: Canceller) -> io::Result<u64> {
+async fn relay_or_cancel(mut live: LiveOutput, run: Canceller) -> io::Result<Relayed> {
     let mut passed_on = 0;
     while let Some(chunk) = live.next_chunk().await {
         passed_on += chunk.bytes.len() as u64;
         stdio::write(chunk.stream, chunk.bytes).await.inspect_err(|_| run.cancel())?;
     }
-    live.failure().map_or(Ok(passed_on), |reason| Err(io::Error::other(reason.to_string())))
+    Ok(Relayed { bytes: passed_on, failure: live.failure().cloned() })
 }
 
 /// The first signal cancels, and is returned. Any further one kills at once.

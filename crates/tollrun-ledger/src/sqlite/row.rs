@@ -111,10 +111,12 @@ impl Row {
         Ok(connection.execute(INSERT, values)? == 1)
     }
 
-    pub(super) fn update(&self, connection: &Connection) -> Result<(), Fault> {
+    pub(super) fn update(&mut self, connection: &Connection) -> Result<(), Fault> {
         const UPDATE: &str = "UPDATE attempts
             SET lease = ?, settled_ms = ?, output_bytes = ?, trace = ?, record = ? WHERE sequence = ?";
-        let Self { lease, settled_ms, output_bytes, trace, sequence, .. } = self;
+        // Those that were read no longer apply.
+        self.checksums = None;
+        let Self { lease, settled_ms, output_bytes, trace, sequence, .. } = &*self;
         let record = self.record_with_checksums();
         let values = params![lease, settled_ms, output_bytes, trace, record, sequence];
         Ok(connection.execute(UPDATE, values).map(drop)?)

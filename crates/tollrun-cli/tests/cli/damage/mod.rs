@@ -137,15 +137,15 @@ fn on_a_full_disk_the_outcome_is_recorded_with_a_shorter_tail() {
         return;
     }
     let user = User::default();
-    let filling = "seq 200000; until [ $(cat ../state/spool/* | wc -l) = 200000 ]; do sleep 0.01; done
-        until [ -e ../state/spool/*.index ]; do sleep 0.01; done; yes 2>&- >../state/filler; exit 3";
+    let filling = "seq 150000; until grep -qx 150000 ../state/spool/*; do sleep 0.01; done
+        yes 2>&- >../state/filler; exit 3";
     user.0.write("workspace/fill", filling);
     let script = "mount -t tmpfs -o size=4m none ../state
-        run --id x --json --tail 1000000 -- sh fill >told; $TOLLRUN show x --json >shown";
+        run --id x --json --timeout 30 --tail 1000000 -- sh fill >told; $TOLLRUN show x --json >shown";
     user.script(&format!("export -f run; mkdir ../state; unshare -Urm bash -c '{script}'"));
     let shown = user.json_file("workspace/shown");
     assert_eq!(pick(&shown, ["outcome", "exitCode"]), json!(["exited", 3]), "{}", shown["reason"]);
-    assert!(shown["tail"].as_str().unwrap().ends_with("\n200000\n"));
+    assert!(shown["tail"].as_str().unwrap().ends_with("\n150000\n"));
     assert!(shown["diagnostics"].to_string().contains("the tail was cut"));
     assert_eq!(user.json_file("workspace/told"), shown);
 }

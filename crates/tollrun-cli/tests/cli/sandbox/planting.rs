@@ -31,7 +31,7 @@ const WAYS: [&str; 6] = [
     "mkdir -p t/$(dirname $file) && echo >t/$file && ln -s t/$top $top",
     "echo >t; mkdir -p $(dirname $file) && ln t $file",
     "ln -s . t; mkdir -p t/$(dirname $file) && echo >t/$file",
-    "mkdir -p /proc/self/cwd/$(dirname $file) && echo >/proc/self/cwd/$file",
+    "[ $top = $file ] || mkdir /proc/self/cwd/$top && mkdir -p $(dirname $file) && echo >/proc/self/cwd/$file",
 ];
 
 fn listing(user: &User) -> String {
