@@ -1,46 +1,97 @@
 //! `tollrun mcp`, by raw messages, and by the official SDK.
 
+mod approval;
+mod limits;
+
 use std::io::{BufRead, BufReader, Lines, Write};
-use std::process::{Child, ChildStdout, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 use tollrun_tests::{eventually, host_has, is_running};
 
 use crate::{Ran, TOLLRUN, User};
 
-/// Speaks the revision that has no handshake.
+/// The revision that has no handshake.
+const LATEST: &str = "2026-07-28";
+const REVISIONS: [&str; 5] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", LATEST];
+
 struct Client {
     server: Child,
-    lines: Lines<BufReader<ChildStdout>>,
+    lines: Option<Lines<BufReader<ChildStdout>>>,
     capabilities: Value,
+    revision: &'static str,
 }
 
 impl User {
     fn mcp(&self, args: &[&str]) -> Client {
-        let mut command = self.command(&TOLLRUN);
-        let mut server = command.arg("mcp").args(args).stdin(Stdio::piped()).spawn().unwrap();
-        let lines = BufReader::new(server.stdout.take().unwrap()).lines();
-        Client { server, lines, capabilities: json!({}) }
+        Client::of(self.command(&TOLLRUN).arg("mcp").args(args).stdin(Stdio::piped()))
     }
 
     fn unconfined_mcp(&self, args: &[&str]) -> Client {
         self.mcp(&[&["--sandbox", "none"], args].concat())
     }
+
+    /// A client that can ask its user.
+    fn asking_mcp(&self, revision: &'static str) -> Client {
+        let mut client = self.unconfined_mcp(&[]);
+        (client.revision, client.capabilities) = (revision, json!({"elicitation": {}}));
+        if revision != LATEST {
+            let opening = json!({
+                "protocolVersion": revision,
+                "capabilities": client.capabilities,
+                "clientInfo": {"name": "test", "version": "1"},
+            });
+            client.send(0, "initialize", opening);
+            assert_eq!(client.result()["protocolVersion"], revision);
+        }
+        client
+    }
+}
+
+/// A line of the latest revision.
+fn request(id: usize, method: &str, mut params: Value, capabilities: &Value) -> String {
+    params["_meta"] = json!({
+        "io.modelcontextprotocol/protocolVersion": LATEST,
+        "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+        "io.modelcontextprotocol/clientCapabilities": capabilities,
+    });
+    format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
+}
+
+fn cancellation(id: usize) -> String {
+    let method = "notifications/cancelled";
+    format!("{}\n", json!({"jsonrpc": "2.0", "method": method, "params": {"requestId": id}}))
+}
+
+fn run(arguments: Value) -> Value {
+    [("name", "run_shell_command".into()), ("arguments", arguments)].into_iter().collect()
 }
 
 impl Client {
-    fn send(&mut self, id: usize, method: &str, mut params: Value) {
-        params["_meta"] = json!({
-            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-            "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
-            "io.modelcontextprotocol/clientCapabilities": self.capabilities,
-        });
+    fn of(command: &mut Command) -> Self {
+        let mut server = command.spawn().unwrap();
+        let lines = Some(BufReader::new(server.stdout.take().unwrap()).lines());
+        Self { server, lines, capabilities: json!({}), revision: LATEST }
+    }
+
+    fn write(&self, bytes: impl AsRef<[u8]>) {
+        self.server.stdin.as_ref().unwrap().write_all(bytes.as_ref()).unwrap();
+    }
+
+    fn send(&mut self, id: usize, method: &str, params: Value) {
+        if self.revision == LATEST {
+            return self.write(request(id, method, params, &self.capabilities));
+        }
         let message = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-        self.server.stdin.as_ref().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+        self.write(format!("{message}\n"));
+    }
+
+    fn message(&mut self) -> Value {
+        serde_json::from_str(&self.lines.as_mut().unwrap().next().unwrap().unwrap()).unwrap()
     }
 
     fn result(&mut self) -> Value {
-        let message: Value = serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
+        let message = self.message();
         assert!(message["result"].is_object(), "{message}");
         message["result"].clone()
     }
@@ -252,8 +303,10 @@ fn an_approval_is_good_once_and_for_one_call() {
     client.capabilities = json!({"elicitation": {}});
     let approved = |text: &str, ticket: &Value| {
         let mut retry = call(text);
-        (retry["requestState"], retry["inputResponses"]) =
-            (ticket.clone(), json!({"approval": {"action": "accept"}}));
+        (retry["requestState"], retry["inputResponses"]) = (
+            ticket.clone(),
+            json!({"approval": {"action": "accept", "content": {"approve": true}}}),
+        );
         retry
     };
     let tickets = ["b", "c"].map(|text| client.ask(call(text))["requestState"].clone());

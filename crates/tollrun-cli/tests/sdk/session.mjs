@@ -24,13 +24,33 @@ async function connect(t, revision) {
 for (const revision of ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"]) {
   test(`approval, progress and cancellation on ${revision}`, async (t) => {
     const { client, call, run } = await connect(t, revision);
-    for (const [action, outcome] of [["decline", "denied"], ["cancel", "denied"], ["accept", "exited"]]) {
+    for (const [name, answer, outcome] of [
+      ["decline", { action: "decline" }, "denied"],
+      ["cancel", { action: "cancel" }, "denied"],
+      ["empty", { action: "accept", content: {} }, "denied"],
+      ["no", { action: "accept", content: { approve: false } }, "denied"],
+      ["yes", { action: "accept", content: { approve: true } }, "exited"],
+    ]) {
       let asked;
-      client.setRequestHandler("elicitation/create", ({ params }) => ((asked = params.message), { action }));
-      assert.equal((await run(`touch ${revision}-${action}`)).outcome, outcome);
-      assert.ok(asked.includes(`| touch ${revision}-${action}`));
+      client.setRequestHandler("elicitation/create", ({ params }) => ((asked = params.message), answer));
+      assert.equal((await run(`touch ${revision}-${name}`)).outcome, outcome);
+      assert.ok(asked.includes(`| touch ${revision}-${name}`));
     }
-    assert.equal((await run(`ls ${revision}-*`)).tail, `${revision}-accept\n`);
+
+    // The user says yes only once the client has taken the form away.
+    const giveUp = new AbortController();
+    const withdrawn = new Promise((resolve) => {
+      client.setRequestHandler("elicitation/create", async (_, { mcpReq: { signal } }) => {
+        signal.addEventListener("abort", resolve);
+        giveUp.abort();
+        await withdrawn;
+        return { action: "accept", content: { approve: true } };
+      });
+    });
+    await assert.rejects(run(`touch ${revision}-late`, {}, { signal: giveUp.signal }));
+    await withdrawn;
+    assert.equal((await run(`ls ${revision}-*`)).tail, `${revision}-yes\n`);
+    await assert.rejects(run("echo \ud800"), { code: -32700 });
 
     const abort = new AbortController();
     const onprogress = ({ message }) => message === "second" && abort.abort();

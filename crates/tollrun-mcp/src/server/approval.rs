@@ -9,24 +9,30 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use rmcp::RoleServer;
 use rmcp::model::{
-    ElicitRequest, ElicitRequestParams, ElicitResult, ElicitationAction, ElicitationSchema,
-    InputRequest, InputRequiredResult, InputResponses, ProtocolVersion,
+    BooleanSchema, ClientResult, ElicitRequest, ElicitRequestParams, ElicitationSchema,
+    InputRequest, InputRequiredResult, InputResponses, PrimitiveSchemaDefinition, ProtocolVersion,
+    RequestId, ServerRequest,
 };
-use rmcp::service::RequestContext;
-use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
+use rmcp::service::{PeerRequestOptions, RequestContext};
+use serde_json::{Value, json};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tollrun::completion::visible;
 use tollrun::gate::{GateError, Proposal, Question};
 use tollrun::{Answer, Approver, Command};
 
 use super::call::Call;
-use crate::reply::Complaint;
+use crate::reply::{Complaint, clip};
 
+const CLIENT_ERROR_CHARACTERS: usize = 200;
 const KEY: &str = "approval";
+/// The form's one field. Some clients accept a form without fields by themselves.
+const FIELD: &str = "approve";
 const CANNOT_ASK: &str = "this client cannot ask the user; ask them to run it themselves, or to \
     change the rule in the policy's [commands]";
 const DECLINED: &str =
     "the user did not approve it; do not try it another way, but ask them what to do";
+const NO_ANSWER: &str = "the client's answer has no yes or no from the user; ask them to run it \
+    themselves, or to change the rule in the policy's [commands]";
 
 /// A question, and the way back to the run that waits.
 pub(super) struct Asked {
@@ -34,11 +40,24 @@ pub(super) struct Asked {
     answer: oneshot::Sender<Answer>,
 }
 
-pub(super) struct Relay(pub(super) mpsc::Sender<Asked>);
+/// One run's approver.
+pub(super) struct Relay {
+    pub(super) questions: mpsc::Sender<Asked>,
+    /// A run keeps its approver to its end, which may be long after its call's. So this is where
+    /// it holds its place among the server's runs.
+    pub(super) _place: Option<OwnedSemaphorePermit>,
+}
 
 /// The calls that wait for a retry with the answer, each under a ticket that is good once.
 #[derive(Default)]
-pub(super) struct Parked(Mutex<HashMap<String, (Call, Asked)>>);
+pub(super) struct Parked(Mutex<HashMap<String, ParkedCall>>);
+
+struct ParkedCall {
+    /// The request that was answered with the question.
+    request: RequestId,
+    call: Call,
+    asked: Asked,
+}
 
 #[async_trait]
 impl Approver for Relay {
@@ -52,29 +71,43 @@ impl Approver for Relay {
         let lines: Vec<String> = lines.iter().map(|line| visible(line)).collect();
 
         let (answer, answered) = oneshot::channel();
-        self.0.send(Asked { message: lines.join("\n"), answer }).await?;
+        self.questions.send(Asked { message: lines.join("\n"), answer }).await?;
         Ok(answered.await?)
     }
 }
 
 impl Asked {
-    fn form(&self) -> ElicitRequestParams {
-        ElicitRequestParams::FormElicitationParams {
+    fn form(&self) -> ElicitRequest {
+        let field = BooleanSchema::new().title("Run this command").with_default(false);
+        let fields = [(FIELD.to_owned(), PrimitiveSchemaDefinition::Boolean(field))];
+        ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
             meta: None,
             message: self.message.clone(),
-            requested_schema: ElicitationSchema::new(std::collections::BTreeMap::new()),
-        }
+            requested_schema: ElicitationSchema::new(fields.into())
+                .with_required(vec![FIELD.to_owned()]),
+        })
     }
 
-    fn settle(self, result: Result<ElicitResult, String>) {
-        let answer = match result {
-            Ok(result) if result.action == ElicitationAction::Accept => Answer::Once,
-            Ok(_) => Answer::Refuse(DECLINED.into()),
-            Err(reason) => Answer::Refuse(reason.into()),
-        };
+    fn settle(self, answer: Answer) {
         // The run may have stopped waiting.
         drop(self.answer.send(answer));
     }
+}
+
+/// Only an accepted form whose field is `true` is a yes.
+fn read_answer(result: &Value) -> Answer {
+    match (result["action"].as_str(), result["content"][FIELD].as_bool()) {
+        (Some("accept"), Some(true)) => Answer::Once,
+        (Some("accept"), Some(false)) | (Some("decline" | "cancel"), _) => {
+            Answer::Refuse(DECLINED.into())
+        }
+        _ => Answer::Refuse(NO_ANSWER.into()),
+    }
+}
+
+fn failed_to_ask(error: &rmcp::ServiceError) -> Answer {
+    let error = clip(&error.to_string(), CLIENT_ERROR_CHARACTERS);
+    Answer::Refuse(format!("the client failed to ask: {error}").into())
 }
 
 fn can_ask(context: &RequestContext<RoleServer>) -> bool {
@@ -89,22 +122,49 @@ pub(super) fn comes_in_a_retry(context: &RequestContext<RoleServer>) -> bool {
     can_ask(context) && context.protocol_version().is_some_and(is_new)
 }
 
+/// Sends the question. A task of its own waits for the answer, so that it can still withdraw the
+/// question when the call has been dropped.
 pub(super) async fn ask_now(mut asked: Asked, context: &RequestContext<RoleServer>) {
     if !can_ask(context) {
-        return asked.settle(Err(CANNOT_ASK.to_owned()));
+        return asked.settle(Answer::Refuse(CANNOT_ASK.into()));
     }
-    let result = tokio::select! {
-        result = context.peer.create_elicitation(asked.form()) => result,
-        () = asked.answer.closed() => return,
+    let request = ServerRequest::ElicitRequest(asked.form());
+    let sent = context.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
+    let mut question = match sent.await {
+        Ok(question) => question,
+        Err(error) => return asked.settle(failed_to_ask(&error)),
     };
-    asked.settle(result.map_err(|error| format!("the client failed to ask: {error}")));
+    let call = context.ct.clone();
+    tokio::spawn(async move {
+        // In this order, so that a yes right behind a cancellation is too late.
+        let response = tokio::select! {
+            biased;
+            () = call.cancelled() => None,
+            () = asked.answer.closed() => None,
+            response = &mut question.rx => response.ok(),
+        };
+        match response {
+            Some(Ok(ClientResult::ElicitResult(result))) => {
+                asked.settle(read_answer(&json!(result)));
+            }
+            Some(Ok(_)) => asked.settle(Answer::Refuse(NO_ANSWER.into())),
+            Some(Err(error)) => asked.settle(failed_to_ask(&error)),
+            None => {
+                let reason = "the command no longer waits for approval".to_owned();
+                // A client that has gone is noticed elsewhere.
+                drop(question.cancel(Some(reason)).await);
+                // The run is being stopped, and a refusal must not overtake that as its outcome.
+                asked.answer.closed().await;
+            }
+        }
+    });
 }
 
 impl Parked {
-    pub(super) fn park(&self, call: Call, asked: Asked) -> InputRequiredResult {
+    pub(super) fn park(&self, request: RequestId, call: Call, asked: Asked) -> InputRequiredResult {
         let ticket = uuid::Uuid::new_v4().to_string();
-        let form = InputRequest::Elicitation(ElicitRequest::new(asked.form()));
-        self.waiting().insert(ticket.clone(), (call, asked));
+        let form = InputRequest::Elicitation(asked.form());
+        self.waiting().insert(ticket.clone(), ParkedCall { request, call, asked });
         InputRequiredResult::new(Some([(KEY.to_owned(), form)].into()), Some(ticket))
     }
 
@@ -116,17 +176,22 @@ impl Parked {
         responses: Option<InputResponses>,
     ) -> Result<Call, Complaint> {
         let parked = self.waiting().remove(ticket);
-        let (call, asked) = (parked
-            .filter(|(call, _)| call.name == name && call.arguments == *arguments))
-        .ok_or("that approval has expired, was used, or is for another call; call again")?;
-        let response = responses.and_then(|mut all| serde_json::from_value(all.remove(KEY)?).ok());
-        asked.settle(response.ok_or_else(|| "the client sent no answer".to_owned()));
+        let ParkedCall { call, asked, .. } = parked
+            .filter(|it| it.call.name == name && it.call.arguments == *arguments)
+            .ok_or("that approval has expired, was used, or is for another call; call again")?;
+        let response = responses.and_then(|mut all| all.remove(KEY));
+        asked.settle(read_answer(&response.unwrap_or_default()));
         Ok(call)
     }
 
-    fn waiting(&self) -> MutexGuard<'_, HashMap<String, (Call, Asked)>> {
+    /// Cancels the run that this request was asked about, and voids its ticket.
+    pub(super) fn withdraw(&self, request: &RequestId) {
+        self.waiting().retain(|_, parked| parked.request != *request);
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<String, ParkedCall>> {
         let mut waiting = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        waiting.retain(|_, (_, asked)| !asked.answer.is_closed());
+        waiting.retain(|_, parked| !parked.asked.answer.is_closed());
         waiting
     }
 }

@@ -8,7 +8,7 @@ use rmcp::RoleServer;
 use rmcp::model::ProgressNotificationParam;
 use rmcp::service::RequestContext;
 use serde_json::Value;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tollrun::artifact::Query;
 use tollrun::{RunId, StartOptions};
 
@@ -37,10 +37,15 @@ pub(super) enum Step {
 }
 
 impl Call {
-    pub(super) fn start(tools: Tools, name: String, arguments: Value) -> Self {
+    pub(super) fn start(
+        tools: Tools,
+        name: String,
+        arguments: Value,
+        place: Option<OwnedSemaphorePermit>,
+    ) -> Self {
         let ((asker, questions), (tell, awaited)) = (mpsc::channel(1), watch::channel(None));
-        let context =
-            Context { options: StartOptions::new().with_approver(Relay(asker)), awaited: tell };
+        let relay = Relay { questions: asker, _place: place };
+        let context = Context { options: StartOptions::new().with_approver(relay), awaited: tell };
         let own = (tools.clone(), name.clone(), arguments.clone());
         let work = Box::pin(async move { own.0.call_in(context, &own.1, &own.2).await });
         Self { name, arguments, tools, work, questions, awaited }

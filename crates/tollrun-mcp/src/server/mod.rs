@@ -2,24 +2,30 @@
 
 mod approval;
 mod call;
-mod hang_up;
+mod limits;
+mod transport;
 
 use std::io;
 use std::sync::Arc;
 
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
-    ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotificationParam,
+    ContentBlock, Implementation, ListToolsResult, PaginatedRequestParams, ServerCapabilities,
+    ServerConfig, Tool, ToolAnnotations,
 };
-use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::service::{NotificationContext, RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tollrun::Tier;
 
+use crate::catalog::{Action, TOOLS};
+use crate::reply::Complaint;
 use crate::{Definition, Reply, Tools};
 use approval::Parked;
 use call::{Call, Step};
+use limits::{Quota, READS, RUNS, Weight};
+use transport::Stdio;
 
 /// Serves one client on this process's standard streams. When the client hangs up, it
 /// [shuts the runner down](tollrun::Runner::shutdown), and returns.
@@ -27,13 +33,14 @@ use call::{Call, Step};
 /// The gate's questions go to the client's user, not to the runner's approver.
 ///
 /// # Errors
-/// The client did not speak MCP.
+/// The client did not speak MCP, or no thread could be started.
 pub async fn serve_stdio(tools: Tools) -> io::Result<()> {
-    let (input, output) = rmcp::transport::io::stdio_pipes();
-    let (input, hung_up) = hang_up::watch(input);
-    let runner = tools.runner.clone();
+    let stdio = Stdio::open()?;
+    let (outbox, runner) = (stdio.outbox(), tools.runner.clone());
+    let (runs, reads) = (Quota::new(RUNS), Semaphore::new(READS));
+    let server = Server { tools, parked: Parked::default(), runs, reads };
     let serve = async {
-        match Box::pin(Server { tools, parked: Parked::default() }.serve((input, output))).await {
+        match Box::pin(server.serve(stdio)).await {
             Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             Err(error) => Err(io::Error::other(error)),
@@ -41,15 +48,19 @@ pub async fn serve_stdio(tools: Tools) -> io::Result<()> {
     };
     // The service itself ends only once its calls have.
     let stop = async {
-        drop(hung_up.await);
+        outbox.client_gone().await;
         runner.shutdown().await;
     };
-    tokio::join!(serve, stop).0
+    let (served, ()) = tokio::join!(serve, stop);
+    outbox.flush().await;
+    served
 }
 
 struct Server {
     tools: Tools,
     parked: Parked,
+    runs: Quota,
+    reads: Semaphore,
 }
 
 impl ServerHandler for Server {
@@ -69,41 +80,75 @@ impl ServerHandler for Server {
 
     async fn call_tool(
         &self,
-        mut request: CallToolRequestParams,
+        request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let (name, arguments) = (request.name.to_string(), Value::from(request.arguments.take()));
-        let mut call = match &request.request_state {
-            None => Call::start(self.tools.clone(), name, arguments),
-            Some(ticket) => {
-                match self.parked.resume(ticket, &name, &arguments, request.input_responses) {
-                    Ok(call) => call,
-                    Err(complaint) => return Ok(result(complaint.into())),
-                }
+        // A cancellation comes first, and dropping the call kills its command.
+        tokio::select! {
+            biased;
+            () = context.ct.cancelled() => {
+                Err(ErrorData::internal_error("the request was cancelled", None))
             }
-        };
-        let drive = async {
-            let mut step = call.advance(&context).await;
-            loop {
-                step = match step {
-                    Step::Done(reply) => return result(reply),
-                    Step::Asks(asked) if approval::comes_in_a_retry(&context) => {
-                        return self.parked.park(call, asked).into();
-                    }
-                    // Progress keeps the client waiting while its user reads.
-                    Step::Asks(asked) => {
-                        tokio::join!(approval::ask_now(asked, &context), call.advance(&context)).1
-                    }
-                };
+            response = Box::pin(self.carry_out(request, &context)) => {
+                Ok(response.unwrap_or_else(|complaint| result(complaint.into())))
             }
-        };
-        // Dropping the call kills its command.
-        let cancelled = || ErrorData::internal_error("the request was cancelled", None);
-        Box::pin(context.ct.run_until_cancelled(drive)).await.ok_or_else(cancelled)
+        }
+    }
+
+    async fn on_cancelled(
+        &self,
+        cancelled: CancelledNotificationParam,
+        _: NotificationContext<RoleServer>,
+    ) {
+        if let Some(request) = cancelled.request_id {
+            self.parked.withdraw(&request);
+        }
     }
 }
 
 impl Server {
+    async fn carry_out(
+        &self,
+        mut request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, Complaint> {
+        let (name, arguments) = (request.name.to_string(), Value::from(request.arguments.take()));
+        let action = TOOLS.iter().find(|tool| tool.name == name).map(|tool| tool.action);
+        let _turn = match action {
+            Some(Action::Read | Action::Grep) => self.reads.acquire().await.ok(),
+            _ => None,
+        };
+        let mut call = if let Some(ticket) = &request.request_state {
+            self.parked.resume(ticket, &name, &arguments, request.input_responses)?
+        } else {
+            let place = (action == Some(Action::Run)).then(|| self.place_for_a_run(context));
+            Call::start(self.tools.clone(), name, arguments, place.transpose()?)
+        };
+        loop {
+            match call.advance(context).await {
+                Step::Done(reply) => return Ok(result(reply)),
+                Step::Asks(asked) if approval::comes_in_a_retry(context) => {
+                    return Ok(self.parked.park(context.id.clone(), call, asked).into());
+                }
+                Step::Asks(asked) => approval::ask_now(asked, context).await,
+            }
+        }
+    }
+
+    fn place_for_a_run(
+        &self,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<OwnedSemaphorePermit, Complaint> {
+        let weight = context.extensions.get().copied().unwrap_or(Weight::LEAST);
+        self.runs.take(weight).ok_or_else(|| {
+            format!(
+                "too many commands are running or waiting for approval: the limit is {RUNS}, and \
+                fewer if they are long; wait for one, or stop one with kill_command"
+            )
+            .into()
+        })
+    }
+
     fn tool(&self, definition: Definition) -> Tool {
         let Definition { name, description, input_schema, output_schema, is_read_only } =
             definition;
