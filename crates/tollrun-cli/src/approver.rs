@@ -10,7 +10,7 @@ use tollrun::scrub::Secrets;
 use tollrun::{Answer, Approver};
 
 use crate::text::visible;
-use crate::view;
+use crate::{limits, view};
 
 pub(crate) struct Person {
     /// With `--approve`.
@@ -29,7 +29,9 @@ impl Approver for Person {
             ));
         };
         let prompt = prompt(proposal, question)?;
-        let typed = tokio::task::spawn_blocking(move || ask(&terminal, &prompt)).await??;
+        let (tell, typed) = tokio::sync::oneshot::channel();
+        limits::start_thread(move || drop(tell.send(ask(&terminal, &prompt))))?;
+        let typed = typed.await??;
         let is_yes = typed.ends_with('\n') && ["y", "yes"].contains(&&*typed.trim().to_lowercase());
         Ok(if is_yes { Answer::Once } else { Answer::Refuse("the answer was no".into()) })
     }

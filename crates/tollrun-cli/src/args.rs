@@ -36,7 +36,7 @@ Exit status:
 
 /// Runs a command, and says truthfully what happened
 #[derive(Debug, Parser)]
-#[command(name = "tollrun", version, after_help = EXAMPLES)]
+#[command(name = "tollrun", bin_name = "tollrun", version, after_help = EXAMPLES)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) verb: Verb,

@@ -11,7 +11,7 @@ use std::{env, fs};
 use anyhow::{Context, bail};
 use tollrun::{Run, Status, Stream};
 
-use crate::{notes, status, stdio, text};
+use crate::{limits, notes, status, stdio, text};
 
 /// Its `argv[0]`. A variable could be inherited by a command, and a flag could be typed.
 const SUPERVISOR: &str = "tollrun-supervisor";
@@ -21,7 +21,12 @@ pub(crate) async fn start(json: bool) -> anyhow::Result<u8> {
         Command::new(env::current_exe().context("cannot find tollrun's own program")?);
     command.arg0(SUPERVISOR).args(env::args_os().skip(1));
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut supervisor = command.spawn().context("cannot start the supervisor")?;
+    let mut supervisor = match command.spawn() {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+            bail!("cannot start the supervisor: {error}; {}", limits::MORE_PROCESSES)
+        }
+        spawned => spawned.context("cannot start the supervisor")?,
+    };
     let mut line = String::new();
     supervisor.stdout.take().map(|pipe| BufReader::new(pipe).read_line(&mut line)).transpose()?;
 

@@ -9,6 +9,7 @@ mod detach;
 mod doctor;
 mod gc;
 mod json_file;
+mod limits;
 mod manual;
 mod mcp;
 mod notes;
@@ -22,31 +23,31 @@ mod state;
 mod status;
 mod stdio;
 mod text;
+mod usage;
 mod view;
 mod worker;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
 use nix::sys::signal::Signal;
-use tollrun::{AllowAll, RunnerBuilder};
+use tollrun::{AllowAll, RunnerBuilder, Stream};
 
 use args::{Cli, Verb};
 use detach::Supervisor;
 
 fn main() -> ExitCode {
+    limits::silence_the_panic_over_threads();
     ExitCode::from(match Cli::try_parse() {
         Ok(cli) => in_a_runtime(cli).unwrap_or_else(|error| {
+            let note = notes::line(&limits::explain(&error));
             // With stderr gone too, the status is all that is left to say it.
-            let _ = io::stderr().write_all(notes::line(&format!("{error:#}")).as_bytes());
+            let _ = stdio::write_now(Stream::Stderr, note.as_bytes());
             status::FAILED
         }),
-        Err(error) => match error.print() {
-            Ok(()) if !error.use_stderr() => 0,
-            _ => status::FAILED,
-        },
+        Err(error) => usage::print(error),
     })
 }
 
@@ -54,10 +55,13 @@ fn in_a_runtime(cli: Cli) -> anyhow::Result<u8> {
     let supervisor = Supervisor::take_up().context("cannot leave the caller's session")?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the async runtime")?;
-    let status = runtime.block_on(dispatch(cli, supervisor));
-    // A read of stdin, or a write that was given up, may never return.
+    if matches!(cli.verb, Verb::Doctor { .. }) {
+        limits::check_room_for_a_trial()?;
+    }
+    let status = limits::unless_out_of_threads(|| runtime.block_on(dispatch(cli, supervisor)));
+    // A write that was given up may never return.
     runtime.shutdown_background();
-    status
+    status?
 }
 
 async fn dispatch(cli: Cli, supervisor: Option<Supervisor>) -> anyhow::Result<u8> {

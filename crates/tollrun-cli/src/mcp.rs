@@ -12,7 +12,7 @@ use tollrun_mcp::Tools;
 use crate::args::ServiceArgs;
 use crate::signals::Signals;
 use crate::state::State;
-use crate::{policy, run, status};
+use crate::{limits, policy, run, status};
 
 #[derive(Debug, Args)]
 pub(crate) struct McpArgs {
@@ -26,10 +26,11 @@ pub(crate) struct McpArgs {
 pub(crate) async fn serve(args: McpArgs, state: &State) -> anyhow::Result<u8> {
     let mut policy = policy::load(&args.service.policy)?;
     // The model is told what its sandbox allows, so the tier has to be known.
-    if policy.tier() == Tier::Auto
-        && SandboxSpawner::new(state.directory()?).diagnose().await.sandbox == Sandbox::Landlock
-    {
-        policy = policy.with_tier(Tier::Landlock);
+    if policy.tier() == Tier::Auto {
+        limits::check_room_for_a_trial()?;
+        if SandboxSpawner::new(state.directory()?).diagnose().await.sandbox == Sandbox::Landlock {
+            policy = policy.with_tier(Tier::Landlock);
+        }
     }
     let runner = run::builder(state, policy, args.service.workspace.as_deref())?.build();
     let tools = match args.wait {

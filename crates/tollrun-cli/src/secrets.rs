@@ -8,6 +8,7 @@ use anyhow::{Context, bail};
 use tollrun::Secret;
 
 use crate::args::{SecretArgs, assignment};
+use crate::limits;
 
 /// More than any secret may have, so that the run is refused by name.
 const MOST_BYTES: u64 = 1 << 20;
@@ -23,8 +24,10 @@ impl SecretArgs {
 fn read_file(argument: &OsStr) -> anyhow::Result<Secret> {
     let (name, path) = assignment(argument).ok().context("--secret-file takes NAME=PATH")?;
     let (name, mut content) = (name.to_string_lossy(), Vec::new());
-    (File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut content)))
-        .with_context(|| format!("the file of the secret {name} cannot be read; check its path"))?;
+    let read = File::open(path).and_then(|file| file.take(MOST_BYTES).read_to_end(&mut content));
+    let remedy =
+        if read.as_ref().is_err_and(limits::is_out_of_files) { "" } else { "; check its path" };
+    read.with_context(|| format!("the file of the secret {name} cannot be read{remedy}"))?;
     if content.starts_with(b"\xff\xfe") || content.starts_with(b"\xfe\xff") {
         bail!("the file of the secret {name} is UTF-16; save it as UTF-8");
     }

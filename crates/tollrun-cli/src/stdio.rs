@@ -2,33 +2,50 @@
 //! that watches the run. They may also be in non-blocking mode, as Node leaves them, and that mode
 //! is shared with the caller and so not ours to change.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, Cursor};
 use std::os::fd::AsFd;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use anyhow::Context as _;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use tokio::io::{AsyncRead, ReadBuf};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 use tollrun::Stream;
+
+use crate::limits;
+
+const CHUNK_BYTES: usize = 64 << 10;
 
 pub(crate) async fn write(
     stream: Stream,
-    bytes: impl AsRef<[u8]> + Send + 'static,
+    bytes: impl AsRef<[u8]> + Send + Sync + 'static,
 ) -> io::Result<()> {
     if bytes.as_ref().is_empty() {
         return Ok(());
     }
-    spawn_blocking(move || match stream {
-        Stream::Stdout => write_all(io::stdout(), bytes.as_ref()),
-        Stream::Stderr => write_all(io::stderr(), bytes.as_ref()),
-    })
-    .await?
+    let bytes = Arc::new(bytes);
+    let shared = Arc::clone(&bytes);
+    let write = move || write_now(stream, (*shared).as_ref());
+    match limits::unless_out_of_threads(|| spawn_blocking(write)) {
+        Ok(written) => written.await?,
+        // To block is better than to lose the record that says so.
+        Err(_) => write_now(stream, (*bytes).as_ref()),
+    }
 }
 
-pub(crate) async fn print(bytes: impl AsRef<[u8]> + Send + 'static) -> anyhow::Result<()> {
+/// Blocks, so it is for when no run is being watched.
+pub(crate) fn write_now(stream: Stream, bytes: &[u8]) -> io::Result<()> {
+    match stream {
+        Stream::Stdout => write_all(io::stdout(), bytes),
+        Stream::Stderr => write_all(io::stderr(), bytes),
+    }
+}
+
+pub(crate) async fn print(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> anyhow::Result<()> {
     write(Stream::Stdout, bytes).await.context("cannot write to stdout")
 }
 
@@ -48,33 +65,52 @@ fn wait_for(stream: impl AsFd, readiness: PollFlags) {
     let _ = poll(&mut [PollFd::new(stream.as_fd(), readiness)], PollTimeout::NONE);
 }
 
+#[derive(Default)]
 pub(crate) struct Stdin {
-    stdin: tokio::io::Stdin,
-    waiting: Option<JoinHandle<()>>,
+    /// Reading starts only when the command does, since a question may be answered there first.
+    chunks: Option<mpsc::Receiver<io::Result<Vec<u8>>>>,
+    chunk: Cursor<Vec<u8>>,
 }
 
 pub(crate) fn stdin() -> Stdin {
-    Stdin { stdin: tokio::io::stdin(), waiting: None }
+    Stdin::default()
 }
 
 impl AsyncRead for Stdin {
     fn poll_read(
-        mut self: Pin<&mut Self>,
+        self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
+        let Self { chunks, chunk } = self.get_mut();
+        let chunks = match chunks {
+            Some(chunks) => chunks,
+            None => chunks.insert(start_reading()?),
+        };
+        if chunk.position() == chunk.get_ref().len() as u64 {
+            let next = ready!(chunks.poll_recv(context)).transpose()?;
+            *chunk = Cursor::new(next.unwrap_or_default());
+        }
+        Pin::new(chunk).poll_read(context, buffer)
+    }
+}
+
+fn start_reading() -> io::Result<mpsc::Receiver<io::Result<Vec<u8>>>> {
+    let (sender, chunks) = mpsc::channel(1);
+    limits::start_thread(move || {
+        let mut buffer = vec![0; CHUNK_BYTES];
         loop {
-            if let Some(waiting) = &mut self.waiting {
-                ready!(Pin::new(waiting).poll(context))?;
-                self.waiting = None;
-            }
-            match ready!(Pin::new(&mut self.stdin).poll_read(context, buffer)) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    let wait = || wait_for(io::stdin(), PollFlags::POLLIN);
-                    self.waiting = Some(spawn_blocking(wait));
+            match nix::unistd::read(io::stdin(), &mut buffer) {
+                Ok(0) => return,
+                Ok(count) => {
+                    if sender.blocking_send(Ok(buffer[..count].to_vec())).is_err() {
+                        return;
+                    }
                 }
-                result => return Poll::Ready(result),
+                Err(Errno::EAGAIN | Errno::EINTR) => wait_for(io::stdin(), PollFlags::POLLIN),
+                Err(errno) => return drop(sender.blocking_send(Err(errno.into()))),
             }
         }
-    }
+    })?;
+    Ok(chunks)
 }

@@ -11,11 +11,22 @@ use crate::PluginError;
 use crate::builder::Setup;
 
 pub(crate) const LEDGER: &str = "the ledger";
+/// tokio has no error for a blocking pool that cannot start its first thread. It panics with this.
+const NO_THREAD: &str = "OS can't spawn worker thread";
 
 /// Contains a panic.
 pub(crate) async fn unwinding<T>(who: &str, work: impl Future<Output = T>) -> Result<T, Reason> {
     let caught = AssertUnwindSafe(work).catch_unwind().await;
-    caught.map_err(|panic| format!("{who} panicked: {}", Reason::from_panic(&*panic)).into())
+    caught.map_err(|panic| {
+        let message = Reason::from_panic(&*panic);
+        match message.as_str().strip_prefix(NO_THREAD) {
+            Some(cause) => format!(
+                "{who} could not start a thread{cause}; end some processes, or raise `ulimit -u`"
+            ),
+            None => format!("{who} panicked: {message}"),
+        }
+        .into()
+    })
 }
 
 /// Contains a panic or a hang.

@@ -120,3 +120,86 @@ fn output_that_cannot_be_delivered_is_a_failure() {
         assert!(ran.status == 125 && ran.stderr.contains("No space left"), "{ran:?}");
     }
 }
+
+const VERBS: [&str; 17] = [
+    "run --sandbox none -- true",
+    "run --sandbox none --detach -- true",
+    "run --sandbox none --json-file done --secret-file A=secret -- true",
+    "run --sandbox none --json --stdin -c 'echo a; exec sleep 0.1'",
+    "run --sandbox landlock -- true",
+    "run -- true",
+    "check --policy empty.toml -- true",
+    "policy show",
+    "show a",
+    "wait a",
+    "kill a",
+    "list",
+    "output a",
+    "gc",
+    "doctor",
+    "manual pages",
+    "mcp </dev/null",
+];
+
+/// Each verb either works, or fails with 125 and only this remedy.
+fn check_every_verb(user: &User, limited: impl Fn(usize) -> String, most: usize, remedy: &str) {
+    user.0.write("workspace/secret", "a long enough value");
+    user.0.write("workspace/empty.toml", "");
+    // Each cache takes descriptors while the sandbox is set up.
+    for cache in [".cache", ".cargo", ".npm"] {
+        user.0.write(&format!("home/{cache}/file"), "");
+    }
+    let prepared = user.script(&format!("{} run --sandbox none --id a -- echo a", limited(4000)));
+    assert_eq!(prepared.parts(), (0, "a\n", ""));
+    let mut wrong = Vec::new();
+    for verb in VERBS {
+        let works = |limit: usize| {
+            // The input stays open and silent, so that a read of it holds its thread.
+            let (input, _writer) = std::io::pipe().unwrap();
+            let script = format!("timeout -s KILL 20 {} {verb}", limited(limit));
+            let ran = Ran::of(
+                user.command("bash")
+                    .env("TOLLRUN", &*crate::TOLLRUN)
+                    .args(["-c", &script])
+                    .stdin(input),
+            );
+            let said = format!("{}{}", ran.stdout, ran.stderr);
+            let misleads = ["panicked", "writable", "mend that", "check its path", "try again"];
+            let is_clear = said.contains(remedy) && !misleads.iter().any(|it| said.contains(it));
+            if ran.status != 0 && !(ran.status == 125 && is_clear) {
+                wrong.push(format!("{limit}, {verb}: {} {said}", ran.status));
+            }
+            ran.status == 0
+        };
+        assert!((1..=most).any(works), "{verb} never works: {wrong:#?}");
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn with_too_few_descriptors_every_verb_names_the_limit() {
+    if tollrun_tests::host_has(&["full", "landlock", "prlimit"]) {
+        // The dynamic loader needs a fourth.
+        let limited = |limit: usize| format!("prlimit --nofile={} $TOLLRUN", limit + 3);
+        check_every_verb(&User::default(), limited, 100, "ulimit -n");
+    }
+}
+
+#[test]
+fn with_too_few_processes_every_verb_names_the_limit() {
+    if !tollrun_tests::host_has(&["full", "landlock", "prlimit", "setpriv", "unshare"]) {
+        return;
+    }
+    let user = User::default();
+    // The limit does not bind root. In a new user namespace, it counts only this test's processes.
+    let prepare = "cp $TOLLRUN ../tollrun; chmod 777 .. . ../home";
+    assert_eq!(user.script(prepare).status, 0);
+    let is_root = rustix::process::geteuid().is_root();
+    let as_user = if is_root { "setpriv --reuid 65534 --regid 65534 --clear-groups" } else { "" };
+    let limited = |limit| format!("{as_user} unshare -c prlimit --nproc={limit} ../tollrun");
+    check_every_verb(&user, limited, 20, "ulimit -u");
+
+    // With no thread to be had, the run still settles.
+    let ran = user.script(&format!("{} run --json -- true", limited(1)));
+    assert_eq!(error_record(&ran, "ulimit -u")["spawned"], false);
+}

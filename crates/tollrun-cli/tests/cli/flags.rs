@@ -118,3 +118,53 @@ fn state_is_private_and_goes_to_the_first_place_that_is_set() {
         assert_eq!(user.0.path(directory).metadata().unwrap().permissions().mode() & 0o777, 0o700);
     }
 }
+
+#[test]
+fn an_escape_in_any_argument_or_variable_is_shown_as_text() {
+    if !tollrun_tests::host_has(&["script"]) {
+        return;
+    }
+    let mut lines =
+        ["$E", "--$E", "-$E", "help $E", "show --$E", "run --$E", "policy $E", "completions $E"]
+            .map(|words| format!("$TOLLRUN {words}"))
+            .to_vec();
+    for verb in ["show", "wait", "kill", "output", "manual", "policy init", "check --", "check -c"]
+    {
+        lines.extend([format!("$TOLLRUN {verb} $E"), format!("$TOLLRUN {verb} /dev/null/$E")]);
+    }
+    // The flags come from the help, so that a new one is tried too.
+    let user = User::default();
+    for (verb, rest) in [
+        ("run", "-- true"),
+        ("check", "-- true"),
+        ("policy show", ""),
+        ("list", ""),
+        ("output", "a"),
+        ("gc", ""),
+        ("mcp", ""),
+        ("doctor", ""),
+    ] {
+        let help = user.script(&format!("$TOLLRUN {verb} --help")).stdout;
+        let is_flag = |word: &&str| word.starts_with("--") && word.len() > 2;
+        let flags = help.lines().filter_map(|line| line.split_whitespace().take(2).find(is_flag));
+        lines.extend(flags.map(|flag| format!("$TOLLRUN {verb} {flag}=$E {rest}")));
+    }
+    for name in ["STATE_DIR", "LEDGER", "SPOOL", "KEEP_IDS", "KEEP_OUTPUT", "KEEP_SIZE"] {
+        for verb in ["run -- true", "gc", "doctor"] {
+            lines.push(format!("TOLLRUN_{name}=/dev/null/$E $TOLLRUN {verb}"));
+        }
+    }
+    lines.push("(exec -a $E $TOLLRUN --help)".to_owned());
+    assert!(lines.len() > 100, "{lines:?}");
+
+    let lines: Vec<String> =
+        lines.iter().map(|it| format!("echo '{it}'; {it} </dev/null")).collect();
+    let script = format!("IFS=; E=$'z\\e]0;T\\a\\nforged'\n{}", lines.join("\n"));
+    user.0.write("lines", script);
+    let shown = user.script("script -qc 'bash ../lines' /dev/null").stdout;
+    let is_raw = |line: &str| line.contains(['\x1b', '\x07']) || line.starts_with("forged");
+    let shown: Vec<&str> = shown.lines().collect();
+    let raw: Vec<_> = shown.windows(2).filter(|pair| is_raw(pair[1])).collect();
+    assert!(raw.is_empty(), "{raw:#?}");
+    assert!(shown.iter().any(|line| line.contains(r"invalid value 'z\u{1b}]0;T\u{7}\nforged'")));
+}

@@ -108,6 +108,7 @@ fn setback(stage: Stage, errno: Errno, steps: &[Step], launch: &Launch) -> Setba
     let path = match stage {
         Stage::System(what) => return system(what, errno.into()),
         Stage::Exec => return cannot_start(&errno.into()).into(),
+        _ if errno == Errno::EMFILE => return cannot_start(&errno.into()).into(),
         Stage::Directory => {
             return failed(format!("{directory:?} cannot be entered: {why}; choose another"))
                 .into();
