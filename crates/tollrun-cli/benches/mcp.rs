@@ -48,7 +48,8 @@ fn floods(program: &str) {
     let wait = |id, meta: &str| call(id, "wait_command", r#"{"id":"held"}"#, meta);
     let run =
         |id, text: &str| call(id, "run_shell_command", &format!(r#"{{"command":"{text}"}}"#), "{}");
-    let token = |id| format!(r#"{{"progressToken":"{id}{}"}}"#, "x".repeat(500_000));
+    let token = |id| format!(r#"{{"progressToken":"{id}{}"}}"#, "x".repeat(1000));
+    let reason = format!(r#""reason":"{}","requestId""#, "x".repeat(500_000));
     let values = format!(r#"{{"a":[{}0]}}"#, r#"{"a":0},"#.repeat(4900));
     println!(
         "\n| the client sends | and reads | peak memory | a 1 s timeout took |\n|---|---|---|---|"
@@ -64,7 +65,10 @@ fn floods(program: &str) {
     row("MB without a line end", 500, false, &|_| "x".repeat(1_000_000));
     row("commands of 10 MB", 30, true, &|id| run(id, &"x".repeat(10_000_000)));
     row("waits with 10,000 values", 200, true, &|id| wait(id, &values));
-    row("waits with large progress", 100, false, &|id| wait(id, &token(id)));
+    row("waits with progress", 500, false, &|id| wait(id, &token(id)));
+    row("waits, each cancelled with 500 kB of reason", 1000, true, &|id| {
+        wait(id, &token(id)) + &cancellation(id).replace(r#""requestId""#, &reason)
+    });
     row("waits, each cancelled", 50_000, true, &|id| wait(id, "{}") + &cancellation(id));
     row("runs, each cancelled", 10_000, true, &|id| run(id, "sleep 9") + &cancellation(id));
     row("runs at once", 1000, true, &|id| run(id, "sleep 9"));

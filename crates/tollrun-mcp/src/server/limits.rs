@@ -8,6 +8,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(super) const MESSAGE_BYTES: usize = 1 << 20;
 /// Parsed, a short value takes far more memory than its text, so their number has a limit too.
 pub(super) const MESSAGE_VALUES: usize = 10_000;
+/// For an id or a progress token, which rmcp keeps for a while after a cancellation.
+pub(super) const ID_BYTES: usize = 1024;
 /// With more output than this waiting for the client, the server takes no further request.
 pub(super) const UNSENT_BYTES: usize = 4 << 20;
 pub(super) const RUNS: usize = 256;

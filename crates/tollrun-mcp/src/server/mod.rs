@@ -51,9 +51,9 @@ pub async fn serve_stdio(tools: Tools) -> io::Result<()> {
         outbox.client_gone().await;
         runner.shutdown().await;
     };
-    let (served, ()) = tokio::join!(serve, stop);
+    let (ended, ()) = tokio::join!(serve, stop);
     outbox.flush().await;
-    served
+    ended
 }
 
 struct Server {

@@ -25,7 +25,10 @@ fn call_with(command: impl AsRef<[u8]>) -> Vec<u8> {
 #[test]
 fn a_bad_line_gets_an_error_and_the_session_goes_on() {
     let nested = |depth| call_with("[".repeat(depth) + &"]".repeat(depth));
-    let cases: [(Vec<u8>, i64, Value); 14] = [
+    let ping_with_id = |id: &str| json!({"jsonrpc": "2.0", "id": id, "method": "ping"}).to_string();
+    let long_id = "x".repeat(1025);
+    let cases: [(Vec<u8>, i64, Value); 15] = [
+        (ping_with_id(&long_id).into(), INVALID_REQUEST, json!(long_id)),
         (b"hello".into(), PARSE_ERROR, Value::Null),
         (br#"{"id":"a","method":"#.into(), PARSE_ERROR, json!("a")),
         (call_with(r#""\ud800""#), PARSE_ERROR, json!(7)),

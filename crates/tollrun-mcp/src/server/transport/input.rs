@@ -9,7 +9,10 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rmcp::ErrorData;
-use rmcp::model::{ClientJsonRpcMessage, ErrorCode, GetExtensions, JsonRpcMessage, RequestId};
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientRequest, ErrorCode, GetExtensions, JsonRpcMessage, JsonRpcRequest,
+    RequestId,
+};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
 use super::parse::{Line, parse};
@@ -28,7 +31,7 @@ pub(super) struct Reader {
     messages: mpsc::Sender<ClientJsonRpcMessage>,
     outbox: Outbox,
     requests: Quota,
-    /// Each request carries its permit, and drops it when it has been handled.
+    /// The tool calls. Each carries its permit, and drops it when it has been handled.
     open: HashMap<RequestId, Weak<OwnedSemaphorePermit>>,
 }
 
@@ -60,7 +63,7 @@ impl Reader {
             Line::Ignored => Ok(()),
             Line::Message(JsonRpcMessage::Request(mut request), weight) => {
                 self.wait_for_room()?;
-                match self.admit(&request.id, weight) {
+                match self.admit(&request, weight) {
                     Ok(permit) => {
                         request.request.extensions_mut().insert(permit);
                         request.request.extensions_mut().insert(weight);
@@ -82,12 +85,12 @@ impl Reader {
 
     fn admit(
         &mut self,
-        id: &RequestId,
+        request: &JsonRpcRequest<ClientRequest>,
         weight: Weight,
     ) -> Result<Arc<OwnedSemaphorePermit>, ErrorData> {
         self.open.retain(|_, permit| permit.strong_count() > 0);
         // Of two calls with one id, a cancellation would reach only the second.
-        if self.open.contains_key(id) {
+        if self.open.contains_key(&request.id) {
             let why = "a request with this id is still open; give each request its own id";
             return Err(ErrorData::invalid_request(why, None));
         }
@@ -98,7 +101,9 @@ impl Reader {
             );
             ErrorData::new(BUSY, why, None)
         })?);
-        self.open.insert(id.clone(), Arc::downgrade(&permit));
+        if matches!(request.request, ClientRequest::CallToolRequest(_)) {
+            self.open.insert(request.id.clone(), Arc::downgrade(&permit));
+        }
         Ok(permit)
     }
 

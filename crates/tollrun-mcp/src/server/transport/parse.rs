@@ -8,7 +8,7 @@ use serde::Deserializer;
 use serde::de::{DeserializeSeed, IgnoredAny, MapAccess, Visitor};
 use serde_json::Value;
 
-use crate::server::limits::{MESSAGE_BYTES, MESSAGE_VALUES, Weight};
+use crate::server::limits::{ID_BYTES, MESSAGE_BYTES, MESSAGE_VALUES, Weight};
 
 #[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub(super) enum Line {
@@ -46,7 +46,7 @@ fn message(text: &[u8]) -> Result<Line, ErrorData> {
     if values > MESSAGE_VALUES {
         return Err(too_large(&format!("{MESSAGE_VALUES} values")));
     }
-    let value: Value = serde_json::from_slice(text).map_err(|error| {
+    let mut value: Value = serde_json::from_slice(text).map_err(|error| {
         let why = format!("the line cannot be parsed: {error}; send one JSON object, in UTF-8");
         ErrorData::parse_error(why, None)
     })?;
@@ -55,8 +55,17 @@ fn message(text: &[u8]) -> Result<Line, ErrorData> {
         return invalid("a message must be one JSON object; send those of a batch on a line each");
     };
     let has_id = keys.contains_key("id");
+    let is_long = |id: &Value| id.as_str().is_some_and(|id| id.len() > ID_BYTES);
+    if is_long(&value["id"]) || is_long(&value["params"]["_meta"]["progressToken"]) {
+        let why = format!("an id or a progress token may have at most {ID_BYTES} bytes");
+        return Err(ErrorData::invalid_request(why, None));
+    }
     let is_notification = !has_id && value["jsonrpc"] == "2.0" && value["method"].is_string();
     let is_result = value["result"].is_object() && !keys.contains_key("error");
+    // rmcp would keep a cancellation's reason, however long, and nothing here reads it.
+    if let Some(reason) = value.pointer_mut("/params/reason").filter(|_| is_notification) {
+        *reason = "".into();
+    }
     // rmcp takes the first kind of message that fits, whatever other keys there are.
     match serde_json::from_value(value) {
         Ok(JsonRpcMessage::Notification(_)) if has_id => {
