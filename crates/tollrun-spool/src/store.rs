@@ -19,14 +19,17 @@ pub trait SpoolStore: Send + Sync + 'static {
     /// Starts an empty artifact, which is readable from then on.
     ///
     /// # Errors
-    /// [`SpoolError::AlreadyExists`] if the key is taken; that artifact stays as it is.
+    /// [`SpoolError::AlreadyExists`] if the key is taken; that artifact stays as it is. Of calls
+    /// that race for one key, exactly one succeeds.
     async fn create(
         &self,
         key: &SpoolKey,
         options: CreateOptions,
     ) -> Result<Box<dyn SpoolWriter>, SpoolError>;
 
-    /// Reads all of the artifact that lies in `range`, which may be nothing.
+    /// Reads all of the artifact that lies in `range`, which may be nothing. While an append
+    /// is under way, a reader sees any number of its first bytes, and never a byte that is not yet
+    /// filled in.
     ///
     /// # Errors
     /// [`SpoolError::NotFound`] if there is no such artifact.
@@ -39,6 +42,9 @@ pub trait SpoolStore: Send + Sync + 'static {
     async fn length(&self, key: &SpoolKey) -> Result<u64, SpoolError>;
 
     /// Removes an artifact, finished or not. Removing one that does not exist succeeds.
+    ///
+    /// A writer that is still open may succeed or fail from then on. It never brings the artifact
+    /// back, and never writes to a later one with the same key.
     ///
     /// # Errors
     /// The artifact may still be there.

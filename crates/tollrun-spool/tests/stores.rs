@@ -12,13 +12,14 @@ async fn create(store: &FileStore, key: &SpoolKey) -> Result<Box<dyn SpoolWriter
 
 #[tokio::test]
 async fn the_memory_store_conforms() {
-    conformance::check(&MemoryStore::new()).await.unwrap();
+    let store = MemoryStore::new();
+    conformance::check_shared(|| store.clone()).await.unwrap();
 }
 
 #[tokio::test]
 async fn the_file_store_conforms_and_the_suite_cleans_up() {
     let scratch = tempfile::tempdir().unwrap();
-    conformance::check(&FileStore::new(scratch.path())).await.unwrap();
+    conformance::check_shared(|| FileStore::new(scratch.path())).await.unwrap();
     let left: Vec<_> =
         fs::read_dir(scratch.path()).unwrap().map(|e| e.unwrap().file_name()).collect();
     assert_eq!(left, [".format"]);

@@ -7,50 +7,192 @@
 //! tollrun_spool::conformance::check(&store).await.unwrap();
 //! # }
 //! ```
+//!
+//! For a store that several processes share, use [`check_shared`] instead.
 
+mod blocking;
+mod handles;
+mod listing;
+mod model;
 mod probe;
+mod races;
 mod rules;
 
 use std::fmt;
+use std::ops::Range;
 use std::panic::AssertUnwindSafe;
-use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 
 use crate::SpoolStore;
-use probe::Probe;
+use handles::Handles;
+use probe::{Finding, Probe, sample};
 
-/// Generous, so that only a store that hangs meets it.
-const TIME_PER_RULE: Duration = Duration::from_mins(2);
+type Rule = (&'static str, for<'a> fn(&'a Probe<'a>) -> BoxFuture<'a, Finding>);
+
+macro_rules! rules {
+    ($($module:ident::$rule:ident),* $(,)?) => {
+        &[$((stringify!($rule), |probe| Box::pin($module::$rule(probe)))),*]
+    };
+}
+
+const BLOCKING: &[Rule] = rules![blocking::no_call_blocks_its_thread];
+
+/// The rules that a second handle has no bearing on.
+const FOR_ONE_HANDLE: &[Rule] = rules![
+    rules::appended_bytes_come_back_in_order,
+    rules::a_large_artifact_comes_back_whole,
+    rules::a_range_is_cut_to_the_artifact,
+    rules::offsets_have_64_bits,
+    rules::finishing_twice_changes_nothing,
+    rules::a_finished_artifact_takes_no_more,
+    rules::a_missing_artifact_is_not_found,
+    rules::similar_keys_are_separate,
+    rules::every_character_of_a_key_counts,
+    rules::writers_at_once_do_not_mix,
+    listing::a_long_listing_is_complete,
+];
+
+/// The rules that must also hold when one handle writes, and another reads and deletes.
+const FOR_ANY_HANDLES: &[Rule] = rules![
+    rules::a_new_artifact_is_empty_and_readable,
+    rules::an_unfinished_artifact_is_readable,
+    rules::a_dropped_writer_leaves_its_bytes,
+    rules::an_artifact_is_never_ahead_of_the_one_that_it_follows,
+    rules::a_key_is_created_once,
+    rules::deleting_is_complete_and_repeatable,
+    races::one_of_racing_creates_wins,
+    races::a_reader_sees_only_appended_bytes,
+    races::a_deleted_artifact_stays_deleted,
+    races::an_old_writer_cannot_reach_a_new_artifact,
+    listing::a_listing_describes_each_artifact_once,
+];
+
+/// Fixed, so that a store's test gives the same answer each time.
+const SEEDS: Range<u64> = 0..3;
+const GENERATED: &str = "generated_calls_agree_with_a_model";
 
 /// The rules that a store broke, one a line, each with what was seen.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Violations(Vec<(&'static str, String)>);
+pub struct Violations(Vec<(String, String)>);
 
-/// Runs every rule against `store`.
+/// Runs every rule against `store`, and [generated calls](check_generated) from a few fixed seeds.
 ///
 /// It uses fresh keys and deletes them afterwards, so the store may hold other artifacts. It
-/// writes about 20 MiB, and five times [`SpoolStore::max_buffered`].
+/// writes about 25 MiB, and up to 20 times [`SpoolStore::max_buffered`]. If the store can
+/// [list](SpoolStore::list), it also creates 1,100 empty artifacts. Each call may take two minutes.
+///
+/// Calls race within one task, so they overlap wherever the store awaits. A store that blocks
+/// its thread is checked no further.
 ///
 /// # Errors
 /// The store broke a rule, failed, panicked or hung.
 pub async fn check(store: &dyn SpoolStore) -> Result<(), Violations> {
-    let mut violations = Vec::new();
-    for (name, rule) in rules::ALL {
-        let probe = Probe::new(store);
-        let verdict = contained(rule(&probe)).await;
-        if let Err(seen) = verdict.and(contained(probe.clean_up()).await) {
-            violations.push((*name, seen));
-        }
-    }
-    if violations.is_empty() { Ok(()) } else { Err(Violations(violations)) }
+    let mut violations = Violations(Vec::new());
+    violations.check_one_handle(store).await;
+    violations.into_result()
 }
 
-async fn contained(work: impl Future<Output = probe::Finding>) -> Result<(), String> {
-    match tokio::time::timeout(TIME_PER_RULE, AssertUnwindSafe(work).catch_unwind()).await {
-        Ok(Ok(finding)) => finding.map_err(|seen| seen.to_string()),
-        Ok(Err(_)) => Err("the store panicked".to_owned()),
-        Err(_) => Err(format!("the store did not answer in {TIME_PER_RULE:?}")),
+/// Does all that [`check`] does, and checks that handles share their artifacts. Each call of `open`
+/// must give the same store, as another process would see it.
+///
+/// # Errors
+/// The store broke a rule, failed, panicked or hung.
+pub async fn check_shared<S: SpoolStore>(mut open: impl FnMut() -> S) -> Result<(), Violations> {
+    let mut violations = Violations(Vec::new());
+    let (first, second) = (open(), open());
+    violations.check_one_handle(&first).await;
+    if violations.has_blocking() {
+        return Err(violations);
+    }
+    let handles = Handles { writing: &first, reading: &second };
+    violations.check_rules(handles, FOR_ANY_HANDLES, ACROSS_HANDLES).await;
+    violations.check_seeds(handles, SEEDS, ACROSS_HANDLES).await;
+    drop((first, second));
+    let reopened = contained(a_later_handle_sees_what_was_finished(open)).await;
+    violations.note("a_later_handle_sees_what_was_finished", "", reopened);
+    violations.into_result()
+}
+
+/// Plays random and concurrent calls, and holds each answer against a model of the trait. The
+/// same seed gives the same calls, and a violation names its seed.
+///
+/// # Errors
+/// The store disagreed with the model, failed, panicked or hung.
+pub async fn check_generated(store: &dyn SpoolStore, seed: u64) -> Result<(), Violations> {
+    let mut violations = Violations(Vec::new());
+    violations.check_seeds(Handles::one(store), [seed], "").await;
+    violations.into_result()
+}
+
+const ACROSS_HANDLES: &str = ", across two handles";
+
+async fn a_later_handle_sees_what_was_finished<S: SpoolStore>(
+    mut open: impl FnMut() -> S,
+) -> Finding {
+    let (first, content) = (open(), sample(1000, 15));
+    let key = Probe::new(Handles::one(&first)).put(&content).await?;
+    drop(first);
+    let later = open();
+    let probe = Probe::new(Handles::one(&later));
+    let seen = probe.expect_whole(&key, &content).await;
+    seen.and(probe.store.delete(&key).await.map_err(Into::into))
+}
+
+impl Violations {
+    async fn check_one_handle(&mut self, store: &dyn SpoolStore) {
+        self.check_rules(Handles::one(store), BLOCKING, "").await;
+        if self.has_blocking() {
+            return;
+        }
+        self.check_rules(Handles::one(store), FOR_ONE_HANDLE, "").await;
+        self.check_rules(Handles::one(store), FOR_ANY_HANDLES, "").await;
+        self.check_seeds(Handles::one(store), SEEDS, "").await;
+    }
+
+    async fn check_rules(&mut self, handles: Handles<'_>, rules: &[Rule], setting: &str) {
+        for (name, rule) in rules {
+            let probe = Probe::new(handles);
+            let verdict = contained(rule(&probe)).await;
+            self.note(name, setting, verdict.and(contained(probe.clean_up()).await));
+        }
+    }
+
+    /// Stops at the first seed that fails, since the others would mostly repeat it.
+    async fn check_seeds(
+        &mut self,
+        handles: Handles<'_>,
+        seeds: impl IntoIterator<Item = u64>,
+        setting: &str,
+    ) {
+        for seed in seeds {
+            let probe = Probe::new(handles);
+            let verdict = contained(model::play(&probe, seed)).await;
+            if let Err(seen) = verdict.and(contained(probe.clean_up()).await) {
+                return self.note(GENERATED, setting, Err(format!("seed {seed}: {seen}")));
+            }
+        }
+    }
+
+    /// Calls that block do not overlap, so the other rules would prove little, and take minutes.
+    fn has_blocking(&self) -> bool {
+        self.0.iter().any(|(_, seen)| seen.ends_with(blocking::REMEDY))
+    }
+
+    fn note(&mut self, rule: &str, setting: &str, verdict: Result<(), String>) {
+        self.0.extend(verdict.err().map(|seen| (format!("{rule}{setting}"), seen)));
+    }
+
+    fn into_result(self) -> Result<(), Self> {
+        if self.0.is_empty() { Ok(()) } else { Err(self) }
+    }
+}
+
+async fn contained(work: impl Future<Output = Finding>) -> Result<(), String> {
+    match AssertUnwindSafe(work).catch_unwind().await {
+        Ok(finding) => finding.map_err(|seen| seen.to_string()),
+        Err(_) => Err("the store panicked".to_owned()),
     }
 }
 

@@ -1,25 +1,31 @@
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 
-use crate::{CreateOptions, SpoolKey, SpoolStore, SpoolWriter};
+use super::handles::{Handles, Writer};
+use crate::{CreateOptions, SpoolError, SpoolKey};
+
+/// How many calls are under way at once where a rule has many to make.
+pub(super) const CALLS_AT_ONCE: usize = 16;
 
 /// An error is what was seen instead of the right behaviour.
 pub(super) type Finding<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// One rule's access to the store. It remembers the rule's keys, to delete them afterwards.
 pub(super) struct Probe<'a> {
-    pub(super) store: &'a dyn SpoolStore,
-    keys: Mutex<Vec<SpoolKey>>,
+    pub(super) store: Handles<'a>,
+    keys: Mutex<BTreeSet<SpoolKey>>,
 }
 
 impl<'a> Probe<'a> {
-    pub(super) fn new(store: &'a dyn SpoolStore) -> Self {
+    pub(super) fn new(store: Handles<'a>) -> Self {
         Self { store, keys: Mutex::default() }
     }
 
-    pub(super) async fn create_as(&self, key: &SpoolKey) -> Finding<Box<dyn SpoolWriter>> {
+    pub(super) async fn create_as(&self, key: &SpoolKey) -> Finding<Writer> {
         self.create_with(key, CreateOptions::default()).await
     }
 
@@ -27,13 +33,34 @@ impl<'a> Probe<'a> {
         &self,
         key: &SpoolKey,
         options: CreateOptions,
-    ) -> Finding<Box<dyn SpoolWriter>> {
-        self.keys.lock().unwrap_or_else(PoisonError::into_inner).push(key.clone());
+    ) -> Finding<Writer> {
+        self.delete_afterwards(key);
         Ok(self.store.create(key, options).await?)
     }
 
+    pub(super) fn delete_afterwards(&self, key: &SpoolKey) {
+        self.keys.lock().unwrap_or_else(PoisonError::into_inner).insert(key.clone());
+    }
+
+    /// More bytes than the store may hold back, so that some of them must show.
+    pub(super) fn beyond_the_buffer(&self) -> Finding<usize> {
+        let buffered = self.store.max_buffered();
+        if buffered > 256 << 20 {
+            let seen = format!("max_buffered is {buffered}; a run may buffer at most 256 MiB");
+            return Err(seen.into());
+        }
+        Ok(usize::try_from(buffered)? + 1000)
+    }
+
+    pub(super) async fn expect_missing(&self, key: &SpoolKey) -> Finding {
+        match (self.store.length(key).await, self.store.read(key, 0..1).await) {
+            (Err(SpoolError::NotFound(_)), Err(SpoolError::NotFound(_))) => Ok(()),
+            seen => Err(format!("length and read gave {seen:?}, and should give NotFound").into()),
+        }
+    }
+
     /// A new artifact with `content`, not yet finished.
-    pub(super) async fn start(&self, content: &Bytes) -> Finding<(SpoolKey, Box<dyn SpoolWriter>)> {
+    pub(super) async fn start(&self, content: &Bytes) -> Finding<(SpoolKey, Writer)> {
         let key = SpoolKey::generate();
         let mut writer = self.create_as(&key).await?;
         writer.append(content.clone()).await?;
@@ -86,8 +113,9 @@ impl<'a> Probe<'a> {
     }
 
     pub(super) async fn clean_up(self) -> Finding {
-        for key in self.keys.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            self.store.delete(&key).await?;
+        let keys = Vec::from_iter(self.keys.into_inner().unwrap_or_else(PoisonError::into_inner));
+        for some in keys.chunks(CALLS_AT_ONCE) {
+            try_join_all(some.iter().map(|key| self.store.swapped().delete(key))).await?;
         }
         Ok(())
     }

@@ -1,43 +1,24 @@
+//! The rules that need no race: each makes its calls, and knows every answer.
+
 use std::ops::Range;
 
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::try_join_all;
 
 use super::probe::{Finding, Probe, sample};
 use crate::{CreateOptions, SpoolError, SpoolKey};
 
-type Rule = for<'a> fn(&'a Probe<'a>) -> BoxFuture<'a, Finding>;
-
-macro_rules! rules {
-    ($($rule:ident),* $(,)?) => { &[$((stringify!($rule), |probe| Box::pin($rule(probe)))),*] };
-}
-
-pub(super) const ALL: &[(&str, Rule)] = rules![
-    a_new_artifact_is_empty_and_readable,
-    appended_bytes_come_back_in_order,
-    a_large_artifact_comes_back_whole,
-    a_range_is_cut_to_the_artifact,
-    an_unfinished_artifact_is_readable,
-    a_dropped_writer_leaves_its_bytes,
-    an_artifact_is_never_ahead_of_the_one_that_it_follows,
-    finishing_twice_changes_nothing,
-    a_finished_artifact_takes_no_more,
-    a_key_is_created_once,
-    a_missing_artifact_is_not_found,
-    deleting_is_complete_and_repeatable,
-    similar_keys_are_separate,
-    writers_at_once_do_not_mix,
-];
-
-async fn a_new_artifact_is_empty_and_readable(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_new_artifact_is_empty_and_readable(probe: &Probe<'_>) -> Finding {
     let key = SpoolKey::generate();
+    // A store that remembers this answer would go on giving it.
+    probe.expect_missing(&key).await?;
     let mut writer = probe.create_as(&key).await?;
     probe.expect_whole(&key, b"").await?;
     writer.finish().await?;
     probe.expect_whole(&key, b"").await
 }
 
-async fn appended_bytes_come_back_in_order(probe: &Probe<'_>) -> Finding {
+pub(super) async fn appended_bytes_come_back_in_order(probe: &Probe<'_>) -> Finding {
     let content = sample(100_000, 1);
     let (key, mut writer) = probe.start(&Bytes::new()).await?;
     let mut rest = content.clone();
@@ -50,7 +31,7 @@ async fn appended_bytes_come_back_in_order(probe: &Probe<'_>) -> Finding {
 }
 
 /// Large enough to cross the part sizes of object stores.
-async fn a_large_artifact_comes_back_whole(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_large_artifact_comes_back_whole(probe: &Probe<'_>) -> Finding {
     let content = sample((17 << 20) + 3, 2);
     let (key, mut writer) = probe.start(&content.slice(..9 << 20)).await?;
     for chunk in content[9 << 20..].chunks(65_521) {
@@ -65,7 +46,7 @@ async fn a_large_artifact_comes_back_whole(probe: &Probe<'_>) -> Finding {
     Ok(())
 }
 
-async fn a_range_is_cut_to_the_artifact(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_range_is_cut_to_the_artifact(probe: &Probe<'_>) -> Finding {
     let key = probe.put(&Bytes::from_static(b"0123456789")).await?;
     for (start, end, expected) in [
         (0, 1, "0"),
@@ -83,17 +64,19 @@ async fn a_range_is_cut_to_the_artifact(probe: &Probe<'_>) -> Finding {
     Ok(())
 }
 
-/// More than the store may hold back, so that some of it must show.
-fn beyond_the_buffer(probe: &Probe<'_>) -> Finding<usize> {
-    let buffered = probe.store.max_buffered();
-    if buffered > 256 << 20 {
-        return Err(format!("max_buffered is {buffered}; a run may buffer at most 256 MiB").into());
+/// An offset that is cut to fewer bits, or read as signed, lands within even a small artifact.
+pub(super) async fn offsets_have_64_bits(probe: &Probe<'_>) -> Finding {
+    let key = probe.put(&Bytes::from_static(b"0123456789")).await?;
+    for far in [1 << 31, 1 << 32, 5 << 32, 1 << 48, 1 << 63] {
+        probe.expect_range(&key, far..far + 4, b"").await?;
+        probe.expect_range(&key, far - 4..far - 1, b"").await?;
+        probe.expect_range(&key, 2..far + 4, b"23456789").await?;
     }
-    Ok(usize::try_from(buffered)? + 1000)
+    Ok(())
 }
 
-async fn an_unfinished_artifact_is_readable(probe: &Probe<'_>) -> Finding {
-    let step = beyond_the_buffer(probe)?.div_ceil(3);
+pub(super) async fn an_unfinished_artifact_is_readable(probe: &Probe<'_>) -> Finding {
+    let step = probe.beyond_the_buffer()?.div_ceil(3);
     let content = sample(step * 12, 3);
     let (key, mut writer) = probe.start(&Bytes::new()).await?;
     let mut readable = 0;
@@ -109,25 +92,27 @@ async fn an_unfinished_artifact_is_readable(probe: &Probe<'_>) -> Finding {
     probe.expect_whole(&key, &content).await
 }
 
-async fn a_dropped_writer_leaves_its_bytes(probe: &Probe<'_>) -> Finding {
-    let content = sample(beyond_the_buffer(probe)?, 4);
+pub(super) async fn a_dropped_writer_leaves_its_bytes(probe: &Probe<'_>) -> Finding {
+    let content = sample(probe.beyond_the_buffer()?, 4);
     let (key, writer) = probe.start(&content).await?;
     drop(writer);
     probe.expect_start(&key, &content).await.map(drop)
 }
 
-async fn an_artifact_is_never_ahead_of_the_one_that_it_follows(probe: &Probe<'_>) -> Finding {
+pub(super) async fn an_artifact_is_never_ahead_of_the_one_that_it_follows(
+    probe: &Probe<'_>,
+) -> Finding {
     let content = sample(20, 13);
     let (first, mut leader) = probe.start(&content.slice(..10)).await?;
     let options = CreateOptions { follows: Some(first.clone()) };
     let mut follower = probe.create_with(&SpoolKey::generate(), options).await?;
     probe.expect_whole(&first, &content[..10]).await?;
     leader.append(content.slice(10..)).await?;
-    follower.append(sample(beyond_the_buffer(probe)?, 14)).await?;
+    follower.append(sample(probe.beyond_the_buffer()?, 14)).await?;
     probe.expect_whole(&first, &content).await
 }
 
-async fn finishing_twice_changes_nothing(probe: &Probe<'_>) -> Finding {
+pub(super) async fn finishing_twice_changes_nothing(probe: &Probe<'_>) -> Finding {
     let content = sample(100, 5);
     let (key, mut writer) = probe.start(&content).await?;
     writer.finish().await?;
@@ -135,7 +120,7 @@ async fn finishing_twice_changes_nothing(probe: &Probe<'_>) -> Finding {
     probe.expect_whole(&key, &content).await
 }
 
-async fn a_finished_artifact_takes_no_more(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_finished_artifact_takes_no_more(probe: &Probe<'_>) -> Finding {
     let content = sample(100, 6);
     let (key, mut writer) = probe.start(&content).await?;
     writer.finish().await?;
@@ -145,11 +130,11 @@ async fn a_finished_artifact_takes_no_more(probe: &Probe<'_>) -> Finding {
     }
 }
 
-async fn a_key_is_created_once(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_key_is_created_once(probe: &Probe<'_>) -> Finding {
     let content = sample(100, 8);
     let (key, mut writer) = probe.start(&content).await?;
     for _unfinished_then_finished in 0..2 {
-        match probe.store.create(&key, CreateOptions::default()).await.map(drop) {
+        match probe.store.swapped().create(&key, CreateOptions::default()).await.map(drop) {
             Err(SpoolError::AlreadyExists(_)) => writer.finish().await?,
             other => return Err(format!("a second create gave {other:?}").into()),
         }
@@ -157,23 +142,17 @@ async fn a_key_is_created_once(probe: &Probe<'_>) -> Finding {
     probe.expect_whole(&key, &content).await
 }
 
-async fn expect_missing(probe: &Probe<'_>, key: &SpoolKey) -> Finding {
-    match (probe.store.length(key).await, probe.store.read(key, 0..1).await) {
-        (Err(SpoolError::NotFound(_)), Err(SpoolError::NotFound(_))) => Ok(()),
-        other => Err(format!("length and read gave {other:?}, and should give NotFound").into()),
-    }
+pub(super) async fn a_missing_artifact_is_not_found(probe: &Probe<'_>) -> Finding {
+    probe.expect_missing(&SpoolKey::generate()).await
 }
 
-async fn a_missing_artifact_is_not_found(probe: &Probe<'_>) -> Finding {
-    expect_missing(probe, &SpoolKey::generate()).await
-}
-
-async fn deleting_is_complete_and_repeatable(probe: &Probe<'_>) -> Finding {
+pub(super) async fn deleting_is_complete_and_repeatable(probe: &Probe<'_>) -> Finding {
     let finished = probe.put(&sample(100, 9)).await?;
     let (abandoned, _) = probe.start(&sample(100, 10)).await?;
+    probe.expect_whole(&finished, &sample(100, 9)).await?;
     for key in [finished, abandoned] {
         probe.store.delete(&key).await?;
-        expect_missing(probe, &key).await?;
+        probe.expect_missing(&key).await?;
         probe.store.delete(&key).await?;
         probe.create_as(&key).await?.finish().await?;
         probe.expect_whole(&key, b"").await?;
@@ -182,7 +161,7 @@ async fn deleting_is_complete_and_repeatable(probe: &Probe<'_>) -> Finding {
 }
 
 /// A run keeps a side artifact under its key and a suffix.
-async fn similar_keys_are_separate(probe: &Probe<'_>) -> Finding {
+pub(super) async fn similar_keys_are_separate(probe: &Probe<'_>) -> Finding {
     let short = probe.put(&sample(10, 11)).await?;
     let long: SpoolKey = format!("{:a<128}", format!("{short}.a_b-")).parse()?;
     let content = sample(20, 12);
@@ -194,7 +173,31 @@ async fn similar_keys_are_separate(probe: &Probe<'_>) -> Finding {
     probe.expect_whole(&long, &content).await
 }
 
-async fn writers_at_once_do_not_mix(probe: &Probe<'_>) -> Finding {
+/// Keys of the greatest length that differ in one place, and keys that differ in punctuation.
+pub(super) async fn every_character_of_a_key_counts(probe: &Probe<'_>) -> Finding {
+    let stem = SpoolKey::generate();
+    let longest = format!("{stem:a<128}");
+    let mut names = vec![longest.clone(), longest[..127].to_owned()];
+    for place in [0, 32, 48, 64, 80, 96, 112, 127] {
+        names.push(format!("{}z{}", &longest[..place], &longest[place + 1..]));
+    }
+    let endings = ["", ".", "..", ".a", ".b", "_a", "-a", "aa", "a", ".a.tmp", ".tmp"];
+    names.extend(endings.map(|ending| format!("{stem}{ending}")));
+    let keys = names.iter().map(|name| name.parse()).collect::<Result<Vec<SpoolKey>, _>>()?;
+    for key in &keys {
+        let mut writer = probe.create_as(key).await?;
+        writer.append(key.to_string().into()).await?;
+        writer.finish().await?;
+    }
+    // Each is deleted once it is read, so the later ones also show a delete that reaches too far.
+    for key in &keys {
+        probe.expect_whole(key, key.as_str().as_bytes()).await?;
+        probe.store.delete(key).await?;
+    }
+    Ok(())
+}
+
+pub(super) async fn writers_at_once_do_not_mix(probe: &Probe<'_>) -> Finding {
     let write = |seed: u64| async move {
         let content = sample(50_000, seed);
         let (key, mut writer) = probe.start(&Bytes::new()).await?;
