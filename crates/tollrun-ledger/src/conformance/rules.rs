@@ -1,94 +1,16 @@
-use std::fmt::Debug;
+//! The rules that need no race: each makes its calls, and knows every answer.
+
 use std::num::NonZeroU32;
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::{BoxFuture, join, try_join_all};
+use futures_util::future::{join, try_join_all};
 use tokio::time::{sleep, timeout};
-use tollrun_completion::{Completion, Details, RecordedCommand, RunId, Running, Status};
+use tollrun_completion::{Details, RunId, Running, Status};
 
-use crate::{Claim, Entry, Expiry, Interruption, Lease, Ledger, LedgerError, Query, Selection};
+use super::hosts::{Finding, Hosts, MOMENT, claim, completion, first_hours, fresh, next, same};
+use crate::{Claim, Depth, Entry, Expiry, Interruption, LedgerError, Query, Selection};
 
-/// An error is what was seen instead of the right behaviour.
-type Finding<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
-type Rule = fn(&Hosts) -> BoxFuture<'_, Finding>;
-
-const RACES: usize = 10;
-const MOMENT: Duration = Duration::from_millis(20);
-
-pub(super) const ALL: &[(&str, Rule)] = &[
-    ("every host reads what was recorded", |hosts| Box::pin(records(hosts))),
-    ("ids that differ at all are apart", |hosts| Box::pin(distinct_ids(hosts))),
-    ("attempts are claimed in order", |hosts| Box::pin(order(hosts))),
-    ("one of racing claims wins", |hosts| Box::pin(racing_claims(hosts))),
-    ("a completion is final", |hosts| Box::pin(finality(hosts))),
-    ("an attempt is lost only without its lease", |hosts| Box::pin(loss(hosts))),
-    ("one of racing finders settles a lost attempt", |hosts| Box::pin(racing_finders(hosts))),
-    ("a stop reaches its owner and no other", |hosts| Box::pin(stopping(hosts))),
-    ("lists come in order and in pages", |hosts| Box::pin(listing(hosts))),
-    ("output is counted until it is cleared", |hosts| Box::pin(counting(hosts))),
-    ("only expired ids are forgotten", |hosts| Box::pin(forgetting(hosts))),
-];
-
-pub(super) struct Hosts(pub(super) Vec<Box<dyn Ledger>>);
-
-/// The first host writes, and the second reads.
-impl Hosts {
-    async fn claim(&self, details: &Details) -> Finding<Box<dyn Lease>> {
-        Ok(self.0[0].claim(claim(details)).await?.ok_or("a claim that was due was refused")?)
-    }
-
-    async fn settled(&self, details: &Details) -> Finding<Entry> {
-        self.claim(details).await?.settle(&completion(details, "over")).await?;
-        self.entry(details).await
-    }
-
-    async fn entry(&self, details: &Details) -> Finding<Entry> {
-        Ok(self.0[1]
-            .read(&details.id, Some(details.attempt))
-            .await?
-            .ok_or("an attempt is missing")?)
-    }
-
-    async fn lose(&self, details: &Details, lease: Box<dyn Lease>) -> Finding {
-        drop(lease);
-        while !self.entry(details).await?.lost {
-            sleep(MOMENT).await;
-        }
-        Ok(())
-    }
-}
-
-fn fresh() -> Details {
-    let mut details =
-        Details::new(RunId::generate(), RecordedCommand::Shell("'\0é\"\\".to_owned()));
-    details.output_bytes = 5 << 32;
-    details
-}
-
-fn next(details: &Details) -> Details {
-    let mut next = details.clone();
-    next.attempt = details.attempt.saturating_add(1);
-    next
-}
-
-fn claim(details: &Details) -> Claim {
-    let claim = Claim::new(Running::new(details), "print");
-    Claim { workspace: "/space".to_owned(), output: Some("key".to_owned()), ..claim }
-}
-
-fn completion(details: &Details, reason: &str) -> Completion {
-    Completion::unknown(reason, details.clone())
-}
-
-fn same<T: Debug + PartialEq>(what: &str, seen: &T, right: &T) -> Finding {
-    if seen == right {
-        Ok(())
-    } else {
-        Err(format!("{what}: {seen:?}, and should be {right:?}").into())
-    }
-}
-
-async fn records(hosts: &Hosts) -> Finding {
+pub(super) async fn records(hosts: &Hosts) -> Finding {
     let mut details = fresh();
     same("an unclaimed id", &hosts.0[1].read(&details.id, None).await?, &None)?;
     let lease = hosts.claim(&details).await?;
@@ -112,7 +34,7 @@ async fn records(hosts: &Hosts) -> Finding {
     same("the settled entry is whole", &(hosts.entry(&details).await? == right), &true)
 }
 
-async fn distinct_ids(hosts: &Hosts) -> Finding {
+pub(super) async fn distinct_ids(hosts: &Hosts) -> Finding {
     let mut details = fresh();
     let stem = details.id.to_string();
     for ending in ["a", "A", "a ", "%", "_", "é", "e\u{301}", "/../a", "'; --", &"😀".repeat(160)]
@@ -123,7 +45,76 @@ async fn distinct_ids(hosts: &Hosts) -> Finding {
     Ok(())
 }
 
-async fn order(hosts: &Hosts) -> Finding {
+/// Ids of the greatest length, which differ only at one end.
+pub(super) async fn long_ids(hosts: &Hosts) -> Finding {
+    let mut details = fresh();
+    let stem = details.id.to_string();
+    for filler in ["x", "😀"] {
+        let middle = format!("{stem}{}", filler.repeat(198 - stem.len()));
+        for (first, last) in [('a', 'a'), ('a', 'b'), ('b', 'a')] {
+            details.id = RunId::new(format!("{first}{middle}{last}"))?;
+            same("an unclaimed id", &hosts.0[1].read(&details.id, None).await?, &None)?;
+            same("the id", &hosts.settled(&details).await?.status.details().id, &details.id)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn long_texts(hosts: &Hosts) -> Finding {
+    let details = fresh();
+    let long = |name: &str| format!("/{}/{}/{name}", details.id, "é".repeat(500));
+    let bid = Claim::new(Running::new(&details), long("print"));
+    let bid = Claim { workspace: long("space"), output: Some("k".repeat(128)), ..bid };
+    let lease = hosts.0[0].claim(bid.clone()).await?.ok_or("a claim that was due was refused")?;
+    lease.record_start(&Running::new(&details), Some(&long("trace"))).await?;
+    let entry = hosts.entry(&details).await?;
+    same("the fingerprint", &entry.fingerprint, &bid.fingerprint)?;
+    same("the workspace", &entry.workspace, &bid.workspace)?;
+    same("the output", &entry.output, &bid.output)?;
+    same("the trace", &entry.trace, &Some(long("trace")))?;
+    for name in ["space", "spac", "space/a", "Space", "spac_", "spac%"] {
+        let page = hosts.0[1].list(Query::new(Selection::InWorkspace(long(name)), 9)).await?;
+        same(&format!("entries in …/{name}"), &page.len(), &usize::from(name == "space"))?;
+    }
+    Ok(())
+}
+
+/// A number that is cut to fewer bits, or read as signed, lands on an entry that exists.
+pub(super) async fn wide_numbers(hosts: &Hosts) -> Finding {
+    let mut details = fresh();
+    details.started_at = SystemTime::UNIX_EPOCH + Duration::from_secs((1 << 32) + 1);
+    let entry = hosts.settled(&details).await?;
+    for attempt in [(1 << 16) + 1, (1 << 31) + 1, u32::MAX] {
+        let seen = hosts.0[1].read(&details.id, NonZeroU32::new(attempt)).await?;
+        same(&format!("attempt {attempt}"), &seen, &None)?;
+    }
+    let far = [1 << 32, 1 << 63, u64::MAX - entry.sequence].map(|far| far + entry.sequence);
+    for after in far.map(Some) {
+        let newest = hosts.0[1].list(Query { after, ..Query::new(Selection::All, 1) }).await?;
+        same(&format!("the newest below {after:?}"), &newest.first(), &Some(&entry))?;
+        let later = Query { after, ..Query::new(Selection::WithOutput, 1) };
+        same(&format!("entries after {after:?}"), &hosts.0[1].list(later).await?.len(), &0)?;
+    }
+    let after = entry.sequence.checked_sub(1);
+    let page = hosts.0[1].list(Query { after, ..Query::new(Selection::WithOutput, u32::MAX) });
+    same("a page without a limit", &page.await?.len(), &1)?;
+    hosts.0[0].clear_output(&far).await?;
+    same("the entry after others were cleared", &hosts.entry(&details).await?, &entry)?;
+
+    hosts.0[0].clear_output(&[entry.sequence]).await?;
+    hosts.0[0].forget(first_hours()).await?;
+    let kept = hosts.0[1].read(&details.id, None).await?.is_some();
+    same("an id that settled in 2106 is kept", &kept, &true)
+}
+
+pub(super) async fn no_false_damage(hosts: &Hosts) -> Finding {
+    for depth in [Depth::Quick, Depth::Thorough] {
+        same("the damage", &hosts.0[1].find_damage(depth).await?, &Vec::new())?;
+    }
+    Ok(())
+}
+
+pub(super) async fn order(hosts: &Hosts) -> Finding {
     let wins =
         async |details: &Details| hosts.0[1].claim(claim(details)).await.map(|it| it.is_some());
     let (first, second) = (fresh(), NonZeroU32::MIN.saturating_add(1));
@@ -145,19 +136,7 @@ async fn order(hosts: &Hosts) -> Finding {
     )
 }
 
-async fn racing_claims(hosts: &Hosts) -> Finding {
-    let mut details = fresh();
-    for _ in 0..RACES {
-        let bids = try_join_all(hosts.0.iter().map(|host| host.claim(claim(&details)))).await?;
-        let winners: Vec<Box<dyn Lease>> = bids.into_iter().flatten().collect();
-        same("winners", &winners.len(), &1)?;
-        winners[0].settle(&completion(&details, "over")).await?;
-        details = next(&details);
-    }
-    Ok(())
-}
-
-async fn finality(hosts: &Hosts) -> Finding {
+pub(super) async fn finality(hosts: &Hosts) -> Finding {
     let details = fresh();
     let lease = hosts.claim(&details).await?;
     lease.settle(&completion(&details, "first")).await?;
@@ -176,7 +155,7 @@ async fn finality(hosts: &Hosts) -> Finding {
     )
 }
 
-async fn loss(hosts: &Hosts) -> Finding {
+pub(super) async fn loss(hosts: &Hosts) -> Finding {
     let details = fresh();
     let (lease, lost) = (hosts.claim(&details).await?, completion(&details, "lost"));
     for host in &hosts.0[..2] {
@@ -188,24 +167,7 @@ async fn loss(hosts: &Hosts) -> Finding {
     same("a settled attempt is lost", &hosts.entry(&details).await?.lost, &false)
 }
 
-async fn racing_finders(hosts: &Hosts) -> Finding {
-    let all: Vec<Details> = (0..RACES).map(|_| fresh()).collect();
-    let lose = async |details: &Details| hosts.lose(details, hosts.claim(details).await?).await;
-    try_join_all(all.iter().map(lose)).await?;
-    for details in &all {
-        let views: Vec<Completion> =
-            (0..hosts.0.len()).map(|nth| completion(details, &nth.to_string())).collect();
-        let won =
-            try_join_all(hosts.0.iter().zip(&views).map(|(host, view)| host.settle_lost(view)))
-                .await?;
-        let winners = views.into_iter().zip(won).filter(|(_, won)| *won);
-        let winners: Vec<Status> = winners.map(|(view, _)| Status::Settled(view)).collect();
-        same("the winners", &winners, &vec![hosts.entry(details).await?.status])?;
-    }
-    Ok(())
-}
-
-async fn stopping(hosts: &Hosts) -> Finding {
+pub(super) async fn stopping(hosts: &Hosts) -> Finding {
     let first = fresh();
     hosts.settled(&first).await?;
     let (second, other) = (next(&first), fresh());
@@ -222,7 +184,7 @@ async fn stopping(hosts: &Hosts) -> Finding {
     same("a waiting owner hears", &heard, &Interruption::Stop)
 }
 
-async fn listing(hosts: &Hosts) -> Finding {
+pub(super) async fn listing(hosts: &Hosts) -> Finding {
     let before = hosts.settled(&fresh()).await?.sequence;
     let (cleared, kept) = (hosts.settled(&fresh()).await?, hosts.settled(&fresh()).await?);
     hosts.0[0].clear_output(&[cleared.sequence]).await?;
@@ -247,7 +209,7 @@ async fn listing(hosts: &Hosts) -> Finding {
     same("a listed entry", &hosts.0[1].list(Query::new(Selection::All, 1)).await?, &vec![running])
 }
 
-async fn counting(hosts: &Hosts) -> Finding {
+pub(super) async fn counting(hosts: &Hosts) -> Finding {
     let (before, details) = (hosts.0[1].output_bytes().await?, fresh());
     let lease = hosts.claim(&details).await?;
     let sequence = hosts.entry(&details).await?.sequence;
@@ -260,7 +222,38 @@ async fn counting(hosts: &Hosts) -> Finding {
     same("cleared output", &hosts.entry(&details).await?.output, &None)
 }
 
-async fn forgetting(hosts: &Hosts) -> Finding {
+/// An owner may keep its lease long after it has settled, and after its id has been forgotten.
+pub(super) async fn old_leases(hosts: &Hosts) -> Finding {
+    let details = fresh();
+    let old = hosts.expired(&details).await?;
+    same("ids forgotten", &hosts.0[1].forget(first_hours()).await?, &1)?;
+    let write_late = async || -> Finding {
+        let (running, late) = (Running::new(&details), completion(&details, "late"));
+        for write in [
+            old.record_intent(&running),
+            old.record_start(&running, Some("old")),
+            old.settle(&late),
+        ] {
+            let is_refused = matches!(write.await, Err(LedgerError::LeaseLost));
+            same("a write through the old lease is refused", &is_refused, &true)?;
+        }
+        Ok(())
+    };
+    write_late().await?;
+    let is_settled = hosts.0[1].settle_lost(&completion(&details, "lost")).await?;
+    same("settling a forgotten attempt", &is_settled, &false)?;
+    same("the forgotten id", &hosts.0[1].read(&details.id, None).await?, &None)?;
+
+    let new = hosts.claim(&details).await?;
+    let claimed = hosts.entry(&details).await?;
+    write_late().await?;
+    drop(old);
+    sleep(MOMENT).await;
+    same("the new attempt", &hosts.entry(&details).await?, &claimed)?;
+    Ok(new.settle(&completion(&details, "over")).await?)
+}
+
+pub(super) async fn forgetting(hosts: &Hosts) -> Finding {
     let day = |number: u64| SystemTime::UNIX_EPOCH + Duration::from_hours(24 * number);
     let put = async |details: &Details, on: u64, named: bool, has_output: bool| -> Finding {
         let (mut details, output) = (details.clone(), has_output.then(|| "key".to_owned()));

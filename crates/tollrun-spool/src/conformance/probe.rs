@@ -123,12 +123,7 @@ impl<'a> Probe<'a> {
 
 /// Bytes of every value, in which a part that is shifted, repeated or swapped shows.
 pub(super) fn sample(length: usize, seed: u64) -> Bytes {
-    let mut state = seed;
-    let mut bytes = Vec::with_capacity(length + 4);
-    while bytes.len() < length {
-        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        bytes.extend_from_slice(&state.to_be_bytes()[..4]);
-    }
-    bytes.truncate(length);
+    let mut bytes = vec![0; length];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
     bytes.into()
 }

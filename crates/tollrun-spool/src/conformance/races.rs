@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{join, join_all};
+use futures_util::future::{join, join_all, join3};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
@@ -67,9 +67,10 @@ pub(super) async fn a_reader_sees_only_appended_bytes(probe: &Probe<'_>) -> Find
     let is_over = AtomicBool::new(false);
     let write = async {
         let written = async {
-            for chunk in content.chunks(step) {
+            for (chunk, nth) in content.chunks(step).zip(0..) {
                 writer.append(content.slice_ref(chunk)).await?;
-                yield_now().await;
+                // Uneven pauses keep a store with a steady latency from being read in lockstep.
+                sleep(Duration::from_millis(nth)).await;
             }
             writer.finish().await
         };
@@ -77,23 +78,31 @@ pub(super) async fn a_reader_sees_only_appended_bytes(probe: &Probe<'_>) -> Find
         is_over.store(true, Ordering::Relaxed);
         written
     };
-    let follow = async {
+    let follow = async |asks_the_length: bool| {
         let mut seen = 0;
         while !is_over.load(Ordering::Relaxed) {
-            seen = read_on(probe, &key, &content, seen).await?;
+            let length = if asks_the_length { Some(probe.store.length(&key).await?) } else { None };
+            seen = read_on(probe, &key, &content, seen, length).await?;
             next_turn().await;
         }
         Finding::Ok(())
     };
-    let (written, followed) = join(write, follow).await;
+    let (written, by_length, by_reads) = join3(write, follow(true), follow(false)).await;
     written?;
-    followed?;
+    by_length.and(by_reads)?;
     probe.expect_whole(&key, &content).await
 }
 
-/// Reads what has come since `seen` bytes, and gives how many have been seen now.
-async fn read_on(probe: &Probe<'_>, key: &SpoolKey, content: &[u8], seen: usize) -> Finding<usize> {
-    let length = usize::try_from(probe.store.length(key).await?)?;
+/// Reads what has come since `seen` bytes, up to at least the `length` that the store has just
+/// given. Says how many bytes have been seen now.
+async fn read_on(
+    probe: &Probe<'_>,
+    key: &SpoolKey,
+    content: &[u8],
+    seen: usize,
+    length: Option<u64>,
+) -> Finding<usize> {
+    let length = length.map_or(Ok(seen), usize::try_from)?;
     if length < seen {
         return Err(format!("the length shrank from {seen} to {length}").into());
     }
