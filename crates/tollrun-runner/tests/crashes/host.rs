@@ -3,22 +3,26 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::future::pending;
-use std::io;
 use std::num::NonZeroU32;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
+use std::{fs, io};
 
 use async_trait::async_trait;
 use tokio::time::{sleep, timeout};
-use tollrun_completion::{Completion, Exit, RunId, Running, Sandbox};
-use tollrun_gate::Verdict;
+use tollrun_completion::{Completion, Exit, RunId, Running, Sandbox, Stream};
+use tollrun_gate::{Answer, Approver, GateError, Proposal, Question, Verdict};
 use tollrun_ledger::{
     Claim, Entry, Expiry, Interruption, Lease, Ledger, LedgerError, MemoryLedger, Query,
 };
+use tollrun_request::{Command, Request, Secret};
 use tollrun_runner::Runner;
-use tollrun_spawn::{Child, Launch, LostRun, ProcessTree, Report, SpawnError, Spawner};
+use tollrun_spawn::{
+    Child, Chunk, Launch, LostRun, Output, ProcessTree, Report, SpawnError, Spawner,
+};
 use tollrun_spool::MemoryStore;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,13 +40,30 @@ pub(crate) struct Plan {
     pub(crate) faults: BTreeMap<usize, Fault>,
     pub(crate) idempotent: bool,
     pub(crate) refused: bool,
+    /// The gate leaves the decision to the approver.
+    pub(crate) asks: bool,
+    /// It sends another command under the same id.
+    pub(crate) differs: bool,
 }
+
+/// What the requests of one story have in common.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Extras {
+    pub(crate) secret: bool,
+    pub(crate) revision: bool,
+}
+
+pub(crate) const SECRET: &str = "Open-Sesame-71";
 
 /// What outlasts a crash.
 #[derive(Default)]
 pub(crate) struct World {
     ledger: MemoryLedger,
     store: MemoryStore,
+    pub(crate) extras: Extras,
+    checkouts: PathBuf,
+    /// How often the revision has been looked up. It names a new commit each time.
+    commits: AtomicUsize,
     pub(crate) executions: Mutex<Vec<Execution>>,
     pub(crate) hooks: Mutex<Vec<Completion>>,
 }
@@ -52,6 +73,10 @@ pub(crate) struct World {
 pub(crate) struct Execution {
     pub(crate) tag: String,
     pub(crate) idempotent: bool,
+    pub(crate) differs: bool,
+    /// What its checkout holds.
+    pub(crate) commit: Option<String>,
+    pub(crate) had_leave: bool,
     pub(crate) had_intent: bool,
     pub(crate) was_alone: bool,
     pub(crate) alive: bool,
@@ -64,16 +89,47 @@ pub(crate) struct Host {
     pub(crate) hooks: Mutex<Vec<Completion>>,
     steps: AtomicUsize,
     crashed: AtomicBool,
+    has_leave: AtomicBool,
 }
 
 pub(crate) fn id() -> RunId {
     RunId::new("deploy").unwrap()
 }
 
+impl World {
+    pub(crate) fn new(extras: Extras, checkouts: &Path) -> Arc<Self> {
+        Arc::new(Self { extras, checkouts: checkouts.to_owned(), ..Self::default() })
+    }
+
+    /// Text that gives the secret away, if the story has one.
+    fn words(&self, text: &str) -> String {
+        if self.extras.secret { format!("{text} {SECRET}") } else { text.to_owned() }
+    }
+}
+
 impl Host {
+    pub(crate) fn request(&self) -> Request {
+        let mut request =
+            Request::shell(self.world.words(if self.plan.differs { "destroy" } else { "deploy" }));
+        if self.world.extras.secret {
+            request = request.with_secret(Secret::new("TOKEN", SECRET));
+        }
+        if self.world.extras.revision {
+            request = request.with_revision("main");
+        }
+        request.with_id(id()).with_idempotent(self.plan.idempotent)
+    }
+
     pub(crate) fn new(world: &Arc<World>, plan: &Plan) -> Arc<Self> {
-        let (hooks, steps, crashed) = Default::default();
-        Arc::new(Self { world: Arc::clone(world), plan: plan.clone(), hooks, steps, crashed })
+        let (hooks, steps, crashed, has_leave) = Default::default();
+        Arc::new(Self {
+            world: Arc::clone(world),
+            plan: plan.clone(),
+            hooks,
+            steps,
+            crashed,
+            has_leave,
+        })
     }
 
     pub(crate) fn runner(self: &Arc<Self>) -> Runner {
@@ -82,11 +138,22 @@ impl Host {
             let host = Arc::clone(&for_gate);
             async move {
                 host.step().await?;
+                if host.plan.asks {
+                    return Ok(Verdict::Ask(Question::new("may it run?")));
+                }
+                host.has_leave.store(!host.plan.refused, Relaxed);
                 Ok(if host.plan.refused { Verdict::deny("no") } else { Verdict::Allow })
             }
         });
         let ledger = Through(for_ledger, self.world.ledger.clone());
-        Runner::builder(gate, Through(for_spawner, ()), self.world.store.clone(), ledger)
+        let mut builder =
+            Runner::builder(gate, Through(for_spawner, ()), self.world.store.clone(), ledger);
+        if self.world.extras.revision {
+            builder = builder.checkouts(&self.world.checkouts);
+        }
+        builder
+            .approver(Through(Arc::clone(self), ()))
+            .approval_timeout(Duration::from_millis(20))
             .workspace(env!("CARGO_MANIFEST_DIR"))
             .plugin_timeout(Duration::from_millis(20))
             .on_completion(move |completion| {
@@ -133,6 +200,15 @@ impl Host {
 
 /// A plug-in, as one host reaches it.
 struct Through<T>(Arc<Host>, T);
+
+#[async_trait]
+impl Approver for Through<()> {
+    async fn approve(&self, _: &Proposal, _: &Question) -> Result<Answer, GateError> {
+        self.0.step().await?;
+        self.0.has_leave.store(!self.0.plan.refused, Relaxed);
+        Ok(if self.0.plan.refused { Answer::Refuse("no".into()) } else { Answer::Once })
+    }
+}
 
 #[async_trait]
 impl Ledger for Through<MemoryLedger> {
@@ -200,7 +276,19 @@ impl Lease for Through<Box<dyn Lease>> {
 #[async_trait]
 impl Spawner for Through<()> {
     async fn spawn(&self, launch: Launch) -> Result<Child, SpawnError> {
-        self.0.step().await.map_err(|_| SpawnError::Failed("injected failure".into()))?;
+        let world = &self.0.world;
+        let failure = || SpawnError::Failed(world.words("injected").into());
+        // Only a run's own command is tagged.
+        if launch.tag().is_none() {
+            // A checkout may take minutes, which is longer than a story, so a hang has to end here.
+            let step = timeout(Duration::from_millis(20), self.0.step()).await;
+            return step
+                .ok()
+                .and_then(Result::ok)
+                .map(|()| check_out(world, &launch))
+                .ok_or_else(failure);
+        }
+        self.0.step().await.map_err(|_| failure())?;
         let tag = launch.environment()[OsStr::new("TOLLRUN_TAG")].to_str().unwrap().to_owned();
         let recorded = self.0.world.ledger.read(&id(), None).await.unwrap().unwrap();
         let mut executions = self.0.world.executions.lock().unwrap();
@@ -208,13 +296,16 @@ impl Spawner for Through<()> {
             had_intent: recorded.status.details().artifact_ref.as_ref() == Some(&tag),
             tag,
             idempotent: self.0.plan.idempotent,
+            differs: self.0.plan.differs,
+            commit: launch.checkout().map(|root| fs::read_to_string(root.join("commit")).unwrap()),
+            had_leave: self.0.has_leave.load(Relaxed),
             was_alone: executions.iter().all(|other| !other.alive),
             alive: true,
             finished: false,
         };
         executions.push(execution);
         let tree = Through(Arc::clone(&self.0), executions.len() - 1);
-        Ok(Child::new(tree, Box::pin(futures_util::stream::empty()), Sandbox::None))
+        Ok(Child::new(tree, output(world.words("done")), Sandbox::None))
     }
 
     async fn kill_survivors(&self, run: &LostRun) -> Result<Report, SpawnError> {
@@ -222,6 +313,49 @@ impl Spawner for Through<()> {
             execution.alive &= Some(&execution.tag) != run.tag.as_ref();
         }
         Ok(Report::default())
+    }
+}
+
+/// Gives `text` in two reads.
+fn output(mut text: String) -> Output {
+    let rest = text.split_off(text.len() / 2);
+    let chunks = [text, rest].map(|piece| Ok(Chunk::new(Stream::Stdout, piece)));
+    Box::pin(futures_util::stream::iter(chunks))
+}
+
+/// Does as `checkout.sh` does, in a repository whose branch moves all the time.
+fn check_out(world: &World, launch: &Launch) -> Child {
+    let Command::Argv(words) = launch.request().command() else { panic!("{launch:?}") };
+    let commit = match words.last().unwrap().to_str().unwrap() {
+        "main" => format!("{:040x}", world.commits.fetch_add(1, Relaxed)),
+        commit => commit.to_owned(),
+    };
+    let tree = launch.workspace().join("tree");
+    fs::create_dir(&tree).unwrap();
+    fs::write(tree.join("commit"), &commit).unwrap();
+    Child::new(Git, output(format!("{commit}\nclean\n\n\n")), Sandbox::None)
+}
+
+struct Git;
+
+#[async_trait]
+impl ProcessTree for Git {
+    fn is_running(&self) -> bool {
+        false
+    }
+
+    fn terminate(&self) {}
+
+    fn kill(&self) {}
+
+    async fn wait(&self) -> io::Result<Exit> {
+        Ok(Exit::Code(0))
+    }
+
+    async fn emptied(&self) {}
+
+    async fn sweep(&self) -> Report {
+        Report::default()
     }
 }
 

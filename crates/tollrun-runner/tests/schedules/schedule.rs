@@ -1,16 +1,22 @@
 //! Everything that is left to chance in one run.
 
+use proptest::collection::vec;
 use proptest::prelude::*;
-use tollrun_completion::{Exit, Signal};
+use proptest::sample::select;
+use proptest::{bool::weighted, option};
+use tollrun_completion::{Exit, Signal, Stream};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fate {
-    Succeed,
-    /// Says no, where a plug-in can. Elsewhere it fails.
-    Refuse,
-    Fail,
-    Panic,
-    Hang,
+use crate::paths::listed;
+
+listed! {
+    Fate {
+        Succeed,
+        /// Says no, where a plug-in can. Elsewhere it fails.
+        Refuse,
+        Fail,
+        Panic,
+        Hang,
+    }
 }
 
 /// One call of a plug-in: how many milliseconds it takes, and how it ends.
@@ -26,24 +32,40 @@ pub(crate) enum OnTerm {
     Panic,
 }
 
+/// What a command does with its standard input.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum OnInput {
+    ReadAll,
+    /// The pipe fills after so many bytes.
+    IgnoreAfter(usize),
+    CloseAfter(usize),
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Process {
     /// When and how it ends if it is left alone.
     pub(crate) ends: Option<(u64, Exit)>,
     pub(crate) on_term: OnTerm,
+    pub(crate) on_input: OnInput,
     pub(crate) leaves_leftovers: bool,
-    /// Each read gives ten bytes.
-    pub(crate) reads: Vec<Call>,
+    /// Each read gives ten bytes. Unless the run is split, all are from stdout.
+    pub(crate) reads: Vec<(Call, Stream)>,
+    /// Unless this panics or hangs, it ends with the tree over a limit on memory.
+    pub(crate) limit: Option<Call>,
     pub(crate) wait: Call,
     pub(crate) sweep: Call,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Strike {
-    Cancel,
-    Kill,
-    DropTheFuture,
-    Shutdown,
+listed! {
+    Strike {
+        Cancel,
+        Kill,
+        DropTheFuture,
+        Shutdown,
+        StopThroughTheLedger,
+        LoseTheLease,
+        PanicInTheLease,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,39 +75,123 @@ pub(crate) enum When {
     Millisecond(u64),
 }
 
+listed! {
+    /// A request that the runner itself must turn away.
+    BadRequest {
+        TailTooLong,
+        SecretNotSet,
+        SecretTooShort,
+        SecretAsAName,
+        SecretInTheId,
+        DirectoryOutside,
+        NowhereToCheckOut,
+        CheckoutsCannotBeMade,
+    }
+}
+
+listed! {
+    GitAnswer {
+        CheckedOut,
+        NoSuchCommit,
+        NoSuchDirectory,
+        Failed,
+        Garbled,
+    }
+}
+
 #[derive(Clone, Debug)]
-pub(crate) struct Schedule {
-    pub(crate) policy: Call,
-    pub(crate) gate: Call,
-    pub(crate) create: Call,
+pub(crate) struct Checkout {
     pub(crate) spawn: Call,
+    pub(crate) wait: Call,
+    pub(crate) answer: GitAnswer,
+}
+
+/// The gate asks. It says which approvers there are, and how the one that is asked answers.
+#[derive(Clone, Debug)]
+pub(crate) struct Approval {
+    pub(crate) of_the_runner: bool,
+    pub(crate) of_the_run: bool,
+    pub(crate) answer: Call,
+    pub(crate) remember: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Input {
+    /// So many bytes in the request.
+    Bytes(usize),
+    /// Each read gives five bytes. After the last comes the end of the input.
+    Reader(Vec<Call>),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LedgerCalls {
+    /// Only an id that the caller chose is looked up first.
+    pub(crate) read: Option<Call>,
+    pub(crate) claim: Call,
+    pub(crate) record_intent: Call,
+    pub(crate) record_start: Call,
+    pub(crate) settle: Call,
+    /// The settle takes effect before it goes wrong.
+    pub(crate) settles_first: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct StoreCalls {
+    pub(crate) create: Call,
+    /// Appends past the end of this list succeed at once.
     pub(crate) appends: Vec<Call>,
     pub(crate) finish: Call,
-    pub(crate) hook: Call,
+    /// Set if the run is split: the nth call for the stream map, while the others succeed at once.
+    pub(crate) stream_map: Option<(usize, Call)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Schedule {
+    pub(crate) bad_request: Option<BadRequest>,
+    /// Set if the run has a secret: how many bytes of each stream come before it.
+    pub(crate) secret_at: Option<usize>,
+    pub(crate) ledger: LedgerCalls,
+    /// `None` for a fixed policy.
+    pub(crate) policy: Option<Call>,
+    pub(crate) checkout: Option<Checkout>,
+    pub(crate) gate: Call,
+    pub(crate) approval: Option<Approval>,
+    pub(crate) store: StoreCalls,
+    pub(crate) spawn: Call,
+    pub(crate) input: Option<Input>,
     pub(crate) process: Process,
+    pub(crate) hook: Call,
     pub(crate) timeout: u64,
     pub(crate) output_limit: u64,
     /// Live output is taken, and not read until the run has settled.
     pub(crate) stalled_reader: bool,
+    pub(crate) detached: bool,
     pub(crate) strike: Option<(Strike, When)>,
 }
 
 const MOST_READS: usize = 14;
 
-fn milliseconds() -> impl Strategy<Value = u64> {
-    prop_oneof![1 => Just(0), 6 => 1..40_u64, 1 => 40..3000_u64]
-}
-
-/// A call that goes wrong once in about `odds` times.
-fn call(odds: u32) -> impl Strategy<Value = Call> {
-    let fault = prop::sample::select(&[Fate::Refuse, Fate::Fail, Fate::Panic, Fate::Hang]);
-    let fate = prop_oneof![odds => Just(Fate::Succeed), 1 => fault];
-    (milliseconds(), fate).prop_map(|(delay, fate)| Call(delay, fate))
+/// A call that goes wrong once in about `odds` times. It shrinks to one that succeeds at once.
+///
+/// It is cut from one number, since a tree of strategies for each call takes longer than the run.
+fn call(odds: u64) -> impl Strategy<Value = Call> {
+    const FAULTS: [Fate; 4] = [Fate::Refuse, Fate::Fail, Fate::Panic, Fate::Hang];
+    (0..3000 * 8 * 4 * (odds + 1)).prop_map(move |number| {
+        let (time, pace) = (number % 3000, number / 3000 % 8);
+        let (fault, luck) = (number / (3000 * 8) % 4, number / (3000 * 8 * 4));
+        let delay = match pace {
+            0 => 0,
+            7 => time,
+            _ => 1 + time % 39,
+        };
+        let fault = FAULTS[usize::try_from(fault).unwrap()];
+        Call(delay, if luck == odds { fault } else { Fate::Succeed })
+    })
 }
 
 prop_compose! {
     fn process()(
-        ends in prop::option::weighted(0.7, (0..1500_u64, prop_oneof![
+        ends in option::weighted(0.7, (0..1500_u64, prop_oneof![
             2 => Just(Exit::Code(0)),
             1 => any::<u8>().prop_map(Exit::Code),
             1 => Just(Exit::Signal(Signal::new("SIGSEGV").unwrap())),
@@ -96,37 +202,93 @@ prop_compose! {
             3 => Just(OnTerm::Ignore),
             1 => Just(OnTerm::Panic),
         ],
+        on_input in prop_oneof![
+            3 => Just(OnInput::ReadAll),
+            1 => (0..20_usize).prop_map(OnInput::IgnoreAfter),
+            1 => (0..20_usize).prop_map(OnInput::CloseAfter),
+        ],
         leaves_leftovers in any::<bool>(),
-        reads in prop::collection::vec(call(60), 0..=MOST_READS),
+        reads in vec((call(60), select(&[Stream::Stdout, Stream::Stderr])), 0..=MOST_READS),
+        limit in option::weighted(0.15, call(1)),
         (wait, sweep) in (call(12), call(12)),
     ) -> Process {
-        Process { ends, on_term, leaves_leftovers, reads, wait, sweep }
+        Process { ends, on_term, on_input, leaves_leftovers, reads, limit, wait, sweep }
     }
 }
 
+prop_compose! {
+    fn ledger()(
+        read in option::weighted(0.3, call(15)),
+        (claim, record_intent, record_start, settle) in (call(50), call(30), call(4), call(10)),
+        settles_first in any::<bool>(),
+    ) -> LedgerCalls {
+        LedgerCalls { read, claim, record_intent, record_start, settle, settles_first }
+    }
+}
+
+prop_compose! {
+    fn store()(
+        (create, finish) in (call(30), call(8)),
+        appends in vec(call(30), MOST_READS),
+        stream_map in option::weighted(0.3, (0..8_usize, call(3))),
+    ) -> StoreCalls {
+        StoreCalls { create, appends, finish, stream_map }
+    }
+}
+
+prop_compose! {
+    fn checkout()(
+        (spawn, wait) in (call(5), call(5)),
+        answer in prop_oneof![3 => Just(GitAnswer::CheckedOut), 1 => select(GitAnswer::ALL)],
+    ) -> Checkout {
+        Checkout { spawn, wait, answer }
+    }
+}
+
+prop_compose! {
+    fn approval()(
+        (of_the_runner, of_the_run, remember) in (weighted(0.8), any::<bool>(), any::<bool>()),
+        answer in call(4),
+    ) -> Approval {
+        Approval { of_the_runner, of_the_run, answer, remember }
+    }
+}
+
+fn input() -> impl Strategy<Value = Input> {
+    prop_oneof![
+        1 => (0..100_usize).prop_map(Input::Bytes),
+        2 => vec(call(6), 0..6).prop_map(Input::Reader),
+    ]
+}
+
 fn strike() -> impl Strategy<Value = (Strike, When)> {
-    let how = [Strike::Cancel, Strike::Kill, Strike::DropTheFuture, Strike::Shutdown];
     let when = prop_oneof![
-        (0..40_usize).prop_map(When::AwaitPoint),
-        (0..3000_u64).prop_map(When::Millisecond),
+        2 => (0..50_usize).prop_map(When::AwaitPoint),
+        1 => (0..3000_u64).prop_map(When::Millisecond),
     ];
-    (prop::sample::select(how.to_vec()), when)
+    (select(Strike::ALL), when)
 }
 
 prop_compose! {
     pub(crate) fn schedule()(
-        (policy, gate, create, spawn) in (call(14), call(14), call(14), call(14)),
-        appends in prop::collection::vec(call(30), MOST_READS),
-        (finish, hook) in (call(8), call(1)),
-        process in process(),
+        bad_request in option::weighted(0.03, select(BadRequest::ALL)),
+        secret_at in option::weighted(0.25, 0..30_usize),
+        (ledger, store, process) in (ledger(), store(), process()),
+        (policy, gate, spawn, hook) in (option::weighted(0.7, call(30)), call(30), call(20), call(1)),
+        checkout in option::weighted(0.12, checkout()),
+        approval in option::weighted(0.3, approval()),
+        input in option::weighted(0.4, input()),
         timeout in 1..3000_u64,
         output_limit in prop_oneof![4 => Just(u64::MAX), 1 => 0..100_u64],
-        stalled_reader in any::<bool>(),
-        strike in prop::option::weighted(0.6, strike()),
+        (stalled_reader, detached) in (any::<bool>(), weighted(0.1)),
+        strike in option::weighted(0.6, strike()),
     ) -> Schedule {
+        // A bad request brings its own revision where it needs one, and has a secret to give away.
+        let checkout = checkout.filter(|_| bad_request.is_none());
+        let secret_at = secret_at.or(bad_request.map(|_| 0));
         Schedule {
-            policy, gate, create, spawn, appends, finish, hook, process, timeout, output_limit,
-            stalled_reader, strike,
+            bad_request, secret_at, ledger, policy, checkout, gate, approval, store, spawn, input,
+            process, hook, timeout, output_limit, stalled_reader, detached, strike,
         }
     }
 }

@@ -1,19 +1,33 @@
 //! What really happened in one run, as the fake plug-ins saw it.
 
+use std::collections::BTreeSet;
+use std::fmt::Debug;
 use std::future::pending;
 use std::io;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
-use tollrun_completion::{Completion, Exit};
+use tollrun_completion::{Completion, Exit, Stream};
 
-use crate::schedule::{Call, Fate, Schedule, When};
+use crate::paths::{Branch, Path, Step};
+use crate::schedule::{Call, Fate, Schedule, Strike, When};
+
+/// Longer than one read, so that it is always split.
+pub(crate) const SECRET: &str = "Open-Sesame-71";
+pub(crate) const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+/// The id of a second run, which meets no fault, and only shows what the first left in the runner.
+pub(crate) const FOLLOW_UP: &str = "follow-up";
+
+pub(crate) const ERROR: Option<&str> = Some("error");
+pub(crate) const DENIED: Option<&str> = Some("denied");
 
 pub(crate) struct World {
     pub(crate) schedule: Schedule,
     pub(crate) hook_was_called: Notify,
+    pub(crate) lease_was_struck: Notify,
     facts: Mutex<Facts>,
     strike: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
@@ -21,33 +35,81 @@ pub(crate) struct World {
 #[derive(Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent observations")]
 pub(crate) struct Facts {
+    pub(crate) paths: BTreeSet<Path>,
     pub(crate) await_points: usize,
+    /// Each call, as it began.
+    pub(crate) begun: Vec<Step>,
+    pub(crate) under_way: Vec<Step>,
+    /// How long each call that hung was waited for.
+    pub(crate) given_up: Vec<(Step, Duration)>,
     /// Each thing that could decide the outcome, with the outcome that it would give.
     pub(crate) causes: Vec<(Instant, &'static str)>,
+    /// The outcome of a step that failed, and that does not look for a cancel.
+    pub(crate) overruling: Option<&'static str>,
     pub(crate) struck_at: Option<Instant>,
-    pub(crate) gate_allowed: bool,
-    pub(crate) reached_spawner: bool,
+    pub(crate) lease_was_lost: bool,
+    /// All that the ledger was given.
+    pub(crate) recorded: String,
+    pub(crate) is_settled_in_the_ledger: bool,
+    /// Where git was to check out, and where the command was to start.
+    pub(crate) stage: Option<PathBuf>,
+    pub(crate) directory: Option<PathBuf>,
+    /// What the gate was told is remembered, in the follow-up.
+    pub(crate) remembered: Option<usize>,
     pub(crate) spawned_at: Option<Instant>,
     /// When and how the first process ends, as things stand.
     pub(crate) end: Option<(Instant, Exit)>,
     pub(crate) first_signal_at: Option<Instant>,
+    pub(crate) over_its_limit_at: Option<Instant>,
     pub(crate) status_was_read: bool,
-    pub(crate) reaped: bool,
-    pub(crate) written: Vec<u8>,
+    pub(crate) swept: bool,
+    /// Process trees that were spawned and are not yet dropped, git's included.
+    pub(crate) trees: usize,
+    pub(crate) input: InputFacts,
+    /// What the command wrote to stdout and to stderr.
+    pub(crate) raw_output: [Vec<u8>; 2],
+    /// Both streams without the secret, in the order in which that lets them pass.
+    pub(crate) written: Vec<(Stream, u8)>,
     pub(crate) stored: Vec<u8>,
+    pub(crate) stream_map: Vec<u8>,
     pub(crate) store_failed: bool,
-    pub(crate) finished: bool,
     pub(crate) hook_calls: Vec<Completion>,
+    /// What was still there when the hook was called.
+    pub(crate) leftovers: Vec<String>,
     pub(crate) hook_is_over: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct InputFacts {
+    pub(crate) is_piped: bool,
+    pub(crate) given: Vec<u8>,
+    /// The source has come to its end.
+    pub(crate) is_whole: bool,
+    pub(crate) received: Vec<u8>,
+    /// The pipe was closed while some process could still read it.
+    pub(crate) saw_the_end: bool,
+}
+
+impl Facts {
+    pub(crate) fn met(&self, step: Step, fate: Fate) -> bool {
+        self.paths.contains(&Path::Met(step, fate))
+    }
+
+    pub(crate) fn succeeded(&self, step: Step) -> bool {
+        self.met(step, Fate::Succeed)
+    }
+
+    pub(crate) fn calls(&self, step: Step) -> usize {
+        self.begun.iter().filter(|&&begun| begun == step).count()
+    }
+
+    pub(crate) fn took(&self, branch: Branch) -> bool {
+        self.paths.contains(&Path::Branch(branch))
+    }
 }
 
 pub(crate) fn milliseconds(count: u64) -> Duration {
     Duration::from_millis(count)
-}
-
-/// Panics without the panic hook, whose output would drown the test's.
-pub(crate) fn panic_quietly() -> ! {
-    std::panic::resume_unwind(Box::new("injected panic"))
 }
 
 pub(crate) struct OnDrop<F: FnMut()>(pub(crate) F);
@@ -60,16 +122,42 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 
 impl World {
     pub(crate) fn new(schedule: Schedule) -> Arc<Self> {
-        let (hook_was_called, facts, strike) = Default::default();
-        Arc::new(Self { schedule, hook_was_called, facts, strike })
+        let (hook_was_called, lease_was_struck, facts, strike) = Default::default();
+        Arc::new(Self { schedule, hook_was_called, lease_was_struck, facts, strike })
     }
 
     pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {
         self.facts.lock().unwrap()
     }
 
+    pub(crate) fn take(&self, branch: Branch) {
+        self.facts().paths.insert(Path::Branch(branch));
+    }
+
     pub(crate) fn note(&self, outcome: &'static str) {
         self.facts().causes.push((Instant::now(), outcome));
+    }
+
+    /// Notes a cause that decides even if a cancel came first.
+    pub(crate) fn overrule(&self, outcome: &'static str) {
+        self.facts().overruling = Some(outcome);
+    }
+
+    /// Keeps what the ledger is given, to look for the secret in it.
+    pub(crate) fn record(&self, given: &impl Debug) {
+        if self.schedule.secret_at.is_some() {
+            self.facts().recorded.push_str(&format!("{given:?}"));
+        }
+    }
+
+    /// Text for anything that a plug-in says. It gives the secret away, if the run has one.
+    pub(crate) fn words(&self, text: &str) -> String {
+        self.schedule.secret_at.map_or_else(|| text.to_owned(), |_| format!("{text} {SECRET}"))
+    }
+
+    /// Panics without the panic hook, whose output would drown the test's.
+    pub(crate) fn panic_quietly(&self) -> ! {
+        std::panic::resume_unwind(Box::new(self.words("injected panic")))
     }
 
     pub(crate) fn arm(&self, strike: impl FnOnce() + Send + 'static) {
@@ -81,11 +169,26 @@ impl World {
     }
 
     pub(crate) fn strike(&self) {
-        if let Some(strike) = self.disarm() {
-            self.note("cancelled");
-            self.facts().struck_at = Some(Instant::now());
-            strike();
+        let (Some(strike), Some((how, _))) = (self.disarm(), self.schedule.strike) else { return };
+        {
+            let facts = &mut *self.facts();
+            facts.paths.extend(facts.under_way.iter().copied().map(Path::StruckDuring));
         }
+        match how {
+            // These count once the runner hears of them, which it cannot before it has a lease.
+            Strike::StopThroughTheLedger | Strike::LoseTheLease | Strike::PanicInTheLease => {
+                self.lease_was_struck.notify_one();
+            }
+            _ => self.note_strike(how),
+        }
+        strike();
+    }
+
+    pub(crate) fn note_strike(&self, how: Strike) {
+        self.note("cancelled");
+        let mut facts = self.facts();
+        facts.struck_at = Some(Instant::now());
+        facts.paths.insert(Path::Strike(how));
     }
 
     fn await_point(&self) {
@@ -99,23 +202,37 @@ impl World {
     /// Plays one call. If it goes wrong, that is a cause for `outcome`.
     pub(crate) async fn play(
         &self,
+        step: Step,
         Call(delay, fate): Call,
         outcome: Option<&'static str>,
     ) -> io::Result<()> {
+        let began = Instant::now();
+        self.facts().begun.push(step);
+        self.facts().under_way.push(step);
+        let _over = OnDrop(|| self.facts().under_way.retain(|&other| other != step));
         self.await_point();
         if delay > 0 {
             sleep(milliseconds(delay)).await;
         }
         self.await_point();
+        self.facts().paths.insert(Path::Met(step, fate));
+        if fate == Fate::Hang {
+            let _given_up = OnDrop(|| {
+                // A call that is dropped because of a strike is no cause of its own.
+                if self.facts().struck_at != Some(Instant::now()) {
+                    self.facts().given_up.push((step, began.elapsed()));
+                    outcome.into_iter().for_each(|outcome| self.note(outcome));
+                }
+            });
+            return pending().await;
+        }
         if fate == Fate::Succeed {
             return Ok(());
         }
-        // For a hang, this is the moment at which the runner gives up.
-        let _noted = OnDrop(|| outcome.into_iter().for_each(|outcome| self.note(outcome)));
-        match fate {
-            Fate::Panic => panic_quietly(),
-            Fate::Hang => pending().await,
-            _ => Err(io::Error::other("injected failure")),
+        outcome.into_iter().for_each(|outcome| self.note(outcome));
+        if fate == Fate::Panic {
+            self.panic_quietly();
         }
+        Err(io::Error::other(self.words("injected failure")))
     }
 }

@@ -1,0 +1,89 @@
+//! The spool store.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tollrun_spool::{CreateOptions, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
+
+use super::Fake;
+use crate::paths::Step;
+use crate::schedule::{Call, Fate};
+use crate::world::{ERROR, World};
+
+const AT_ONCE: Call = Call(0, Fate::Succeed);
+
+struct OutputWriter(Arc<World>);
+
+struct StreamMapWriter(Arc<World>);
+
+async fn play(world: &World, step: Step, call: Call) -> Result<(), SpoolError> {
+    // Before there is an artifact, a failure only keeps the command from starting.
+    let has_artifact = world.facts().succeeded(Step::CreateArtifact);
+    world.facts().store_failed |= has_artifact && call.1 != Fate::Succeed;
+    world.play(step, call, ERROR).await.map_err(SpoolError::backend)
+}
+
+async fn play_stream_map(world: &World) -> Result<(), SpoolError> {
+    let (nth, call) = world.schedule.store.stream_map.unwrap();
+    let is_nth = world.facts().calls(Step::WriteStreamMap) == nth;
+    play(world, Step::WriteStreamMap, if is_nth { call } else { AT_ONCE }).await
+}
+
+#[async_trait]
+impl SpoolStore for Fake {
+    async fn create(
+        &self,
+        key: &SpoolKey,
+        _: CreateOptions,
+    ) -> Result<Box<dyn SpoolWriter>, SpoolError> {
+        let world = Arc::clone(&self.0);
+        if key.as_str().ends_with(".streams") {
+            play_stream_map(&world).await?;
+            return Ok(Box::new(StreamMapWriter(world)));
+        }
+        play(&world, Step::CreateArtifact, world.schedule.store.create).await?;
+        Ok(Box::new(OutputWriter(world)))
+    }
+
+    async fn read(&self, _: &SpoolKey, _: Range<u64>) -> Result<Bytes, SpoolError> {
+        unreachable!("a run only writes")
+    }
+
+    async fn length(&self, _: &SpoolKey) -> Result<u64, SpoolError> {
+        unreachable!("a run only writes")
+    }
+
+    async fn delete(&self, _: &SpoolKey) -> Result<(), SpoolError> {
+        unreachable!("a run only writes")
+    }
+}
+
+#[async_trait]
+impl SpoolWriter for OutputWriter {
+    async fn append(&mut self, bytes: Bytes) -> Result<(), SpoolError> {
+        let nth = self.0.facts().calls(Step::Append);
+        let call = self.0.schedule.store.appends.get(nth).unwrap_or(&AT_ONCE);
+        play(&self.0, Step::Append, *call).await?;
+        self.0.facts().stored.extend(bytes);
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<(), SpoolError> {
+        play(&self.0, Step::FinishArtifact, self.0.schedule.store.finish).await
+    }
+}
+
+#[async_trait]
+impl SpoolWriter for StreamMapWriter {
+    async fn append(&mut self, bytes: Bytes) -> Result<(), SpoolError> {
+        play_stream_map(&self.0).await?;
+        self.0.facts().stream_map.extend(bytes);
+        Ok(())
+    }
+
+    async fn finish(&mut self) -> Result<(), SpoolError> {
+        play_stream_map(&self.0).await
+    }
+}
