@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner, contextualize_config};
 use tollrun::ledger::MemoryLedger;
 use tollrun::policy::PathRule::{self, AllowRead, AllowWrite, DenyRead, DenyWrite};
 use tollrun::sandbox::SandboxSpawner;
@@ -191,7 +191,7 @@ fn the_kernel_the_policy_and_the_reports_agree() {
             max_shrink_iters: 0,
             ..Config::with_cases(CASES)
         };
-        let verdict = TestRunner::new(config).run(&case(), |case| {
+        let verdict = TestRunner::new(contextualize_config(config)).run(&case(), |case| {
             for rule in
                 [true, false].map(|reports| runtime.block_on(check(&case, tier, reports))).concat()
             {

@@ -163,7 +163,9 @@ fn open_descriptors() -> usize {
 async fn real_runs_settle_once_and_leak_no_process_or_descriptor() {
     let scratch = Scratch::default();
     scratch.write("a-file", "");
-    let mut generator = TestRunner::deterministic();
+    // `cargo xtask soak` sets the seed, which the default runner reads.
+    let is_seeded = std::env::var_os("PROPTEST_RNG_SEED").is_some();
+    let mut generator = if is_seeded { TestRunner::default() } else { TestRunner::deterministic() };
     let sandboxes =
         [Tier::Full, Tier::Landlock].into_iter().filter(|it| host_has(&[&it.to_string()]));
     let tiers: Vec<Tier> = sandboxes.chain([Tier::None]).collect();

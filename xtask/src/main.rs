@@ -7,6 +7,7 @@ mod fleet;
 mod fuzz;
 mod layers;
 mod release;
+mod soak;
 
 use std::env;
 use std::path::PathBuf;
@@ -45,6 +46,7 @@ fn main() -> Result<()> {
         "fleet-test" => fleet::run(arguments),
         "fuzz" => fuzz::run(),
         "release" => release::run(arguments),
+        "soak" => soak::run(arguments),
         other => check(other),
     }
 }
@@ -53,7 +55,7 @@ fn check(wanted: &str) -> Result<()> {
     let names: Vec<&str> = CHECKS.iter().map(|(name, _)| *name).collect();
     ensure!(
         wanted == "all" || names.contains(&wanted),
-        "usage: cargo xtask bench|crashes|fleet-test|fuzz|release|all|{}",
+        "usage: cargo xtask bench|crashes|fleet-test|fuzz|release|soak|all|{}",
         names.join("|")
     );
     for (name, check) in CHECKS.iter().filter(|(name, _)| wanted == "all" || wanted == *name) {

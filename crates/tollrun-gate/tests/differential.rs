@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner, contextualize_config};
 use tollrun_gate::CommandRules;
 use tollrun_policy::{Decision, Policy};
 use tollrun_request::Request;
@@ -120,7 +120,7 @@ fn what_the_gate_allows_runs_only_allowed_programs() {
         failure_persistence: None,
         ..Config::with_cases(cases)
     };
-    let verdict = TestRunner::new(config).run(&text(), |text| {
+    let verdict = TestRunner::new(contextualize_config(config)).run(&text(), |text| {
         if CommandRules::judge(&policy, &Request::shell(&text)).decision != Decision::Allow {
             return Ok(());
         }

@@ -69,3 +69,14 @@ async fn an_artifact_that_was_removed_cannot_be_finished() {
     writer.append("lost".into()).await.unwrap();
     assert!(writer.finish().await.unwrap_err().to_string().contains("was removed"));
 }
+
+/// `cargo xtask soak` sets the first seed.
+#[tokio::test]
+async fn generated_calls_agree_with_the_model() {
+    let first: u64 = std::env::var("PROPTEST_RNG_SEED").map_or(100, |seed| seed.parse().unwrap());
+    let scratch = tempfile::tempdir().unwrap();
+    for seed in (0..10).map(|nth| first.wrapping_add(nth)) {
+        conformance::check_generated(&MemoryStore::new(), seed).await.unwrap();
+        conformance::check_generated(&FileStore::new(scratch.path()), seed).await.unwrap();
+    }
+}

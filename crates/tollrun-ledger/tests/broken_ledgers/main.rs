@@ -6,7 +6,7 @@ mod ledger;
 use std::time::Duration;
 
 use ledger::{Broken, Flaw};
-use tollrun_ledger::conformance;
+use tollrun_ledger::{MemoryLedger, conformance};
 
 /// The flaws that only show when calls overlap or take time, and so depend on the runtime.
 const TIMING_FLAWS: [(Flaw, &str); 8] = [
@@ -107,5 +107,21 @@ async fn generated_calls_find_flaws_alone_and_the_seed_repeats_them() {
         };
         assert!(report.to_string().contains(&format!("a model: seed {seed}: ")), "{report}");
         assert!(play(seed).await.is_err(), "{flaw:?}");
+    }
+}
+
+/// `cargo xtask soak` sets the first seed.
+#[tokio::test]
+async fn generated_calls_agree_with_the_model() {
+    let first: u64 = std::env::var("PROPTEST_RNG_SEED").map_or(100, |seed| seed.parse().unwrap());
+    #[cfg(feature = "sqlite")]
+    let scratch = tempfile::tempdir().unwrap();
+    for seed in (0..3).map(|nth| first.wrapping_add(nth)) {
+        let memory = MemoryLedger::new();
+        conformance::check_generated(|| memory.clone(), seed).await.unwrap();
+        #[cfg(feature = "sqlite")]
+        conformance::check_generated(|| tollrun_ledger::SqliteLedger::new(scratch.path()), seed)
+            .await
+            .unwrap();
     }
 }
