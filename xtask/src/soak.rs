@@ -85,7 +85,8 @@ pub(crate) fn run(mut arguments: impl Iterator<Item = String>) -> Result<()> {
 }
 
 fn parse_duration(text: &str) -> Result<Duration> {
-    let parsed = text.parse::<jiff::SignedDuration>().ok().filter(|it| it.is_positive());
+    let parsed =
+        text.parse::<jiff::SignedDuration>().ok().filter(jiff::SignedDuration::is_positive);
     let parsed =
         parsed.with_context(|| format!("{text:?} is no duration; write 90s, 10m or 8h"))?;
     Ok(parsed.unsigned_abs())

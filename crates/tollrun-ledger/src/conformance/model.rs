@@ -168,8 +168,8 @@ impl<'a> Id<'a> {
             }
             (Step::ClearOutput, ..) => {
                 let sequences: Vec<u64> = self.attempts.iter().map(|it| it.sequence).collect();
-                let hosts = [host, self.any_host()];
-                try_join_all(hosts.map(|host| host.clear_output(&sequences))).await?;
+                let racers = [host, self.any_host()];
+                try_join_all(racers.map(|host| host.clear_output(&sequences))).await?;
                 let settled = self.attempts.iter_mut().filter(|it| it.settled_at().is_some());
                 settled.for_each(|entry| entry.output = None);
             }

@@ -133,7 +133,7 @@ impl Ledger for Broken {
                 }
             }
             Flaw::KeepsTheStartOfAFingerprint => {
-                claim.fingerprint = start_of(&claim.fingerprint, 32)
+                claim.fingerprint = start_of(&claim.fingerprint, 32);
             }
             Flaw::KeepsTheStartOfAWorkspace => claim.workspace = start_of(&claim.workspace, 255),
             _ => {}
@@ -155,7 +155,7 @@ impl Ledger for Broken {
         match self.flaw {
             Flaw::IgnoresCase => id = RunId::new(id.as_str().to_lowercase()).unwrap(),
             Flaw::CutsAttemptsTo16Bits => {
-                nth = nth.and_then(|it| NonZeroU32::new(it.get() & 0xffff))
+                nth = nth.and_then(|it| NonZeroU32::new(it.get() & 0xffff));
             }
             _ => {}
         }
@@ -237,7 +237,9 @@ impl Ledger for Broken {
             }
             _ => {}
         }
-        doomed.iter().for_each(|entry| self.show(&entry.status.details().id, None));
+        for entry in doomed {
+            self.show(&entry.status.details().id, None);
+        }
         self.ledger.forget(expiry).await
     }
 

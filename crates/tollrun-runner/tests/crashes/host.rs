@@ -34,6 +34,7 @@ pub(crate) enum Fault {
 }
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent choices")]
 pub(crate) struct Plan {
     pub(crate) starts_at: u32,
     /// By the number of the step.

@@ -177,7 +177,9 @@ fn an_id_executes_once_whatever_fails_and_wherever_its_first_host_dies() {
             let mut plans = plans.clone();
             plans[0].faults.insert(step, Fault::Crash);
             // A revision matters most to a retry.
-            plans.iter_mut().for_each(|plan| plan.idempotent |= extras.revision);
+            for plan in &mut plans {
+                plan.idempotent |= extras.revision;
+            }
             for path in check(&plans, extras, checkouts.path()) {
                 *seen.borrow_mut().entry(path).or_default() += 1;
             }

@@ -10,6 +10,8 @@ use crate::setup::{APPROVAL_TIMEOUT, PLUGIN_TIMEOUT};
 use crate::world::{COMMIT, Facts, SECRET, World, milliseconds};
 
 const GRACE: u64 = 2000;
+/// How long what is left of a tree has, once the wait for its first process is over.
+const FLUSH: u64 = 200;
 const MARKER: &str = "[secret:TOKEN]";
 /// More chunks than a live reader's queue holds.
 const LONG_BACKLOG: usize = 9;
@@ -36,7 +38,7 @@ pub(crate) fn check(world: &World, completion: &Completion) {
 
 pub(crate) fn check_live_output(world: &World, chunks: &[Chunk]) {
     let live = chunks.iter().flat_map(|chunk| chunk.bytes.iter().map(|&byte| (chunk.stream, byte)));
-    assert_eq!(Vec::from_iter(live), kept(&world.schedule, &world.facts()));
+    assert_eq!(live.collect::<Vec<_>>(), kept(&world.schedule, &world.facts()));
     if chunks.len() >= LONG_BACKLOG {
         world.take(Branch::LiveReaderFellBehind);
     }
@@ -219,7 +221,10 @@ fn no_plug_in_delayed_the_stop(schedule: &Schedule, facts: &Facts) {
     let struck_at = facts.struck_at.map(|at| at.max(spawned_at));
     assert!(stopping_at <= spawned_at + milliseconds(schedule.timeout));
     assert!(struck_at.is_none_or(|at| stopping_at <= at));
-    assert!(ended_at <= stopping_at + milliseconds(GRACE));
+    // A wait that fails just before the grace ends leaves the tree its time to flush as well.
+    let longest_grace =
+        if schedule.process.wait.1 == Fate::Succeed { GRACE } else { GRACE + FLUSH };
+    assert!(ended_at <= stopping_at + milliseconds(longest_grace));
 
     let is_gentle =
         |how| matches!(how, Strike::Cancel | Strike::Shutdown | Strike::StopThroughTheLedger);
@@ -227,7 +232,7 @@ fn no_plug_in_delayed_the_stop(schedule: &Schedule, facts: &Facts) {
     if let Some(at) = killed_at.into_iter().chain(facts.over_its_limit_at).min() {
         assert!(ended_at <= at, "a kill has no grace");
     } else if exit == Exit::Signal(Signal::KILL) {
-        assert_eq!(ended_at, stopping_at + milliseconds(GRACE), "the grace is given in full");
+        assert!(ended_at >= stopping_at + milliseconds(GRACE), "the grace is given in full");
     }
 }
 
@@ -236,8 +241,13 @@ fn each_hang_is_given_its_time(facts: &Facts) {
         match step {
             Step::AskRunnersApprover | Step::AskOwnApprover => assert_eq!(waited, APPROVAL_TIMEOUT),
             // These end with the command, or have a limit of their own.
-            Step::ReadInput | Step::ReadOutput | Step::WatchLimits | Step::Wait => {}
-            Step::RecordStart | Step::SpawnGit | Step::WaitForGit => {}
+            Step::ReadInput
+            | Step::ReadOutput
+            | Step::WatchLimits
+            | Step::Wait
+            | Step::RecordStart
+            | Step::SpawnGit
+            | Step::WaitForGit => {}
             // Several calls of the store share one limit.
             _ => assert!(waited <= PLUGIN_TIMEOUT && waited > PLUGIN_TIMEOUT / 2, "{step:?}"),
         }

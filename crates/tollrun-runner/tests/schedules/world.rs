@@ -1,7 +1,7 @@
 //! What really happened in one run, as the fake plug-ins saw it.
 
 use std::collections::BTreeSet;
-use std::fmt::Debug;
+use std::fmt::{Debug, Write};
 use std::future::pending;
 use std::io;
 use std::path::PathBuf;
@@ -146,7 +146,7 @@ impl World {
     /// Keeps what the ledger is given, to look for the secret in it.
     pub(crate) fn record(&self, given: &impl Debug) {
         if self.schedule.secret_at.is_some() {
-            self.facts().recorded.push_str(&format!("{given:?}"));
+            write!(self.facts().recorded, "{given:?}").unwrap();
         }
     }
 
@@ -221,7 +221,9 @@ impl World {
                 // A call that is dropped because of a strike is no cause of its own.
                 if self.facts().struck_at != Some(Instant::now()) {
                     self.facts().given_up.push((step, began.elapsed()));
-                    outcome.into_iter().for_each(|outcome| self.note(outcome));
+                    if let Some(outcome) = outcome {
+                        self.note(outcome);
+                    }
                 }
             });
             return pending().await;
@@ -229,7 +231,9 @@ impl World {
         if fate == Fate::Succeed {
             return Ok(());
         }
-        outcome.into_iter().for_each(|outcome| self.note(outcome));
+        if let Some(outcome) = outcome {
+            self.note(outcome);
+        }
         if fate == Fate::Panic {
             self.panic_quietly();
         }

@@ -347,7 +347,7 @@ impl Drop for Writer {
         match self.store.flaw {
             _ if self.is_finished => {}
             Flaw::DiscardsWhenDropped => {
-                drop(self.store.artifacts.lock().unwrap().remove(&self.name))
+                drop(self.store.artifacts.lock().unwrap().remove(&self.name));
             }
             Flaw::DropRevives => self.put_back(),
             _ => {}

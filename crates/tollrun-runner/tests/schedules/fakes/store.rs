@@ -18,17 +18,25 @@ struct OutputWriter(Arc<World>);
 
 struct StreamMapWriter(Arc<World>);
 
-async fn play(world: &World, step: Step, call: Call) -> Result<(), SpoolError> {
+async fn play(
+    world: &World,
+    step: Step,
+    call: Call,
+    outcome: Option<&'static str>,
+) -> Result<(), SpoolError> {
     // Before there is an artifact, a failure only keeps the command from starting.
     let has_artifact = world.facts().succeeded(Step::CreateArtifact);
     world.facts().store_failed |= has_artifact && call.1 != Fate::Succeed;
-    world.play(step, call, ERROR).await.map_err(SpoolError::backend)
+    world.play(step, call, outcome).await.map_err(SpoolError::backend)
+}
+
+fn next_stream_map_call(world: &World) -> Call {
+    let (nth, call) = world.schedule.store.stream_map.unwrap();
+    if world.facts().calls(Step::WriteStreamMap) == nth { call } else { AT_ONCE }
 }
 
 async fn play_stream_map(world: &World) -> Result<(), SpoolError> {
-    let (nth, call) = world.schedule.store.stream_map.unwrap();
-    let is_nth = world.facts().calls(Step::WriteStreamMap) == nth;
-    play(world, Step::WriteStreamMap, if is_nth { call } else { AT_ONCE }).await
+    play(world, Step::WriteStreamMap, next_stream_map_call(world), ERROR).await
 }
 
 #[async_trait]
@@ -43,7 +51,7 @@ impl SpoolStore for Fake {
             play_stream_map(&world).await?;
             return Ok(Box::new(StreamMapWriter(world)));
         }
-        play(&world, Step::CreateArtifact, world.schedule.store.create).await?;
+        play(&world, Step::CreateArtifact, world.schedule.store.create, ERROR).await?;
         Ok(Box::new(OutputWriter(world)))
     }
 
@@ -65,13 +73,17 @@ impl SpoolWriter for OutputWriter {
     async fn append(&mut self, bytes: Bytes) -> Result<(), SpoolError> {
         let nth = self.0.facts().calls(Step::Append);
         let call = self.0.schedule.store.appends.get(nth).unwrap_or(&AT_ONCE);
-        play(&self.0, Step::Append, *call).await?;
+        play(&self.0, Step::Append, *call, ERROR).await?;
         self.0.facts().stored.extend(bytes);
         Ok(())
     }
 
     async fn finish(&mut self) -> Result<(), SpoolError> {
-        play(&self.0, Step::FinishArtifact, self.0.schedule.store.finish).await
+        play(&self.0, Step::FinishArtifact, self.0.schedule.store.finish, ERROR).await?;
+        if self.0.facts().store_failed {
+            self.0.note("error");
+        }
+        Ok(())
     }
 }
 
@@ -84,6 +96,9 @@ impl SpoolWriter for StreamMapWriter {
     }
 
     async fn finish(&mut self) -> Result<(), SpoolError> {
-        play_stream_map(&self.0).await
+        // After an error the output is still finished, and only then does the runner hear of it.
+        let call = next_stream_map_call(&self.0);
+        let outcome = ERROR.filter(|_| matches!(call.1, Fate::Panic | Fate::Hang));
+        play(&self.0, Step::WriteStreamMap, call, outcome).await
     }
 }
