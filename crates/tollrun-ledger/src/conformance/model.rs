@@ -160,10 +160,10 @@ impl<'a> Id<'a> {
                 }
             }
             (Step::SettleLost, last, _) => {
-                let lost = last.filter(|last| last.lost);
-                same("settling it as lost", &host.settle_lost(&over).await?, &lost.is_some())?;
-                if let Some(lost) = lost {
-                    (lost.status, lost.lost) = (Status::Settled(over), false);
+                let lapsed = last.filter(|last| last.lost);
+                same("settling it as lost", &host.settle_lost(&over).await?, &lapsed.is_some())?;
+                if let Some(entry) = lapsed {
+                    (entry.status, entry.lost) = (Status::Settled(over), false);
                 }
             }
             (Step::ClearOutput, ..) => {
