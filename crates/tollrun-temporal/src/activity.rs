@@ -1,5 +1,5 @@
+use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 use temporalio_sdk::activities::{ActivityContext, ActivityError, ActivityInfo};
@@ -8,9 +8,7 @@ use tollrun_request::Secret;
 use tollrun_runner::{LookupError, Runner};
 
 use crate::Input;
-
-/// The SDK sends them on as often as the activity's heartbeat timeout needs.
-const HEARTBEAT_EVERY: Duration = Duration::from_millis(250);
+use crate::attempt::{Attempt, Interruption};
 
 /// The activity's implementation, over one runner.
 #[derive(Clone, Debug)]
@@ -18,6 +16,8 @@ const HEARTBEAT_EVERY: Duration = Duration::from_millis(250);
 pub struct Commands {
     runner: Runner,
     secrets: Vec<Secret>,
+    /// Whether the worker may cancel its activities when it shuts down, as a caller's own may.
+    pub(crate) may_shut_down: bool,
 }
 
 /// The macro adds items, which it does not document.
@@ -30,7 +30,8 @@ mod definition {
         /// Runs the step at most once. Every outcome is a result.
         ///
         /// # Errors
-        /// The step may have run, and the ledger cannot be asked. Temporal's retry asks again.
+        /// The step may have run, and the ledger cannot be asked; or the attempt was paused or
+        /// reset; or the worker shuts down. Temporal's next attempt attaches to the run or replays it.
         #[activity(name = "run_shell_command")]
         pub async fn run_shell_command(
             self: Arc<Self>,
@@ -45,7 +46,7 @@ mod definition {
 impl Commands {
     /// Runs steps with `runner`, under its policy.
     pub fn new(runner: Runner) -> Self {
-        Self { runner, secrets: Vec::new() }
+        Self { runner, secrets: Vec::new(), may_shut_down: true }
     }
 
     /// Lets steps ask for this secret by its name.
@@ -60,14 +61,13 @@ impl Commands {
         step: &Input,
     ) -> Result<Completion, ActivityError> {
         let id = run_id(context.info())?;
-        let heartbeat = async {
-            while context.record_heartbeat(id.to_string()).await.is_ok() {
-                tokio::time::sleep(HEARTBEAT_EVERY).await;
-            }
+        let attempt = Attempt::new(context, &id, self.may_shut_down);
+        let heartbeats = async {
+            attempt.send_heartbeats().await;
             std::future::pending().await
         };
         let work = async {
-            let ours = self.run(context, step, &id).await?;
+            let ours = self.run(&attempt, step, &id).await?;
             if ours.outcome().spawned() && !matches!(ours.outcome(), Outcome::Error { .. }) {
                 return Ok(ours);
             }
@@ -75,20 +75,22 @@ impl Commands {
             match self.runner.wait(&id).await {
                 Ok(recorded) => Ok(recorded),
                 Err(LookupError::NotFound(_)) => Ok(ours),
-                Err(_) if context.info().attempt == 1 && !ours.outcome().spawned() => Ok(ours),
+                Err(_) if attempt.is_first() && !ours.outcome().spawned() => Ok(ours),
                 Err(error) => Err(error.into()),
             }
         };
-        tokio::select! {
+        let result = tokio::select! {
             biased;
-            completion = work => completion,
-            never = heartbeat => never,
-        }
+            result = work => result,
+            never = heartbeats => never,
+        };
+        // This is the SDK's way to send the server no report.
+        if attempt.is_over() { Err(ActivityError::WillCompleteAsync) } else { result }
     }
 
     async fn run(
         &self,
-        context: &ActivityContext,
+        attempt: &Attempt<'_>,
         step: &Input,
         id: &RunId,
     ) -> Result<Completion, ActivityError> {
@@ -99,26 +101,53 @@ impl Commands {
                 return Ok(Completion::new(Outcome::Denied { reason: reason.into() }, details)?);
             }
         };
+        let earlier = if attempt.is_first() { None } else { self.running_attempt(id).await };
         let mut run = self.runner.start(request);
-        tokio::select! {
-            _ = run.wait() => {}
-            () = context.cancelled() => run.cancel(),
+        let stop = async {
+            let interruption = attempt.interruption().await;
+            let only_waits =
+                async || earlier.is_some() && earlier == self.running_attempt(id).await;
+            if interruption != Interruption::Superseded || only_waits().await {
+                return interruption;
+            }
+            // The attempt that started the command stays with it, and keeps its slot in the worker.
+            attempt.abandonment().await;
+            Interruption::Cancelled
+        };
+        let interruption = tokio::select! {
+            _ = run.wait() => None,
+            interruption = stop => Some(interruption),
+        };
+        if interruption.is_some() {
+            run.cancel();
         }
         let completion = run.wait().await;
-        if !completion.details().replayed
-            || !matches!(completion.outcome(), Outcome::Cancelled { .. })
-        {
+        let is_cancelled = interruption == Some(Interruption::Cancelled);
+        let leave_to_the_next = || Err(std::io::Error::other("the worker is shutting down").into());
+        if !matches!(completion.outcome(), Outcome::Cancelled { .. }) {
             return Ok(completion);
+        } else if !completion.details().replayed {
+            // A step that was stopped before it started can still run on another worker.
+            let is_final = is_cancelled || completion.outcome().spawned();
+            return if is_final { Ok(completion) } else { leave_to_the_next() };
         }
         // It may only be this try's wait that was cancelled, for a command of another worker's.
-        let status = if context.is_cancelled() {
+        let status = if is_cancelled {
             Status::Settled(self.runner.kill(id).await?)
         } else {
             self.runner.status(id).await?
         };
         match status {
             Status::Settled(recorded) => Ok(recorded),
-            Status::Running(_) => Err(std::io::Error::other("the worker is shutting down").into()),
+            Status::Running(_) => leave_to_the_next(),
+        }
+    }
+
+    /// The ledger's number for the attempt at `id` that is running, if one is known to.
+    async fn running_attempt(&self, id: &RunId) -> Option<NonZeroU32> {
+        match self.runner.status(id).await {
+            Ok(Status::Running(running)) => Some(running.details().attempt),
+            _ => None,
         }
     }
 }

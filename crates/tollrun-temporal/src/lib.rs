@@ -5,6 +5,7 @@
 //!
 //! A step's run id comes from its workflow run and its activity id. So when Temporal retries the
 //! activity, on any worker that shares the ledger, the retry attaches to the first run or replays it.
+//! That holds after a pause, a reset or a timeout too, which end an attempt and leave its command running.
 //!
 //! ```
 //! use tollrun_temporal::Step;
@@ -18,6 +19,7 @@
 #![forbid(unsafe_code)]
 
 mod activity;
+mod attempt;
 mod step;
 mod worker;
 

@@ -47,7 +47,7 @@ impl Commands {
     /// # Errors
     /// The server cannot be reached, or refuses the worker.
     pub async fn work(
-        self,
+        mut self,
         options: WorkOptions,
         stop: impl Future<Output = ()>,
     ) -> Result<(), WorkError> {
@@ -57,6 +57,8 @@ impl Commands {
         let connection = Connection::connect(connection).await.map_err(failure)?;
         let client = Client::new(connection, client).map_err(failure)?;
 
+        // This worker has no grace period: it waits for its activities.
+        self.may_shut_down = false;
         let slots = || FixedSizeSlotSupplier::new(options.most_runs);
         let tuner = (TunerHolder::builder().activity_task_slot_supplier(slots()))
             .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(USUAL_RUNS))

@@ -23,14 +23,14 @@ impl Fleet {
         ])
     }
 
-    fn worker(&self, number: usize) -> Process {
+    pub(crate) fn worker(&self, number: usize) -> Process {
         Process::start(
             &mut self.host(&number.to_string(), &["worker", "--secret", "KEY", "--max-runs", "8"]),
         )
     }
 
     /// Starts the example workflow.
-    fn workflow(&self, steps: impl IntoIterator<Item = Value>) -> Process {
+    pub(crate) fn workflow(&self, steps: impl IntoIterator<Item = Value>) -> Process {
         self.scratch.write("steps", steps.into_iter().collect::<Value>().to_string());
         let example = Path::new(env!("CARGO_BIN_EXE_tollrun")).with_file_name("examples/workflow");
         Process::start(
