@@ -29,6 +29,8 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
     let passed = test.env("PATH", env::join_paths(path)?).status()?.success();
     ensure!(passed, "the fleet's tests failed");
     // The default build leaves the adapters' own tests out.
-    crate::cargo("test --locked --workspace --all-features --lib -- settings:: folder::")?;
+    crate::cargo(
+        "test --locked --workspace --all-features --lib -- settings:: folder:: passfile::",
+    )?;
     crate::cargo("test --locked --workspace --all-features --doc")
 }

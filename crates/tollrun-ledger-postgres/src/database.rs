@@ -4,12 +4,11 @@ use std::error::Error;
 use std::iter;
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError, Runtime};
+use deadpool_postgres::{Manager, ManagerConfig, Object, Pool, PoolError, Runtime};
 use tokio::sync::OnceCell;
 use tokio_postgres::Row;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
-use tokio_postgres_rustls::MakeRustlsConnect;
 use tollrun_ledger::LedgerError;
 
 use crate::settings::Settings;
@@ -24,6 +23,7 @@ pub(crate) type Parameters<'a> = [(&'a (dyn ToSql + Sync), Type)];
 pub(crate) struct Database {
     pool: Option<Pool>,
     patience: Duration,
+    warning: Option<&'static str>,
     has_schema: OnceCell<()>,
 }
 
@@ -43,15 +43,15 @@ struct Borrowed(Option<Object>);
 
 impl Database {
     pub(crate) fn new(settings: &Settings, connections: usize) -> Self {
-        let manager =
-            Manager::new(settings.connection.clone(), MakeRustlsConnect::new(settings.tls.clone()));
+        let (shared, connector) = (settings.shared.clone(), settings.connector.clone());
+        let manager = Manager::from_connect(shared, connector, ManagerConfig::default());
         let patience = (settings.lease / 6).max(Duration::from_secs(2));
         // The driver's own timeout ends with the TCP handshake, and a server can go quiet after that.
-        let to_connect = settings.connection.get_connect_timeout().map(|it| *it + patience);
+        let to_connect = settings.shared.get_connect_timeout().map(|it| *it + patience);
         let pool = Pool::builder(manager).max_size(connections).create_timeout(to_connect);
         // It fails only without a runtime.
         let pool = pool.runtime(Runtime::Tokio1).build().ok();
-        Self { pool, patience, has_schema: OnceCell::new() }
+        Self { pool, patience, warning: settings.warning, has_schema: OnceCell::new() }
     }
 
     /// One round trip, with no prepared statement left behind, so a pooler can sit in between.
@@ -61,13 +61,22 @@ impl Database {
         parameters: &Parameters<'_>,
     ) -> Result<Vec<Row>, Fault> {
         let mut borrowed = Borrowed(None);
-        let client = borrowed.0.insert(self.pool.as_ref().ok_or(PoolError::Closed)?.get().await?);
+        let client = borrowed.0.insert(self.connection().await?);
         self.has_schema.get_or_try_init(|| make_schema(client)).await?;
         let rows = tokio::time::timeout(self.patience, client.query_typed(sql, parameters)).await;
         let rows =
             rows.map_err(|_| Fault::Outage(format!("no answer in {:?}", self.patience)))??;
         borrowed.0 = None;
         Ok(rows)
+    }
+
+    async fn connection(&self) -> Result<Object, Fault> {
+        let connection = self.pool.as_ref().ok_or(PoolError::Closed)?.get().await;
+        connection.map_err(|error| match (error.into(), self.warning) {
+            (Fault::Outage(said), Some(warning)) => Fault::Outage(format!("{said} ({warning})")),
+            (Fault::Refusal(said), Some(warning)) => Fault::Refusal(format!("{said} ({warning})")),
+            (fault, _) => fault,
+        })
     }
 }
 

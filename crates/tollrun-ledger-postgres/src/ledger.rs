@@ -1,20 +1,22 @@
-use std::fmt;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::{env, fmt};
 
 use async_trait::async_trait;
 use tokio::time::Instant;
-use tokio_postgres::Row;
 use tokio_postgres::types::Type;
-use tollrun_completion::{Completion, RunId, Status};
-use tollrun_ledger::{Claim, Entry, Expiry, Lease, Ledger, LedgerError, Query, Selection};
+use tollrun_completion::{Completion, Reason, RunId};
+use tollrun_ledger::{Claim, Depth, Entry, Expiry, Lease, Ledger, LedgerError, Query, Selection};
 
 use crate::database::{Database, Parameters, integer};
 use crate::keeper::Keeper;
 use crate::lease::{PostgresLease, milliseconds, settle_if};
-use crate::{InvalidUrl, settings};
+use crate::parameters::Variables;
+use crate::{InvalidUrl, row, settings};
 
 const HAS_LAPSED: &str = "expires_at <= clock_timestamp()";
+const RECORDS_PER_CHECK: u32 = 200;
 
 /// Keeps the record in PostgreSQL 12 or later, in tables whose names start with `tollrun_`. Clones
 /// are the same ledger. It needs a tokio runtime with I/O and time enabled.
@@ -22,31 +24,38 @@ const HAS_LAPSED: &str = "expires_at <= clock_timestamp()";
 pub struct PostgresLedger {
     database: Arc<Database>,
     keeper: Arc<Keeper>,
+    paths: Vec<PathBuf>,
 }
 
 impl PostgresLedger {
-    /// Takes a `postgres://` URL. Beside the usual parameters, it may have `lease`, in seconds (30),
-    /// and `pool`, the most connections less one (4). Without a password, `PGPASSWORD` is used.
+    /// Takes a `postgres://` URL, and completes it as libpq does: from the service file, the `PG*`
+    /// variables, the password file and `~/.postgresql`. Those are read now, once. The URL may also
+    /// have `lease`, in seconds (30), and `pool`, the most connections less one (4).
     ///
-    /// TLS is required for any other machine, unless `sslmode` says otherwise. The certificate is
-    /// always verified, against `sslrootcert` or else the system's.
+    /// Two rules are stricter than libpq's. Without an `sslmode`, TLS is required for any other
+    /// machine. And `require` verifies the certificate and its name, against `sslrootcert` or else
+    /// the system's authorities.
     ///
     /// # Errors
-    /// The URL cannot be read.
+    /// A parameter, or a file that it names, cannot be used; or it asks for a protection that is not
+    /// supported.
     pub fn from_url(url: &str) -> Result<Self, InvalidUrl> {
-        let settings = settings::read(url)?;
+        let mut variables: Variables = env::vars_os().collect();
+        variables.extend(env::home_dir().map(|home| ("HOME".into(), home.into())));
+        let settings = settings::read(url, &variables)?;
         Ok(Self {
             database: Database::new(&settings, settings.pool).into(),
             keeper: Keeper::new(&settings).into(),
+            paths: settings.paths,
         })
     }
 
     async fn select(&self, rest: &str, values: &Parameters<'_>) -> Result<Vec<Entry>, LedgerError> {
-        let columns = "sequence, record, fingerprint, workspace, output, trace";
+        let columns = "sequence, id, attempt, record, fingerprint, workspace, output, trace";
         let sql =
             format!("SELECT {columns}, {HAS_LAPSED} AS lost FROM tollrun_attempts WHERE {rest}");
         let rows = self.database.query(&sql, values).await?;
-        rows.iter().map(entry).collect::<Result<_, _>>().map_err(LedgerError::backend)
+        rows.iter().map(row::entry).collect::<Result<_, _>>().map_err(LedgerError::backend)
     }
 
     /// The number in the first row, if there is one.
@@ -54,19 +63,6 @@ impl PostgresLedger {
         let rows = self.database.query(sql, values).await?;
         rows.first().map(|row| row.try_get(0)).transpose().map_err(LedgerError::backend)
     }
-}
-
-fn entry(row: &Row) -> Result<Entry, Box<dyn std::error::Error + Send + Sync>> {
-    let (lost, record): (Option<bool>, &str) = (row.try_get("lost")?, row.try_get("record")?);
-    let status = match lost {
-        Some(_) => Status::Running(serde_json::from_str(record)?),
-        None => Status::Settled(serde_json::from_str(record)?),
-    };
-    let sequence = row.try_get::<_, i64>("sequence")?.unsigned_abs();
-    let mut entry = Entry::new(sequence, status, row.try_get::<_, &str>("fingerprint")?);
-    (entry.lost, entry.workspace) = (lost == Some(true), row.try_get("workspace")?);
-    (entry.output, entry.trace) = (row.try_get("output")?, row.try_get("trace")?);
-    Ok(entry)
 }
 
 #[async_trait]
@@ -179,6 +175,24 @@ impl Ledger for PostgresLedger {
             (&i64::from(expiry.limit), Type::INT8),
         ];
         Ok(self.number(DELETE, values).await?.unwrap_or(0).unsigned_abs())
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        self.paths.clone()
+    }
+
+    async fn find_damage(&self, depth: Depth) -> Result<Vec<Reason>, LedgerError> {
+        let (mut reasons, mut after) = (Vec::new(), 0);
+        if depth == Depth::Quick {
+            return Ok(reasons);
+        }
+        let rest = format!("sequence > $1 ORDER BY sequence LIMIT {RECORDS_PER_CHECK}");
+        loop {
+            let page = self.select(&rest, &[(&after, Type::INT8)]).await?;
+            let Some(last) = page.last() else { return Ok(reasons) };
+            after = integer(last.sequence);
+            reasons.extend(page.into_iter().filter_map(|entry| entry.damage));
+        }
     }
 }
 

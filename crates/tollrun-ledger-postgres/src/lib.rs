@@ -14,11 +14,17 @@
 
 #![forbid(unsafe_code)]
 
+mod connector;
 mod database;
 mod keeper;
 mod lease;
 mod ledger;
+mod parameters;
+mod passfile;
+mod row;
 mod settings;
+mod tls;
+mod verifier;
 
 pub use ledger::PostgresLedger;
-pub use settings::InvalidUrl;
+pub use parameters::InvalidUrl;

@@ -1,102 +1,222 @@
-//! Reads a connection URL. No message quotes any of it: a mistyped password can end up in any part.
+//! Checks the connection parameters, and turns them into what the driver needs.
 
-use std::env;
+use std::ffi::OsStr;
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::ops::RangeInclusive;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, PathBuf};
 use std::time::Duration;
 
-use percent_encoding::percent_decode_str;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, RootCertStore};
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use crate::connector::{Connector, Server};
+use crate::parameters::{InvalidUrl, Parameters, Variables};
+use crate::passfile;
+use crate::tls::{self, Mode};
 
 const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
+/// Where the Linux distributions' builds of libpq look when no host is given.
+const SOCKET_DIRECTORY: &str = "/var/run/postgresql";
 
-/// Why a URL cannot be used. The message never quotes it.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the ledger's URL {0}")]
-pub struct InvalidUrl(&'static str);
+/// Parameters that ask for a protection which the driver lacks, with the values that ask for none.
+const UNSUPPORTED: [(&str, &[&str], &str); 5] = [
+    ("gssencmode", &["disable", "prefer"], "use sslmode=verify-full"),
+    ("require_auth", &[], "use channel_binding=require, which insists on SCRAM"),
+    ("requirepeer", &[], "keep the socket in a directory that only the server can write"),
+    ("sslcertmode", &["disable", "allow"], "have the server ask for the certificate"),
+    ("sslcrldir", &[], "join the lists in one file, and give that as sslcrl"),
+];
+
+/// Parameters that the driver reads as libpq does. Of two for one setting, the later wins.
+const PASSED_ON: [&str; 16] = [
+    "fallback_application_name",
+    "application_name",
+    "channel_binding",
+    "connect_timeout",
+    "dbname",
+    "keepalives",
+    "keepalives_count",
+    "keepalives_idle",
+    "keepalives_interval",
+    "keepalives_retries",
+    "load_balance_hosts",
+    "options",
+    "sslnegotiation",
+    "target_session_attrs",
+    "tcp_user_timeout",
+    "user",
+];
 
 pub(crate) struct Settings {
-    pub(crate) connection: Config,
-    pub(crate) tls: ClientConfig,
+    /// What all servers have in common.
+    pub(crate) shared: Config,
+    pub(crate) connector: Connector,
+    /// Why the password file was ignored, to be told if a connection fails.
+    pub(crate) warning: Option<&'static str>,
+    /// The files that hold credentials, or would.
+    pub(crate) paths: Vec<PathBuf>,
     pub(crate) lease: Duration,
     pub(crate) pool: usize,
 }
 
-pub(crate) fn read(url: &str) -> Result<Settings, InvalidUrl> {
-    let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
-    let (mut lease, mut pool, mut mode, mut roots, mut rest) = (30, 4, None, None, Vec::new());
-    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
-        match pair.split_once('=').unwrap_or_default() {
-            ("lease", seconds) => {
-                let read =
-                    seconds.trim_end_matches('s').parse().ok().filter(|it| (2..=3600).contains(it));
-                lease = read.ok_or(InvalidUrl("has a bad lease; give 2 to 3600 seconds"))?;
-            }
-            ("pool", size) => {
-                let read = size.parse().ok().filter(|it| (1..=1000).contains(it));
-                pool = read.ok_or(InvalidUrl("has a bad pool; give 1 to 1000 connections"))?;
-            }
-            ("sslmode", "disable") => mode = Some(SslMode::Disable),
-            ("sslmode", "require" | "verify-ca" | "verify-full") => mode = Some(SslMode::Require),
-            ("sslrootcert", "system") => {}
-            ("sslrootcert", path) => roots = Some(percent_decode_str(path).decode_utf8_lossy()),
-            _ => rest.push(pair),
-        }
-    }
-    let parsed = format!("{base}?{}", rest.join("&")).parse().ok();
-    let mut connection: Config = parsed.filter(|_| base.contains("://")).ok_or(InvalidUrl(
-        "cannot be read; write postgres://user:password@host:port/database, with any @ : / ? in \
-         the password percent-encoded, and check its parameters",
-    ))?;
-
-    let is_local =
-        connection.get_hostaddrs().is_empty() && connection.get_hosts().iter().all(is_local);
-    let has_chosen = rest.iter().any(|pair| pair.starts_with("sslmode="));
-    if let Some(mode) =
-        mode.or((!has_chosen).then_some(if is_local { SslMode::Disable } else { SslMode::Require }))
-    {
-        connection.ssl_mode(mode);
-    }
-    if let (None, Ok(password)) = (connection.get_password(), env::var("PGPASSWORD")) {
-        connection.password(password);
-    }
-    connection
-        .connect_timeout(connection.get_connect_timeout().copied().unwrap_or(TIME_TO_CONNECT));
-    let tls = tls(connection.get_ssl_mode(), roots.as_deref())?;
-    Ok(Settings { connection, tls, lease: Duration::from_secs(lease), pool })
+struct Address<'a> {
+    host: &'a OsStr,
+    ip: Option<IpAddr>,
+    port: u16,
 }
 
-fn is_local(host: &Host) -> bool {
-    let Host::Tcp(name) = host else { return true };
-    name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|it: IpAddr| it.is_loopback())
+pub(crate) fn read(url: &str, variables: &Variables) -> Result<Settings, InvalidUrl> {
+    let parameters = Parameters::gather(url, variables)?;
+    for (name, harmless, remedy) in UNSUPPORTED {
+        if parameters.text(name)?.is_some_and(|value| !harmless.contains(&value)) {
+            let complaint = format!("asks for what is not supported; unset it, and {remedy}");
+            return Err(InvalidUrl::about(name, &complaint));
+        }
+    }
+    let (shared, addresses) = (shared(&parameters)?, addresses(&parameters)?);
+    let mode = Mode::choose(&parameters, addresses.iter().all(Address::is_local))?;
+    let mode = if addresses.iter().all(Address::is_socket) { Mode::Disable } else { mode };
+
+    let (password, file) = (parameters.get("password"), parameters.file("passfile", ".pgpass"));
+    let passwords = file.as_deref().filter(|_| password.is_none()).map(passfile::read).transpose();
+    let warning = passwords.as_ref().err().copied();
+    let passwords = passwords.ok().flatten().unwrap_or_default();
+    let server = |address: &Address<'_>| {
+        let mut server = address.server(shared.clone(), mode);
+        let password = password.map(|given| given.as_bytes().to_vec());
+        if let Some(password) = password.or_else(|| address.password(&shared, &passwords)) {
+            server.config.password(password);
+        }
+        server
+    };
+    let tls = MakeRustlsConnect::new(tls::configure(&parameters, mode)?);
+    let connector = Connector { servers: addresses.iter().map(server).collect(), tls };
+
+    let lease = number(&parameters, "lease", 2..=3600, "seconds")?.unwrap_or(30);
+    let pool = number(&parameters, "pool", 1..=1000, "connections")?.unwrap_or(4);
+    let paths = file.into_iter().chain(tls::key_file(&parameters)).chain(parameters.service_files);
+    // `/dev/null` is a usual way to name no file, and must not be hidden.
+    let paths = paths.filter(|path| path.is_file() || !path.exists());
+    let paths = paths.filter_map(|it| path::absolute(it).ok()).collect();
+    let (lease, pool) = (Duration::from_secs(lease.into()), pool.into());
+    Ok(Settings { shared, connector, warning, paths, lease, pool })
 }
 
-fn tls(mode: SslMode, roots_file: Option<&str>) -> Result<ClientConfig, InvalidUrl> {
-    let mut roots = RootCertStore::empty();
-    if let Some(path) = roots_file {
-        roots.add_parsable_certificates(
-            CertificateDer::pem_file_iter(path).into_iter().flatten().flatten(),
-        );
-        if roots.is_empty() {
-            return Err(InvalidUrl("has an sslrootcert that holds no certificate; check its path"));
-        }
-    } else if mode != SslMode::Disable {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+fn number(
+    parameters: &Parameters,
+    name: &str,
+    range: RangeInclusive<u16>,
+    unit: &str,
+) -> Result<Option<u16>, InvalidUrl> {
+    let Some(text) = parameters.text(name)? else { return Ok(None) };
+    let number = text.trim_end_matches('s').parse().ok().filter(|it| range.contains(it));
+    let complaint = format!("is bad; give {} to {} {unit}", range.start(), range.end());
+    number.map(Some).ok_or_else(|| InvalidUrl::about(name, &complaint))
+}
+
+/// The driver takes parameters by name only in its `name='value'` syntax.
+fn shared(parameters: &Parameters) -> Result<Config, InvalidUrl> {
+    let (mut text, mut config) = (String::new(), Config::new());
+    for name in PASSED_ON {
+        let (key, value) = match (name, parameters.text(name)?) {
+            (_, None) => continue,
+            ("fallback_application_name", Some(value)) => ("application_name", value),
+            ("keepalives_count", Some(value)) => ("keepalives_retries", value),
+            ("target_session_attrs", Some("primary")) => (name, "read-write"),
+            (_, Some(value)) => (name, value),
+        };
+        text.extend([key, "='", &value.replace('\\', r"\\").replace('\'', r"\'"), "' "]);
+        let complaint = "has a value that is bad or not supported; change or unset it";
+        config = text.parse().map_err(|_| InvalidUrl::about(name, complaint))?;
     }
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let builder = builder.map_err(|_| InvalidUrl("needs TLS, which this build lacks"))?;
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(TIME_TO_CONNECT));
+    Ok(config)
+}
+
+fn addresses(parameters: &Parameters) -> Result<Vec<Address<'_>>, InvalidUrl> {
+    let list = |name| -> Vec<&OsStr> {
+        let items = parameters.get(name).map(|it| it.as_bytes().split(|&byte| byte == b','));
+        items.into_iter().flatten().map(OsStr::from_bytes).collect()
+    };
+    let (hosts, ips, ports) = (list("host"), list("hostaddr"), list("port"));
+    let count = hosts.len().max(ips.len()).max(1);
+    let bad_ip = || InvalidUrl::about("hostaddr", "is bad; give an IP address for each host");
+    let bad_port = || InvalidUrl::about("port", "is bad; give one number, or one for each host");
+    if !hosts.is_empty() && !ips.is_empty() && hosts.len() != ips.len() {
+        return Err(bad_ip());
+    } else if ports.len() > 1 && ports.len() != count {
+        return Err(bad_port());
+    }
+    let address = |index: usize| {
+        let [host, ip, port] =
+            [hosts.get(index), ips.get(index), ports.get(index).or(ports.first())]
+                .map(|item| item.copied().filter(|it| !it.is_empty()));
+        let port = port.map_or(Ok(5432), |it| it.to_string_lossy().parse());
+        Ok(Address {
+            host: host.or(ip).unwrap_or(OsStr::new(SOCKET_DIRECTORY)),
+            ip: ip.map(|it| it.to_string_lossy().parse()).transpose().map_err(|_| bad_ip())?,
+            port: port.map_err(|_| bad_port())?,
+        })
+    };
+    (0..count).map(address).collect()
+}
+
+impl Address<'_> {
+    fn is_socket(&self) -> bool {
+        self.ip.is_none() && self.host.as_bytes().starts_with(b"/")
+    }
+
+    fn is_local(&self) -> bool {
+        let name = self.host.to_string_lossy();
+        let is_loopback = name.eq_ignore_ascii_case("localhost")
+            || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        self.is_socket() || self.ip.is_none() && is_loopback
+    }
+
+    fn server(&self, mut config: Config, mode: Mode) -> Server {
+        let (first, fallback) = match if self.is_socket() { Mode::Disable } else { mode } {
+            Mode::Disable => (SslMode::Disable, None),
+            Mode::Allow => (SslMode::Disable, Some(SslMode::Prefer)),
+            Mode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
+            Mode::VerifyCa | Mode::VerifyFull => (SslMode::Require, None),
+        };
+        if self.is_socket() {
+            config.host_path(self.host);
+        } else {
+            config.host(self.host.to_string_lossy());
+        }
+        if let Some(ip) = self.ip {
+            config.hostaddr(ip);
+        }
+        config.port(self.port).ssl_mode(first);
+        Server { config, fallback }
+    }
+
+    fn password(&self, shared: &Config, file: &[u8]) -> Option<Vec<u8>> {
+        let user = shared.get_user().map(str::to_owned).or_else(|| whoami::username().ok())?;
+        let host = if self.host == SOCKET_DIRECTORY { b"localhost" } else { self.host.as_bytes() };
+        let (port, database) = (self.port.to_string(), shared.get_dbname().unwrap_or(&user));
+        passfile::find(file, [host, port.as_bytes(), database.as_bytes(), user.as_bytes()])
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use tokio_postgres::config::Host;
+
     use super::*;
+
+    /// `variables` are `NAME=value` words.
+    fn read(url: &str, variables: &str) -> Result<Settings, InvalidUrl> {
+        let pairs = variables.split(' ').filter_map(|word| word.split_once('='));
+        super::read(url, &pairs.map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
+    fn first(url: &str, variables: &str) -> Config {
+        read(url, variables).unwrap().connector.servers.remove(0).config
+    }
 
     #[test]
     fn tls_is_required_beyond_this_machine_unless_the_url_says_otherwise() {
@@ -107,17 +227,77 @@ mod tests {
             ("postgres://LocalHost/runs", SslMode::Disable),
             ("postgres://localhost,db.test/runs", SslMode::Require),
             ("postgresql://[::1]/runs?sslmode=verify-full", SslMode::Require),
+            ("postgres://localhost/runs?hostaddr=192.0.2.1", SslMode::Require),
+            ("postgres://%2Frun%2Fdb/runs?sslmode=verify-full", SslMode::Disable),
         ] {
-            assert_eq!(read(url).unwrap().connection.get_ssl_mode(), mode, "{url}");
+            assert_eq!(first(url, "").get_ssl_mode(), mode, "{url}");
         }
     }
 
     #[test]
+    fn variables_fill_in_what_the_url_leaves_out() {
+        let variables =
+            "PGHOST=b.test PGPORT=2 PGUSER=b PGDATABASE=b PGPASSWORD=b PGSSLMODE=disable";
+        for (url, host, port, word, mode) in [
+            ("postgres://", "b.test", 2, "b", SslMode::Disable),
+            ("postgres://a.test", "a.test", 2, "b", SslMode::Disable),
+            ("postgres://a:a@a.test:1/a?ssl=true", "a.test", 1, "a", SslMode::Require),
+            ("postgres://c.test?host=a.test&port=&sslmode=", "a.test", 5432, "b", SslMode::Require),
+        ] {
+            let it = first(url, variables);
+            assert_eq!(it.get_hosts(), [Host::Tcp(host.into())], "{url}");
+            assert_eq!((it.get_ports(), it.get_ssl_mode()), (&[port][..], mode), "{url}");
+            assert_eq!([it.get_user(), it.get_dbname()], [Some(word); 2], "{url}");
+            assert_eq!(it.get_password(), Some(word.as_bytes()), "{url}");
+        }
+        let it = first("postgres://localhost", r"PGREQUIRESSL=1 PGAPPNAME=a'\");
+        assert_eq!(
+            (it.get_ssl_mode(), it.get_application_name()),
+            (SslMode::Require, Some(r"a'\"))
+        );
+    }
+
+    #[test]
+    fn a_protection_that_cannot_be_given_is_refused_by_name() {
+        for (variable, value) in [
+            ("PGGSSENCMODE", "require"),
+            ("PGREQUIREAUTH", "scram-sha-256"),
+            ("PGREQUIREPEER", "postgres"),
+            ("PGSSLCERTMODE", "require"),
+            ("PGSSLCRLDIR", "lists"),
+            ("PGSSLMODE", "verify_full"),
+            ("PGSSLMAXPROTOCOLVERSION", "TLSv1.1"),
+            ("PGCHANNELBINDING", "required"),
+            ("PGSERVICE", "undefined"),
+        ] {
+            let error = read("postgres://db.test", &format!("{variable}={value}")).err().unwrap();
+            assert!(error.to_string().contains(variable), "{error}");
+        }
+        assert!(read("postgres://db.test?gssencmode=disable&sslcompression=0", "").is_ok());
+    }
+
+    #[test]
+    fn the_files_that_can_hold_credentials_are_named() {
+        let paths = |url, variables| read(url, variables).unwrap().paths;
+        assert_eq!(
+            paths("postgres://db.test", "HOME=/absent"),
+            [".pgpass", ".postgresql/postgresql.key", ".pg_service.conf"]
+                .map(|it| PathBuf::from("/absent").join(it))
+        );
+        let named = paths("postgres://db.test?sslkey=/absent/key", "PGPASSFILE=/dev/null");
+        assert_eq!(named, [PathBuf::from("/absent/key")]);
+    }
+
+    #[test]
     fn a_bad_url_is_never_quoted() {
-        for url in
-            ["postgres://u:a@h/d?hunter2=b", "password=hunter2", "postgres://h?lease=hunter2"]
-        {
-            assert!(!format!("{:?}", read(url).err().unwrap()).contains("hunter2"));
+        for url in [
+            "postgres://u:a@h/d?hunter2=b",
+            "password=hunter2",
+            "postgres://h?lease=hunter2",
+            "postgres://u:hunter2/d",
+            "postgres://h?sslcert=hunter2",
+        ] {
+            assert!(!format!("{:?}", read(url, "").err().unwrap()).contains("hunter2"));
         }
     }
 }
