@@ -18,6 +18,7 @@ use crate::settings::TIME_TO_RETRY;
 pub(crate) const BLOCK_BYTES: usize = 4 << 20;
 const BLOCK: u64 = BLOCK_BYTES as u64;
 const FORMAT: &str = "tollrun-spool-s3 1\n";
+pub(crate) const MARKER: &str = "format";
 const BLOCK_PREFIX: &str = "1-";
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -28,7 +29,8 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
-    pub(crate) async fn create(&self) -> Result<(), SpoolError> {
+    /// Gives the marker's content.
+    pub(crate) async fn create(&self) -> Result<Bytes, SpoolError> {
         // The second line tells this call's own try, whose answer was lost, from another's.
         let ours = Bytes::from(format!("{FORMAT}{}\n", SpoolKey::generate()));
         let create = || async {
@@ -37,37 +39,50 @@ impl Folder {
                 .put_opts(&self.marker(), ours.clone().into(), PutMode::Create.into())
                 .await
             {
-                Err(Error::AlreadyExists { .. }) => Ok(self.read_marker().await? == ours),
+                Err(Error::AlreadyExists { .. }) => {
+                    Ok(self.read_marker().await?.as_ref() == Some(&ours))
+                }
                 created => created.map(|_| true),
             }
         };
         let is_ours = insist(create).await.map_err(explain)?;
-        is_ours.then_some(()).ok_or_else(|| SpoolError::AlreadyExists(self.key.clone()))
+        is_ours.then_some(ours).ok_or_else(|| SpoolError::AlreadyExists(self.key.clone()))
     }
 
     /// Each write names the version that it replaces, so one that arrives late changes nothing.
+    ///
+    /// It gives `None`, and stores nothing, if the artifact with this `marker` has been deleted.
     pub(crate) async fn write(
         &self,
+        marker: &Bytes,
         number: u64,
         bytes: Bytes,
         replaced: Option<UpdateVersion>,
-    ) -> Result<UpdateVersion, SpoolError> {
+    ) -> Result<Option<UpdateVersion>, SpoolError> {
         let path = self.block(number);
         let put = |replaced: Option<UpdateVersion>| {
             let mode = replaced.map_or(PutMode::Create, PutMode::Update);
             self.bucket.put_opts(&path, bytes.clone().into(), mode.into())
         };
         let write = || async {
-            match put(replaced.clone()).await {
+            if self.read_marker().await?.as_ref() != Some(marker) {
+                return Ok(None);
+            }
+            let written = match put(replaced.clone()).await {
                 // An earlier try got through after all.
                 Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {
                     let ObjectMeta { e_tag, version, .. } = self.bucket.head(&path).await?;
-                    put(Some(UpdateVersion { e_tag, version })).await
+                    put(Some(UpdateVersion { e_tag, version })).await?
                 }
-                written => written,
+                written => written?,
+            };
+            // A deletion that began meanwhile may have listed the blocks without this one.
+            if replaced.is_none() && self.read_marker().await?.as_ref() != Some(marker) {
+                return self.bucket.delete(&path).await.map(|()| None);
             }
+            Ok(Some(written))
         };
-        insist(write).await.map(UpdateVersion::from).map_err(explain)
+        Ok(insist(write).await.map_err(explain)?.map(UpdateVersion::from))
     }
 
     pub(crate) async fn read(&self, mut range: Range<u64>) -> Result<Bytes, SpoolError> {
@@ -75,10 +90,9 @@ impl Folder {
         while !range.is_empty() {
             let (path, start) = (self.block(range.start / BLOCK), range.start % BLOCK);
             // A range that starts past the end fails like an outage, so the size is asked first.
-            let size = match self.bucket.head(&path).await {
-                Err(Error::NotFound { .. }) => 0,
-                found => found.map_err(explain)?.size,
-            };
+            let block =
+                self.if_present(&path, || self.bucket.head(&path)).await.map_err(explain)?;
+            let size = block.map_or(0, |block| block.size);
             let wanted = size.saturating_sub(start).min(range.end - range.start);
             if wanted > 0 {
                 pieces.push(
@@ -94,51 +108,78 @@ impl Folder {
     }
 
     pub(crate) async fn length(&self) -> Result<u64, SpoolError> {
-        let end_of = |block: &ObjectMeta| -> Option<u64> {
-            let number: u64 =
-                block.location.filename()?.strip_prefix(BLOCK_PREFIX)?.parse().ok()?;
-            number.checked_mul(BLOCK)?.checked_add(block.size)
-        };
-        match self.list().await?.iter().filter_map(end_of).max() {
+        match self.list().await.map_err(explain)?.iter().filter_map(end_of_block).max() {
             Some(length) => Ok(length),
             None => self.check_format().await.map(|()| 0),
         }
     }
 
+    /// The marker goes first, which tells a writer that is still open to add no block.
     pub(crate) async fn delete(&self) -> Result<(), SpoolError> {
-        let paths = stream::iter(self.list().await?).map(|object| Ok(object.location));
+        match self.bucket.delete(&self.marker()).await {
+            Err(Error::NotFound { .. }) => {}
+            deleted => deleted.map_err(explain)?,
+        }
+        let objects = self.list().await.map_err(explain)?;
+        let paths = stream::iter(objects).map(|object| Ok(object.location));
         let mut deleted = self.bucket.delete_stream(paths.boxed());
         while deleted.try_next().await.map_err(explain)?.is_some() {}
         Ok(())
     }
 
-    async fn list(&self) -> Result<Vec<ObjectMeta>, SpoolError> {
-        self.bucket.list(Some(&self.path)).try_collect().await.map_err(explain)
+    async fn list(&self) -> Result<Vec<ObjectMeta>, Error> {
+        self.bucket.list(Some(&self.path)).try_collect().await
     }
 
     async fn check_format(&self) -> Result<(), SpoolError> {
-        match self.read_marker().await {
-            Ok(marker) if marker.starts_with(FORMAT.as_bytes()) => Ok(()),
-            Ok(_) => Err(SpoolError::backend(format!(
+        match self.read_marker().await.map_err(explain)? {
+            Some(marker) if marker.starts_with(FORMAT.as_bytes()) => Ok(()),
+            Some(_) => Err(SpoolError::backend(format!(
                 "the artifact {} is damaged, or from a newer release; upgrade tollrun",
                 self.key
             ))),
-            Err(Error::NotFound { .. }) => Err(SpoolError::NotFound(self.key.clone())),
-            Err(error) => Err(explain(error)),
+            None => Err(SpoolError::NotFound(self.key.clone())),
         }
     }
 
-    async fn read_marker(&self) -> Result<Bytes, Error> {
-        self.bucket.get(&self.marker()).await?.bytes().await
+    async fn read_marker(&self) -> Result<Option<Bytes>, Error> {
+        let path = self.marker();
+        self.if_present(&path, || async { self.bucket.get(&path).await?.bytes().await }).await
+    }
+
+    /// Gives `None` if the object that `request` asks for does not exist.
+    ///
+    /// S3 answers 403 for a missing object unless the caller may list the bucket. A right to list
+    /// only one prefix may not count for that, so after a 403 the listing decides.
+    async fn if_present<T, Request: Future<Output = Result<T, Error>>>(
+        &self,
+        path: &Path,
+        request: impl Fn() -> Request,
+    ) -> Result<Option<T>, Error> {
+        match request().await {
+            Err(Error::NotFound { .. }) => Ok(None),
+            Err(Error::PermissionDenied { .. }) => {
+                let is_listed = self.list().await?.iter().any(|object| object.location == *path);
+                // It may have been written since the refusal.
+                if is_listed { request().await.map(Some) } else { Ok(None) }
+            }
+            found => found.map(Some),
+        }
     }
 
     fn marker(&self) -> Path {
-        self.path.clone().join("format")
+        self.path.clone().join(MARKER)
     }
 
     fn block(&self, number: u64) -> Path {
         self.path.clone().join(format!("{BLOCK_PREFIX}{number}"))
     }
+}
+
+/// The artifact's length up to the end of this object, if it is a block.
+pub(crate) fn end_of_block(object: &ObjectMeta) -> Option<u64> {
+    let number: u64 = object.location.filename()?.strip_prefix(BLOCK_PREFIX)?.parse().ok()?;
+    number.checked_mul(BLOCK)?.checked_add(object.size)
 }
 
 /// The client does not repeat a conditional write whose connection broke. These are safe to repeat.
@@ -148,8 +189,8 @@ async fn insist<T, Try: Future<Output = Result<T, Error>>>(
     let deadline = Instant::now() + TIME_TO_RETRY;
     loop {
         match write().await {
-            Err(Error::Generic { .. } | Error::Precondition { .. })
-                if Instant::now() < deadline =>
+            Err(error @ (Error::Generic { .. } | Error::Precondition { .. }))
+                if !is_forbidden(&error) && Instant::now() < deadline =>
             {
                 sleep(PAUSE).await;
             }
@@ -158,14 +199,23 @@ async fn insist<T, Try: Future<Output = Result<T, Error>>>(
     }
 }
 
+/// The client gives a refused listing or deletion no error of its own kind.
+fn is_forbidden(error: &Error) -> bool {
+    matches!(error, Error::PermissionDenied { .. }) || error.to_string().contains("403 Forbidden")
+}
+
 #[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
-fn explain(error: Error) -> SpoolError {
+pub(crate) fn explain(error: Error) -> SpoolError {
     // The answer's body can echo a token, so only its code is kept.
     let text = error.to_string();
     let (said, body) = text.split_once('<').unwrap_or((&text, ""));
     let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
     let remedy = match error {
         Error::NotFound { .. } => "that the bucket exists",
+        _ if is_forbidden(&error) => {
+            "the keys, and that they have s3:ListBucket on the bucket, and s3:GetObject, \
+             s3:PutObject and s3:DeleteObject below the prefix"
+        }
         _ if code.is_some() => "the keys, their rights, and the spool's URL",
         _ => "that the store can be reached, and the spool's URL",
     };

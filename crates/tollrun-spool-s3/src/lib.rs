@@ -16,7 +16,10 @@
 #![forbid(unsafe_code)]
 
 mod folder;
+mod listing;
+mod profile;
 mod settings;
+mod sources;
 mod store;
 mod writer;
 

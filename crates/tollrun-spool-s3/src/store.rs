@@ -1,17 +1,18 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::aws::AmazonS3;
 use object_store::path::Path;
-use tollrun_spool::{CreateOptions, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
+use tollrun_spool::{CreateOptions, Listing, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
 
 use crate::folder::{BLOCK_BYTES, Folder};
 use crate::writer::{Upload, Writer, flush};
-use crate::{InvalidUrl, settings};
+use crate::{InvalidUrl, listing, settings};
 
 type Uploads = HashMap<SpoolKey, Weak<tokio::sync::Mutex<Upload>>>;
 
@@ -21,17 +22,27 @@ type Uploads = HashMap<SpoolKey, Weak<tokio::sync::Mutex<Upload>>>;
 pub struct S3Store {
     bucket: AmazonS3,
     prefix: Path,
+    lists_in_order: bool,
+    paths: Vec<PathBuf>,
     uploads: Arc<Mutex<Uploads>>,
 }
 
 impl S3Store {
-    /// Takes `s3://bucket/prefix`, perhaps with `?region=…&endpoint=…`. Keys come from the usual
-    /// `AWS_*` variables or the machine's role, unless the URL has them as `key:secret@`.
+    /// Takes `s3://bucket/prefix`, perhaps with `?region=…&endpoint=…&profile=…`. Unless the URL has
+    /// keys, as `key:secret@`, they come from where the AWS tools look: the `AWS_*` variables, the
+    /// profile in the shared files, or the machine's role. Those files are read now, once.
     ///
     /// # Errors
-    /// The URL cannot be read.
+    /// The URL cannot be read, or the profile is missing or of a kind that is not supported.
     pub fn from_url(url: &str) -> Result<Self, InvalidUrl> {
-        settings::read(url).map(|(bucket, prefix)| Self { bucket, prefix, uploads: Arc::default() })
+        let settings = settings::read(url)?;
+        Ok(Self {
+            bucket: settings.client()?,
+            lists_in_order: settings.lists_in_order(),
+            prefix: settings.prefix,
+            paths: settings.paths,
+            uploads: Arc::default(),
+        })
     }
 
     fn uploads(&self) -> MutexGuard<'_, Uploads> {
@@ -59,8 +70,8 @@ impl SpoolStore for S3Store {
             flush(leader).await?;
         }
         let folder = self.folder(key);
-        folder.create().await?;
-        let (writer, mut uploads) = (Writer::new(folder, leader), self.uploads());
+        let marker = folder.create().await?;
+        let (writer, mut uploads) = (Writer::new(folder, marker, leader), self.uploads());
         uploads.retain(|_, upload| upload.strong_count() > 0);
         uploads.insert(key.clone(), Arc::downgrade(&writer.0));
         Ok(Box::new(writer))
@@ -80,6 +91,14 @@ impl SpoolStore for S3Store {
 
     fn max_buffered(&self) -> u64 {
         BLOCK_BYTES as u64
+    }
+
+    fn paths(&self) -> Vec<PathBuf> {
+        self.paths.clone()
+    }
+
+    fn list(&self) -> Option<Listing> {
+        self.lists_in_order.then(|| listing::list(&self.bucket, self.prefix.clone()))
     }
 }
 

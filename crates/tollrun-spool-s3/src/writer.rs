@@ -17,6 +17,8 @@ pub(crate) struct Writer(pub(crate) Arc<Mutex<Upload>>);
 
 pub(crate) struct Upload {
     folder: Folder,
+    /// The content of the artifact's marker, which no other artifact under its key has.
+    marker: Bytes,
     /// The upload that must never be behind this one.
     leader: Option<Arc<Mutex<Upload>>>,
     /// The open block's number and content, and how much of that is stored as which version.
@@ -29,9 +31,10 @@ pub(crate) struct Upload {
 }
 
 impl Writer {
-    pub(crate) fn new(folder: Folder, leader: Option<Arc<Mutex<Upload>>>) -> Self {
+    pub(crate) fn new(folder: Folder, marker: Bytes, leader: Option<Arc<Mutex<Upload>>>) -> Self {
         let upload = Upload {
             folder,
+            marker,
             leader,
             number: 0,
             open: Vec::new(),
@@ -81,7 +84,8 @@ impl Upload {
                 flush(leader).await?;
             }
             let bytes = Bytes::copy_from_slice(&self.open);
-            self.version = Some(self.folder.write(self.number, bytes, self.version.clone()).await?);
+            let write = self.folder.write(&self.marker, self.number, bytes, self.version.clone());
+            self.version = write.await?;
             self.stored = self.open.len();
         }
         Ok(())

@@ -1,0 +1,47 @@
+//! Finds the artifacts among the objects below a prefix.
+
+use std::time::SystemTime;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use object_store::aws::AmazonS3;
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore};
+use tollrun_spool::{Listed, Listing, SpoolKey};
+
+use crate::folder::{MARKER, end_of_block, explain};
+
+/// S3 lists by name, so one artifact's objects come together, and only that one is held in memory.
+pub(crate) fn list(bucket: &AmazonS3, prefix: Path) -> Listing {
+    let objects = bucket.list(Some(&prefix)).map_err(explain);
+    let objects = objects.try_filter_map(move |object| {
+        std::future::ready(Ok(key_of(&prefix, &object).map(|key| (key, object))))
+    });
+    Box::pin(stream::try_unfold(objects.boxed().fuse().peekable(), |mut objects| async move {
+        while let Some((key, first)) = objects.try_next().await? {
+            let (mut artifact, mut has_marker) =
+                (Listed::new(key, 0, SystemTime::UNIX_EPOCH), false);
+            let mut next = Some(first);
+            while let Some(object) = next {
+                has_marker |= object.location.filename() == Some(MARKER);
+                artifact.bytes = artifact.bytes.max(end_of_block(&object).unwrap_or(0));
+                artifact.modified = artifact.modified.max(object.last_modified.into());
+                // An error is taken too, so that half an artifact is never listed.
+                let same = std::pin::Pin::new(&mut objects)
+                    .next_if(|next| !matches!(next, Ok((key, _)) if *key != artifact.key));
+                next = same.await.transpose()?.map(|(_, object)| object);
+            }
+            // What has no marker is someone else's, and a collection deletes what is listed.
+            if has_marker {
+                return Ok(Some((artifact, objects)));
+            }
+        }
+        Ok(None)
+    }))
+}
+
+/// Deeper objects belong to another store, whose prefix is below this one's.
+fn key_of(prefix: &Path, object: &ObjectMeta) -> Option<SpoolKey> {
+    let parts: Vec<_> = object.location.prefix_match(prefix)?.collect();
+    let [key, _] = parts.as_slice() else { return None };
+    key.as_ref().parse().ok()
+}
