@@ -1,15 +1,12 @@
-use std::io;
-use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 
 use tollrun::RunId;
-use tollrun::ledger::{Ledger, conformance};
+use tollrun::ledger::{Depth, Ledger, Query, Selection, conformance};
 use tollrun_ledger_postgres::PostgresLedger;
 use tollrun_tests::{eventually, is_running};
 
-use crate::servers::{PASSWORD, Postgres};
+use crate::servers::{PASSWORD, Postgres, relay};
 use crate::{Fleet, Process};
 
 fn fleet(postgres: &Postgres, parameters: &str) -> Fleet {
@@ -79,25 +76,8 @@ fn in_an_outage_nothing_starts_and_a_completion_waits_for_its_end() {
 
 /// Passes bytes on until it is told to drop them, as a broken network does.
 fn cable(to: u16, is_cut: &Arc<AtomicBool>) -> u16 {
-    let (listener, is_cut) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::clone(is_cut));
-    let port = listener.local_addr().unwrap().port();
-    let pass = move |mut from: &TcpStream, mut to: &TcpStream| {
-        let mut buffer = [0; 4096];
-        while let Ok(count @ 1..) = io::Read::read(&mut from, &mut buffer) {
-            if !is_cut.load(Ordering::Relaxed) {
-                drop(io::Write::write_all(&mut to, &buffer[..count]));
-            }
-        }
-    };
-    thread::spawn(move || {
-        for client in listener.incoming().flatten().take(100) {
-            let ends = Arc::new([client, TcpStream::connect(("127.0.0.1", to)).unwrap()]);
-            for (from, ends, pass) in [(0, ends.clone(), pass.clone()), (1, ends, pass.clone())] {
-                thread::spawn(move || pass(&ends[from], &ends[1 - from]));
-            }
-        }
-    });
-    port
+    let is_cut = Arc::clone(is_cut);
+    relay(to, move |_| !is_cut.load(Ordering::Relaxed))
 }
 
 #[test]
@@ -120,4 +100,42 @@ fn an_owner_that_is_cut_off_kills_its_command_before_a_retry_can_start() {
     let retry = fleet.json("two", &args);
     assert_eq!((&retry["attempt"], fleet.file("effects")), (&2.into(), "ran\nran\n".into()));
     assert_eq!(owner.json()["outcome"], "unknown");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_record_is_named_and_fails_no_other() {
+    let postgres = Postgres::new();
+    let fleet = fleet(&postgres, "");
+    for id in ["cut", "whole", "swapped"] {
+        assert_eq!(fleet.text("one", &["run", "--id", id, "--", "echo", id]), format!("{id}\n"));
+    }
+    let ledger = PostgresLedger::from_url(&postgres.url("")).unwrap();
+    let read = async |id| ledger.read(&RunId::new(id).unwrap(), None).await.unwrap().unwrap();
+    let before = read("cut").await;
+    assert!(ledger.find_damage(Depth::Thorough).await.unwrap().is_empty());
+    postgres.sql(
+        "UPDATE tollrun_attempts SET record = '{' WHERE id = 'cut';
+         UPDATE tollrun_attempts SET record = (SELECT record FROM tollrun_attempts WHERE id = 'whole')
+         WHERE id = 'swapped'",
+    );
+
+    let after = read("cut").await;
+    let reason = after.damage.unwrap().to_string();
+    assert!(
+        ["damaged", "\"cut\"", "use a new id"].iter().all(|it| reason.contains(it)),
+        "{reason}"
+    );
+    assert!(before.output.is_some() && after.output == before.output);
+    assert_eq!((after.workspace, after.fingerprint), (before.workspace, before.fingerprint));
+    let page = ledger.list(Query::new(Selection::All, 10)).await.unwrap();
+    assert_eq!(page.iter().map(|it| it.damage.is_some()).collect::<Vec<_>>(), [true, false, true]);
+
+    // More than one page of them, and as running records.
+    postgres.sql(
+        "INSERT INTO tollrun_attempts (id, attempt, named, fingerprint, workspace, record, expires_at)
+         SELECT 'empty-' || generate_series(1, 300), 1, true, '', '', '', now()",
+    );
+    let found = ledger.find_damage(Depth::Thorough).await.unwrap();
+    assert_eq!((found.len(), found[0].to_string()), (302, reason));
+    assert!(found[301].to_string().contains("empty-300"));
 }

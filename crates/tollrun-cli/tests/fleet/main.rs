@@ -1,7 +1,9 @@
 //! Real PostgreSQL, S3 and Temporal servers, which each test starts. Run by `cargo xtask fleet-test`.
 #![cfg(test)]
 
+mod interruptions;
 mod ledger;
+mod libpq;
 mod servers;
 mod spool;
 mod workers;

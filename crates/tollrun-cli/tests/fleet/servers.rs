@@ -1,9 +1,12 @@
 //! The servers, on loopback, with their telemetry off.
 
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::thread;
 
 use tollrun_tests::{Scratch, eventually, is_alive};
 
@@ -33,6 +36,30 @@ fn command(scratch: &Scratch, words: &str) -> Command {
 
 fn succeeds(mut command: Command) -> bool {
     command.status().unwrap().success()
+}
+
+/// Gives a port that leads to the port `to`. `filter` sees the bytes of both directions, may change
+/// them, and says whether to pass them on.
+pub(crate) fn relay(to: u16, filter: impl Fn(&mut [u8]) -> bool + Clone + Send + 'static) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let pass = move |mut from: &TcpStream, mut to: &TcpStream| {
+        let mut buffer = [0; 4096];
+        while let Ok(count @ 1..) = from.read(&mut buffer) {
+            if filter(&mut buffer[..count]) {
+                drop(to.write_all(&buffer[..count]));
+            }
+        }
+    };
+    thread::spawn(move || {
+        for client in listener.incoming().flatten().take(100) {
+            let ends = Arc::new([client, TcpStream::connect(("127.0.0.1", to)).unwrap()]);
+            for (from, ends, pass) in [(0, ends.clone(), pass.clone()), (1, ends, pass.clone())] {
+                thread::spawn(move || pass(&ends[from], &ends[1 - from]));
+            }
+        }
+    });
+    port
 }
 
 pub(crate) struct Postgres {
@@ -113,12 +140,16 @@ impl S3 {
             scratch: Scratch::default(),
             ports: [(); 8].map(|()| free_port()),
         };
-        let identity = serde_json::json!({
-            "name": "test",
-            "credentials": [{"accessKey": "key", "secretKey": PASSWORD}],
-            "actions": ["Admin", "Read", "Write", "List"],
+        let identities = [
+            ("key", &["Admin", "Read", "Write", "List"][..]),
+            ("cannot-list", &["Read", "Write"]),
+            ("cannot-read", &["List"]),
+        ]
+        .map(|(name, actions)| {
+            let credentials = serde_json::json!([{"accessKey": name, "secretKey": PASSWORD}]);
+            serde_json::json!({"name": name, "credentials": credentials, "actions": actions})
         });
-        it.scratch.write("s3.json", serde_json::json!({"identities": [identity]}).to_string());
+        it.scratch.write("s3.json", serde_json::json!({"identities": identities}).to_string());
         it.start();
         it
     }
@@ -154,6 +185,10 @@ impl S3 {
             self.ports[0]
         );
         succeeds(command(&self.scratch, &curl))
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.ports[0]
     }
 
     pub(crate) fn url(&self) -> String {
