@@ -2,17 +2,17 @@
 
 use std::time::SystemTime;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use object_store::aws::AmazonS3;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore};
+use object_store::{Error, ObjectMeta, ObjectStore};
 use tollrun_spool::{Listed, Listing, SpoolKey};
 
 use crate::folder::{MARKER, end_of_block, explain};
 
 /// S3 lists by name, so one artifact's objects come together, and only that one is held in memory.
 pub(crate) fn list(bucket: &AmazonS3, prefix: Path) -> Listing {
-    let objects = bucket.list(Some(&prefix)).map_err(explain);
+    let objects = all_objects(bucket.clone(), prefix.clone()).map_err(explain);
     let objects = objects.try_filter_map(move |object| {
         std::future::ready(Ok(key_of(&prefix, &object).map(|key| (key, object))))
     });
@@ -37,6 +37,27 @@ pub(crate) fn list(bucket: &AmazonS3, prefix: Path) -> Listing {
         }
         Ok(None)
     }))
+}
+
+/// SeaweedFS counts the empty directories of deleted objects towards a page, and then says that the
+/// listing is complete. So a listing that has ended is resumed, until that finds nothing more.
+fn all_objects(bucket: AmazonS3, prefix: Path) -> impl Stream<Item = Result<ObjectMeta, Error>> {
+    let start = (bucket.list(Some(&prefix)), None::<Path>);
+    stream::try_unfold(start, move |(mut objects, last)| {
+        let (bucket, prefix) = (bucket.clone(), prefix.clone());
+        async move {
+            let mut next = objects.try_next().await?;
+            if let (None, Some(last)) = (&next, &last) {
+                objects = bucket.list_with_offset(Some(&prefix), last);
+                // A store that ignores the offset would be listed for ever.
+                next = objects.try_next().await?.filter(|object| object.location > *last);
+            }
+            Ok(next.map(|object| {
+                let last = Some(object.location.clone());
+                (object, (objects, last))
+            }))
+        }
+    })
 }
 
 /// Deeper objects belong to another store, whose prefix is below this one's.

@@ -108,12 +108,17 @@ async fn it_lists_each_of_its_own_artifacts_once() {
     let (s3, began) = (S3::new(), SystemTime::now() - Duration::from_secs(2));
     let store = S3Store::from_url(&s3.url()).unwrap();
     // `long` spans two pages. The last three are not this store's.
-    let objects =
-        "a/format a-b/format a-b/1-0 long/format long/1-[0-1000] loose b/1-0 team/c/format";
+    let objects = "a/format a-b/format a-b/1-0 long/format long/1-[0-1000] z/format loose b/1-0 team/c/format";
     for object in objects.split(' ') {
         eventually(|| s3.put(&format!("/runs/{object}"), "x"));
     }
     assert!(s3.put("/runs-too/d/format", "x"));
+
+    // These leave empty directories behind.
+    eventually(|| s3.put("/runs/deleted-[10-29]/format", "x"));
+    for number in 10..30 {
+        store.delete(&format!("deleted-{number}").parse().unwrap()).await.unwrap();
+    }
 
     let (mut listing, mut found) = (store.list().unwrap(), Vec::new());
     while let Some(artifact) = poll_fn(|context| listing.as_mut().poll_next(context)).await {
@@ -122,7 +127,7 @@ async fn it_lists_each_of_its_own_artifacts_once() {
         found.push(format!("{} {}", artifact.key, artifact.bytes));
     }
     found.sort();
-    assert_eq!(found, ["a 0", "a-b 1", "long 4194304001"]);
+    assert_eq!(found, ["a 0", "a-b 1", "long 4194304001", "z 0"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
