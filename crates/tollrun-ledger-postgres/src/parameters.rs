@@ -137,12 +137,12 @@ impl Parameters {
         let (servers, dbname) = rest.split_once('/').unwrap_or((rest, ""));
         let servers = servers.split(',').map(host_and_port);
         let (hosts, ports): (Vec<_>, Vec<_>) = servers.collect::<Option<_>>()?;
-        let (host, port) = (hosts.join(","), ports.join(","));
-        let parts = [user, password, &host, &port, dbname];
-        let parts = ["user", "password", "host", "port", "dbname"].into_iter().zip(parts);
+        let (hosts, ports) = (hosts.join(","), ports.join(","));
+        let values = [user, password, &hosts, &ports, dbname];
+        let fields = ["user", "password", "host", "port", "dbname"].into_iter().zip(values);
 
         let pairs = query.split('&').filter(|pair| !pair.is_empty()).map(|it| it.split_once('='));
-        for pair in parts.filter(|(_, value)| !value.is_empty()).map(Some).chain(pairs) {
+        for pair in fields.filter(|(_, value)| !value.is_empty()).map(Some).chain(pairs) {
             let (name, value) = match pair? {
                 ("ssl", "true") | ("requiressl", "1") => ("sslmode", "require"),
                 pair => pair,

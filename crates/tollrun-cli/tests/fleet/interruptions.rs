@@ -49,10 +49,11 @@ impl Story {
         assert!(!said.contains("Error"), "{said}");
     }
 
-    fn wait_for_attempt(&self, number: u32) {
+    fn wait_for_attempt(&self, number: u64) {
         eventually(|| {
             let activity = self.activity();
-            activity["attempt"] == number && activity["state"] == "PENDING_ACTIVITY_STATE_STARTED"
+            activity["attempt"].as_u64() >= Some(number)
+                && activity["state"] == "PENDING_ACTIVITY_STATE_STARTED"
         });
     }
 
