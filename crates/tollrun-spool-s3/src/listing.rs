@@ -39,7 +39,7 @@ pub(crate) fn list(bucket: &AmazonS3, prefix: Path) -> Listing {
     }))
 }
 
-/// SeaweedFS counts the empty directories of deleted objects towards a page, and then says that the
+/// `SeaweedFS` counts the empty directories of deleted objects towards a page, and then says that the
 /// listing is complete. So a listing that has ended is resumed, until that finds nothing more.
 fn all_objects(bucket: AmazonS3, prefix: Path) -> impl Stream<Item = Result<ObjectMeta, Error>> {
     let start = (bucket.list(Some(&prefix)), None::<Path>);

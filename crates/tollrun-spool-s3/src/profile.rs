@@ -57,7 +57,8 @@ fn sections(file: &'static str, text: &str) -> Result<BTreeMap<String, Section>,
         let bad = || BadLine { file, number: index + 1 };
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
-        } else if let Some(rest) = line.strip_prefix('[') {
+        }
+        if let Some(rest) = line.strip_prefix('[') {
             let name = rest.split_once(']').ok_or_else(bad)?.0.trim();
             sections.entry(name.to_owned()).or_default();
             (heading, parent) = (Some(name), None);

@@ -103,7 +103,7 @@ impl Commands {
         };
         let earlier = if attempt.is_first() { None } else { self.running_attempt(id).await };
         let mut run = self.runner.start(request);
-        let stop = async {
+        let reason_to_cancel = async {
             let interruption = attempt.interruption().await;
             let only_waits =
                 async || earlier.is_some() && earlier == self.running_attempt(id).await;
@@ -116,7 +116,7 @@ impl Commands {
         };
         let interruption = tokio::select! {
             _ = run.wait() => None,
-            interruption = stop => Some(interruption),
+            interruption = reason_to_cancel => Some(interruption),
         };
         if interruption.is_some() {
             run.cancel();

@@ -13,7 +13,7 @@ use std::time::Duration;
 use temporalio_client::errors::AsyncActivityError;
 use temporalio_client::grpc::WorkflowService;
 use temporalio_client::tonic::{Code, IntoRequest};
-use temporalio_client::{ActivityIdentifier, RpcOptions};
+use temporalio_client::{ActivityIdentifier, RetryPolicy, RpcOptions};
 use temporalio_common::error::ApplicationFailure;
 use temporalio_common::protos::temporal::api::common::v1::WorkflowExecution;
 use temporalio_common::protos::temporal::api::enums::v1::PendingActivityState;
@@ -118,7 +118,7 @@ impl<'a> Attempt<'a> {
     /// workflow, so this attempt stays and delivers the completion itself.
     fn has_successor(&self) -> bool {
         let info = self.context.info();
-        let most = info.retry_policy.as_ref().map_or(0, |policy| policy.maximum_attempts());
+        let most = info.retry_policy.as_ref().map_or(0, RetryPolicy::maximum_attempts);
         info.workflow_id.is_some() && (most == 0 || i64::from(info.attempt) < i64::from(most))
     }
 
