@@ -59,15 +59,17 @@ impl Stage {
         if revision.len() > MOST_REVISION_BYTES || revision.contains('\0') {
             return Err(unknown());
         }
-        let child = spawner.spawn(self.launch(policy, workspace, revision)).await;
-        let child = child.map_err(|error| match error {
-            SpawnError::Refused(reason) => CheckoutError::Refused(reason),
-            error => failed(error.to_string()),
-        })?;
-        let ran = tokio::time::timeout(TIME_LIMIT, run(child)).await;
+        let spawn_and_run = async {
+            match spawner.spawn(self.launch(policy, workspace, revision)).await {
+                Ok(child) => Ok(run(child).await),
+                Err(SpawnError::Refused(reason)) => Err(CheckoutError::Refused(reason)),
+                Err(error) => Err(failed(error.to_string())),
+            }
+        };
+        let ran = tokio::time::timeout(TIME_LIMIT, spawn_and_run).await;
         let (exit, [answer, complaint]) = ran.map_err(|_| {
             failed(format!("the checkout took over {TIME_LIMIT:?}; check the repository"))
-        })?;
+        })??;
         let complaint = String::from_utf8_lossy(&complaint);
         let complaint = complaint.lines().next().unwrap_or("it said nothing");
         match exit {

@@ -60,8 +60,12 @@ impl Pipeline {
             never = obey => never,
             outcome = self.contained_steps(&*lease, streams, details) => outcome,
         };
+        if !lease_is_lost || !outcome.spawned() {
+            return Ending::Own(outcome, Some(lease));
+        }
+        details.diagnostics.extend(outcome.reason().map(Reason::to_string));
         let lost = Outcome::Unknown { reason: "its lease was lost, so it was killed".into() };
-        Ending::Own(if lease_is_lost && outcome.spawned() { lost } else { outcome }, Some(lease))
+        Ending::Own(lost, Some(lease))
     }
 
     /// Each call of a plug-in is contained by itself. This is for their destructors.

@@ -44,7 +44,7 @@ impl Unsettled {
                 self.secrecy.scrub_outcome(&mut outcome);
                 let ours = completion(outcome, self.final_details());
                 match lease {
-                    Some(lease) => record(setup, &*lease, ours).await,
+                    Some(lease) => record(setup, &*lease, ours, &self.secrecy).await,
                     None => ours,
                 }
             }
@@ -95,11 +95,17 @@ pub(crate) async fn announce(setup: &Setup, completion: Completion) {
 }
 
 /// Gives the completion that stands: this one, or the one that someone else recorded first.
-async fn record(setup: &Setup, lease: &dyn Lease, ours: Completion) -> Completion {
+async fn record(
+    setup: &Setup,
+    lease: &dyn Lease,
+    ours: Completion,
+    secrecy: &Secrecy,
+) -> Completion {
     let settle = async |completion: &Completion| {
         contain::call(LEDGER, setup, async { lease.settle(completion).await }).await
     };
     let Err(reason) = settle(&ours).await else { return ours };
+    let reason = Reason::from(secrecy.secrets.scrub(reason.as_str()));
     // The ledger may have had no room for a long tail. The outcome matters more.
     if let Some(shorter) = with_a_shorter_tail(&ours, &reason)
         && settle(&shorter).await.is_ok()

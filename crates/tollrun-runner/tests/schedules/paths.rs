@@ -61,6 +61,7 @@ impl Step {
 listed! {
     /// A branch that is not the fate of a call.
     Branch {
+        RecordIsDamaged,
         FixedPolicy,
         NobodyToAsk,
         OwnApproverBesideTheRunners,
@@ -76,6 +77,7 @@ listed! {
         StreamsAlternated,
         OverTheOutputLimit,
         LiveReaderFellBehind,
+        SpawnerEnforcedTheTimeout,
         Detached,
         SettledDespiteAnError,
         NotRecorded,

@@ -48,6 +48,8 @@ pub(crate) struct Process {
     pub(crate) on_term: OnTerm,
     pub(crate) on_input: OnInput,
     pub(crate) leaves_leftovers: bool,
+    /// The spawner enforces the launch's timeout itself, just before the runner would.
+    pub(crate) has_a_timer: bool,
     /// Each read gives ten bytes. Unless the run is split, all are from stdout.
     pub(crate) reads: Vec<(Call, Stream)>,
     /// Unless this panics or hangs, it ends with the tree over a limit on memory.
@@ -207,12 +209,12 @@ prop_compose! {
             1 => (0..20_usize).prop_map(OnInput::IgnoreAfter),
             1 => (0..20_usize).prop_map(OnInput::CloseAfter),
         ],
-        leaves_leftovers in any::<bool>(),
+        (leaves_leftovers, has_a_timer) in any::<(bool, bool)>(),
         reads in vec((call(60), select(&[Stream::Stdout, Stream::Stderr])), 0..=MOST_READS),
         limit in option::weighted(0.15, call(1)),
         (wait, sweep) in (call(12), call(12)),
     ) -> Process {
-        Process { ends, on_term, on_input, leaves_leftovers, reads, limit, wait, sweep }
+        Process { ends, on_term, on_input, leaves_leftovers, has_a_timer, reads, limit, wait, sweep }
     }
 }
 

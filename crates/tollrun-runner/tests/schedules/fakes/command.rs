@@ -11,7 +11,7 @@ use tollrun_completion::{Denial, Exit, Operation, Reason, Sandbox, Signal};
 use tollrun_spawn::{Child, Launch, ProcessTree, Report, SpawnError, Spawner};
 
 use super::{Fake, git, input, output};
-use crate::paths::{Path, Step};
+use crate::paths::{Branch, Path, Step};
 use crate::schedule::{Call, Fate, OnTerm};
 use crate::world::{DENIED, ERROR, World, milliseconds};
 
@@ -31,7 +31,9 @@ impl Spawner for Fake {
         facts.end =
             (world.schedule.process.ends.clone()).map(|(at, how)| (now + milliseconds(at), how));
         facts.input.is_piped = launch.piped_stdin();
-        let tree = Tree { world: Arc::clone(world), changed: watch::Sender::new(()) };
+        let timeout = launch.timeout().filter(|_| world.schedule.process.has_a_timer);
+        let deadline = timeout.map(|timeout| now + timeout);
+        let tree = Tree { world: Arc::clone(world), changed: watch::Sender::new(()), deadline };
         let stdin = launch.piped_stdin().then(|| input::pipe(Arc::clone(world)));
         Ok(Child::new(tree, output::of(Arc::clone(world)), Sandbox::None).with_stdin(stdin))
     }
@@ -48,9 +50,19 @@ pub(super) async fn play_spawn(world: &World, step: Step, call: Call) -> Result<
 struct Tree {
     world: Arc<World>,
     changed: watch::Sender<()>,
+    /// When its own timer fires, if it has one.
+    deadline: Option<Instant>,
 }
 
 impl Tree {
+    fn send_sigterm(&self) {
+        self.signalled(match self.world.schedule.process.on_term {
+            OnTerm::Die => Some((0, Exit::Signal(Signal::TERM))),
+            OnTerm::ExitAfter(delay) => Some((delay, Exit::Code(0))),
+            OnTerm::Ignore | OnTerm::Panic => None,
+        });
+    }
+
     fn signalled(&self, ends: Option<(u64, Exit)>) {
         if !self.is_running() {
             return;
@@ -70,19 +82,22 @@ impl ProcessTree for Tree {
     }
 
     fn terminate(&self) {
-        let on_term = self.world.schedule.process.on_term;
-        self.signalled(match on_term {
-            OnTerm::Die => Some((0, Exit::Signal(Signal::TERM))),
-            OnTerm::ExitAfter(delay) => Some((delay, Exit::Code(0))),
-            OnTerm::Ignore | OnTerm::Panic => None,
-        });
-        if on_term == OnTerm::Panic {
+        self.send_sigterm();
+        if self.world.schedule.process.on_term == OnTerm::Panic {
             self.world.panic_quietly();
         }
     }
 
     fn kill(&self) {
         self.signalled(Some((0, Exit::Signal(Signal::KILL))));
+    }
+
+    fn timed_out(&self) -> bool {
+        self.world.facts().took(Branch::SpawnerEnforcedTheTimeout)
+    }
+
+    fn signal_sent(&self) -> Option<Signal> {
+        self.timed_out().then_some(Signal::TERM)
     }
 
     async fn wait(&self) -> io::Result<Exit> {
@@ -93,10 +108,15 @@ impl ProcessTree for Tree {
         let mut changed = self.changed.subscribe();
         while self.is_running() {
             let end = self.world.facts().end.as_ref().map(|(at, _)| *at);
+            let deadline = self.deadline.filter(|_| self.world.facts().first_signal_at.is_none());
             tokio::select! {
                 biased;
                 _ = changed.changed() => {}
                 () = sleep_until(end.unwrap_or_else(Instant::now)), if end.is_some() => {}
+                () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
+                    self.world.take(Branch::SpawnerEnforcedTheTimeout);
+                    self.send_sigterm();
+                }
             }
         }
         let mut facts = self.world.facts();

@@ -52,7 +52,15 @@ impl Ledger for FakeLedger {
         attempt: Option<NonZeroU32>,
     ) -> Result<Option<Entry>, LedgerError> {
         if self.0.facts().begun.is_empty() {
-            self.play_admission(Step::ReadLedger, self.0.schedule.ledger.read.unwrap()).await?;
+            let call = self.0.schedule.ledger.read.unwrap();
+            match self.play_admission(Step::ReadLedger, call).await {
+                Err(damage) if call.1 == Fate::Refuse => {
+                    self.0.take(Branch::RecordIsDamaged);
+                    let damage = damage.to_string();
+                    return Ok(Some(Entry::damaged(1, id.clone(), NonZeroU32::MIN, damage)));
+                }
+                played => played?,
+            }
         }
         self.1.read(id, attempt).await
     }
