@@ -43,6 +43,10 @@ fn main() -> Result<()> {
             "test --locked --package tollrun-cli --test cli crashes::",
             ("TOLLRUN_CRASH_ROUNDS", "10000"),
         ),
+        "damage" => cargo_with(
+            "test --locked --package tollrun-cli --test cli damage:: -- --include-ignored",
+            ("TOLLRUN_DAMAGE_FLIPS", "64"),
+        ),
         "fleet-test" => fleet::run(arguments),
         "fuzz" => fuzz::run(),
         "release" => release::run(arguments),
@@ -55,7 +59,7 @@ fn check(wanted: &str) -> Result<()> {
     let names: Vec<&str> = CHECKS.iter().map(|(name, _)| *name).collect();
     ensure!(
         wanted == "all" || names.contains(&wanted),
-        "usage: cargo xtask bench|crashes|fleet-test|fuzz|release|soak|all|{}",
+        "usage: cargo xtask bench|crashes|damage|fleet-test|fuzz|release|soak|all|{}",
         names.join("|")
     );
     for (name, check) in CHECKS.iter().filter(|(name, _)| wanted == "all" || wanted == *name) {

@@ -64,9 +64,11 @@ pub(crate) fn clip(text: &str, characters: usize) -> String {
     }
 }
 
-/// The run's record, less what would flood a model: a long command, and most of many denials.
+/// The run's record, less what would flood a model: a long command, most of many denials, and the
+/// output's checksum.
 pub(crate) fn record(status: &Status) -> Value {
     let mut record = serde_json::to_value(status).unwrap_or_default();
+    record.as_object_mut().map(|keys| keys.remove("outputChecksum"));
     let details = status.details();
     if details.denials.len() + details.diagnostics.len() > 2 * MOST_DENIALS + MOST_OTHER_NOTES {
         let dropped: Vec<String> =

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tollrun::artifact::{Narrator, Query};
 use tollrun::completion::{RecordedCommand, visible};
+use tollrun::ledger::Depth;
 use tollrun::{Request, Status};
 
 use crate::arguments::Arguments;
@@ -81,6 +82,10 @@ impl Tools {
             lines.push("No command has run in this workspace.\n".to_owned());
         } else if listing.next().await?.is_some() {
             lines.push("[… there are older runs; `limit` shows up to 50 …]\n".to_owned());
+        }
+        // A damaged record may no longer name its workspace, and so be missing above.
+        if !self.runner.find_damage(Depth::Quick).await?.is_empty() {
+            lines.push("[The record is damaged; `tollrun doctor` says what is hurt.]\n".to_owned());
         }
         Ok(Reply { text: lines.concat(), structured: Some(json!({"runs": runs})), is_error: false })
     }

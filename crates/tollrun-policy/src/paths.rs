@@ -9,7 +9,7 @@ use std::fmt;
 pub enum PathRule {
     /// What may be written. By default, the workspace.
     AllowWrite,
-    /// What may not be written, whatever allows it.
+    /// What may not be written, whatever allows it. Nor may it be created, if it does not exist.
     DenyWrite,
     /// What may be neither read nor written, beyond the built-in list.
     DenyRead,
