@@ -50,7 +50,10 @@ pub(crate) async fn run(runner: &Runner, keep: &KeepArgs) -> anyhow::Result<u8> 
     let mut lines = vec![format!("outputs removed: {outputs} ({})", ByteSize(bytes))];
     lines.push(format!("ids forgotten: {ids}"));
     if caches > 0 {
-        lines.push(format!("caches removed: {caches} ({})", ByteSize(cache_bytes)));
+        lines.push(format!(
+            "caches and quarantined files removed: {caches} ({})",
+            ByteSize(cache_bytes)
+        ));
     }
     stdio::print(lines.join("\n") + "\n").await?;
     if !damage.is_empty() && ids > 0 {

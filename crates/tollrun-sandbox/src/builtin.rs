@@ -16,7 +16,7 @@ pub fn built_in_paths(rule: PathRule) -> Vec<String> {
         PathRule::DenyWrite => [
             under(".git/", PROTECTED_IN_GIT),
             under("", PROTECTED),
-            under(".claude/", PROTECTED_IN_CLAUDE),
+            under(".claude/", protected_parts(CLAUDE)),
         ]
         .concat(),
         _ => Vec::new(),
@@ -93,12 +93,24 @@ pub(crate) const PROTECTED: &[&str] = &[
     "opencode.jsonc",
 ];
 
-/// It is protected as a whole, because one mount then covers the files that do not exist yet.
 pub(crate) const CLAUDE: &str = ".claude";
 
-/// What matters in it, for where a part of it has to be writable.
-pub(crate) const PROTECTED_IN_CLAUDE: &[&str] =
-    &["agents", "commands", "hooks", "skills", "settings.json", "settings.local.json"];
+/// What matters in some protected directories. A link in one of these places is followed. They also
+/// stand in for the directory where a part of it has to be writable.
+pub(crate) const PROTECTED_PARTS: &[(&str, &[&str])] = &[
+    (CLAUDE, &["agents", "commands", "hooks", "skills", "settings.json", "settings.local.json"]),
+    (".codex", &["config.toml", "hooks.json", "rules", "skills"]),
+    (".cursor", &["cli.json", "environment.json", "hooks.json", "mcp.json"]),
+    (".gemini", &[".env", "commands", "extensions", "settings.json"]),
+    (".opencode", &["opencode.json", "package.json", "plugin", "plugins", "tool", "tools"]),
+    (".vscode", &["launch.json", "mcp.json", "settings.json", "tasks.json"]),
+    (".zed", &["debug.json", "settings.json", "tasks.json"]),
+];
+
+/// It is empty for a name that has no list in [`PROTECTED_PARTS`].
+pub(crate) fn protected_parts(name: &str) -> &'static [&'static str] {
+    PROTECTED_PARTS.iter().find(|(directory, _)| *directory == name).map_or(&[], |(_, parts)| parts)
+}
 
 /// What is protected in each git directory.
 pub(crate) const PROTECTED_IN_GIT: &[&str] = &["hooks", "config", "config.worktree", "commondir"];

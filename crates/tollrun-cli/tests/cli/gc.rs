@@ -103,7 +103,7 @@ fn orphaned_output_and_caches_count_towards_the_size_and_go_first() {
     assert_eq!((user.verb(&["gc"]).stdout.lines().count(), stored()), (2, "2\n".into()));
     assert_eq!(
         user.verb(&["gc", "--max-size", "1MB"]).stdout,
-        "outputs removed: 1 (1.9 MiB)\nids forgotten: 0\ncaches removed: 1 (5.0 MiB)\n"
+        "outputs removed: 1 (1.9 MiB)\nids forgotten: 0\ncaches and quarantined files removed: 1 (5.0 MiB)\n"
     );
     assert_eq!((stored(), user.verb(&["output", "kept"]).stdout), ("0\n".into(), "kept\n".into()));
     assert_eq!(user.script("ls ../state/spool | grep -c -v streams").stdout, "2\n");

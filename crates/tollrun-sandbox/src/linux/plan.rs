@@ -88,7 +88,7 @@ pub(super) fn prepare(
         filter: filter(false),
         watching_filter: launch.policy().report_denials().then(|| filter(true)),
     };
-    let absent = AbsentPaths::new(zones.absent().map(|(path, rule)| (c_path(path), rule)));
+    let absent = AbsentPaths::new(zones.absent().map(c_path));
     let waits = launch.timeout().map(Deadline::waits);
     Ok(Prepared {
         plan: Plan { ruleset: confinement.ruleset, steps, command, zones, absent, waits },

@@ -9,7 +9,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags};
-use tollrun_completion::{Denial, Operation};
 use tollrun_spawn::Report;
 
 use super::caches::store::make_directories;
@@ -25,14 +24,11 @@ impl Quarantine {
         Self(state.join(DIRECTORY))
     }
 
-    /// For when the command is gone. It adds a denial and a note for each file.
+    /// For when the command is gone. It adds a note for each file, and no denial, since the file
+    /// may be the user's.
     pub(super) async fn collect(&self, absent: &AbsentPaths, report: &mut Report) {
-        for Renamed { path, rule, new_name } in absent.renamed() {
+        for Renamed { path, new_name } in absent.renamed() {
             let path = PathBuf::from(OsStr::from_bytes(path));
-            let target = path.to_string_lossy();
-            if !report.denials.iter().any(|denial| denial.target == target) {
-                report.denials.push(Denial::new(Operation::Write, target, rule.key()));
-            }
             let renamed = path.with_file_name(new_name.as_path());
             let kept = self.0.join(new_name.as_path()).join(path.file_name().unwrap_or_default());
             let (from, to) = (renamed.clone(), kept.clone());
@@ -40,7 +36,7 @@ impl Quarantine {
             let place = if matches!(moved, Ok(Ok(()))) { kept } else { renamed };
             report.diagnostics.push(format!(
                 "[sandbox] protected path {path:?} appeared during the run, and was moved to \
-                 {place:?}; move it back if it is yours"
+                 {place:?}; if it is yours, move it back before it expires with the output"
             ));
         }
         if let count @ 1.. = absent.unrecorded() {

@@ -15,6 +15,8 @@ use super::quarantine;
 struct Kept {
     path: PathBuf,
     used: SystemTime,
+    /// A cache can be fetched again. A quarantined file may be the only copy, so only its age counts.
+    is_cache: bool,
 }
 
 pub(super) fn remove_unused(state: &Path, since: SystemTime) {
@@ -32,7 +34,8 @@ pub(super) fn trim(state: &Path, options: &TrimOptions) -> Trimmed {
     let (unused, used): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|(_, kept)| kept.used < options.unused_since);
     for (bytes, kept) in unused.into_iter().chain(used) {
-        let is_due = kept.used < options.unused_since || trimmed.kept_bytes > options.most_bytes;
+        let is_too_much = kept.is_cache && trimmed.kept_bytes > options.most_bytes;
+        let is_due = kept.used < options.unused_since || is_too_much;
         let Some(_lock) = is_due.then(|| kept.lock()).flatten() else { continue };
         remove_tree(&kept.path);
         if !kept.path.exists() {
@@ -45,12 +48,12 @@ pub(super) fn trim(state: &Path, options: &TrimOptions) -> Trimmed {
     trimmed
 }
 
-/// In the order in which they are to go. Caches come first, since they can be fetched again.
 fn all(state: &Path) -> Vec<Kept> {
     let oldest_first = |directory: &str| {
         let entries = fs::read_dir(state.join(directory)).into_iter().flatten().flatten();
         let kept = entries.filter_map(|entry| {
-            Some(Kept { path: entry.path(), used: entry.metadata().ok()?.modified().ok()? })
+            let used = entry.metadata().ok()?.modified().ok()?;
+            Some(Kept { path: entry.path(), used, is_cache: directory == STORES })
         });
         let mut kept: Vec<Kept> = kept.collect();
         kept.sort_by_key(|kept| kept.used);

@@ -154,9 +154,9 @@ impl Zones {
         }
     }
 
-    /// The paths that must not be created, each with the rule that says so.
-    pub(crate) fn absent(&self) -> impl Iterator<Item = (&Path, PathRule)> {
-        self.absent.iter().map(|(path, rule)| (path, *rule))
+    /// The paths that must not be created.
+    pub(crate) fn absent(&self) -> impl Iterator<Item = &Path> {
+        self.absent.iter().map(|(path, _)| path)
     }
 
     /// Those of them that lie below `path`.

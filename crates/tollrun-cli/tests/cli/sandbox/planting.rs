@@ -98,14 +98,17 @@ fn without_the_watcher_what_was_planted_is_moved_out_and_named() {
         user.0.write("other/.env", "the user's");
         let text = "mkdir .claude; echo x >.claude/settings.json; ln -s ../other a; chmod 0 .";
         let done = user.sandboxed_with(&["--sandbox", tier], text);
-        let denials = ["write workspace/.claude unprotect", "write workspace/a deny_write"];
-        assert_eq!(done.denials(), denials, "{done:?}");
-        assert!(done.list("diagnostics")[2].contains("moved to \"state/quarantine/"), "{done:?}");
+        let notes = done.list("diagnostics");
+        for (note, path) in notes.iter().zip(["workspace/.claude", "workspace/a"]) {
+            assert!(note.contains(path) && note.contains("moved to \"state/quarantine/"), "{note}");
+        }
+        assert_eq!(notes.len(), 2, "{done:?}");
 
         fs::set_permissions(user.0.path("workspace"), Permissions::from_mode(0o700)).unwrap();
         let text = "ls -A; cat ../other/.env ../state/quarantine/1/*/.claude/*";
+        user.verb(&["gc", "--max-size", "0"]);
         assert_eq!(user.outside(text), "the user'sx\n");
-        assert!(user.verb(&["gc", "--older-than", "0"]).stdout.contains("caches removed"));
+        assert!(user.verb(&["gc", "--older-than", "0"]).stdout.contains("files removed"));
         assert_eq!(user.outside("ls ../state/quarantine/1"), "");
     }
 }
@@ -227,4 +230,54 @@ fn nested_projects_are_protected_as_deep_as_the_policy_says() {
             .fails_with(&[&format!("write workspace/{path} unprotect")]);
     }
     user.sandboxed("echo >a/b/c/.git/hooks/pre-commit && git init -q d").prints("");
+}
+
+#[test]
+fn what_a_link_in_a_protected_directory_leads_to_is_protected() {
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+        for link in [".claude/settings.json", ".codex/config.toml", ".git/hooks/pre-push"] {
+            let user = User::with_repository();
+            user.outside(&format!(
+                "mkdir -p $(dirname {link}); echo >kept; ln -s $PWD/kept {link}"
+            ));
+            user.sandboxed_with(&["--sandbox", tier], &format!("echo x >{link}"))
+                .fails_with(&["write workspace/kept unprotect"]);
+        }
+    }
+}
+
+#[test]
+fn a_writable_configuration_directory_takes_no_policy_and_no_agents_settings() {
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+        let user = User::default();
+        user.0.write("home/.config/other", "");
+        user.0.write("own.toml", "filesystem.allow_write = ['.', '~/.config']");
+        let options = ["--sandbox", tier, "--policy", "../own.toml"];
+        for name in ["tollrun", "opencode"] {
+            user.sandboxed_with(&options, &format!("mkdir ~/.config/{name}"))
+                .fails_with(&[&format!("write home/.config/{name} unprotect")]);
+        }
+        user.sandboxed_with(&options, "mkdir ~/.config/harmless").prints("");
+    }
+}
+
+#[test]
+fn unprotecting_a_part_of_a_missing_directory_leaves_its_settings_protected() {
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+        let user = User::default();
+        user.policy("filesystem.unprotect = ['.gemini/tmp', '.idea/tmp']");
+        let run = |text| user.sandboxed_with(&["--sandbox", tier], text);
+        run("mkdir -p .gemini/tmp; echo >.gemini/settings.json")
+            .fails_with(&["write workspace/.gemini/settings.json unprotect"]);
+        run("mkdir .idea").fails_with(&["write workspace/.idea unprotect"]);
+    }
+}
+
+#[test]
+fn git_can_start_a_repository_in_an_empty_git_directory() {
+    if host_has(&["full"]) {
+        let user = User::default();
+        user.outside("mkdir .git");
+        assert_eq!(user.sandboxed("git init -q").0["exitCode"], 0);
+    }
 }

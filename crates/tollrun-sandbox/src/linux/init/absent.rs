@@ -16,7 +16,6 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc;
-use tollrun_policy::PathRule;
 
 use super::call::is_watched;
 use super::sys::{self, Fd};
@@ -36,7 +35,6 @@ pub(crate) struct AbsentPaths {
 
 struct AbsentPath {
     path: CString,
-    rule: PathRule,
     is_the_users: AtomicBool,
 }
 
@@ -53,13 +51,12 @@ struct Rename {
 /// The same, for the host.
 pub(crate) struct Renamed<'a> {
     pub(crate) path: &'a [u8],
-    pub(crate) rule: PathRule,
     pub(crate) new_name: Text<64>,
 }
 
 impl AbsentPaths {
-    pub(crate) fn new(paths: impl Iterator<Item = (CString, PathRule)>) -> Self {
-        let paths = paths.map(|(path, rule)| AbsentPath { path, rule, is_the_users: false.into() });
+    pub(crate) fn new(paths: impl Iterator<Item = CString>) -> Self {
+        let paths = paths.map(|path| AbsentPath { path, is_the_users: false.into() });
         Self {
             paths: paths.collect(),
             renames: vec![OnceLock::new(); RENAMES_RECORDED],
@@ -70,9 +67,8 @@ impl AbsentPaths {
     pub(crate) fn renamed(&self) -> impl Iterator<Item = Renamed<'_>> {
         self.renames.iter().map_while(|rename| {
             let Rename { path, length, number } = *rename.get()?;
-            let AbsentPath { path, rule, .. } = self.paths.get(path)?;
-            let path = path.as_bytes().get(..length)?;
-            Some(Renamed { path, rule: *rule, new_name: harmless_name(number)? })
+            let path = self.paths.get(path)?.path.as_bytes().get(..length)?;
+            Some(Renamed { path, new_name: harmless_name(number)? })
         })
     }
 

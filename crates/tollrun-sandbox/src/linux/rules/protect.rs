@@ -8,7 +8,7 @@ use tollrun_policy::{PathRule, Policy};
 
 use super::search::Budget;
 use super::{Rules, about, git, resolve};
-use crate::builtin::{CLAUDE, PROTECTED, PROTECTED_IN_CLAUDE, PROTECTED_IN_GIT};
+use crate::builtin::{CLAUDE, PROTECTED, PROTECTED_IN_GIT, protected_parts};
 use crate::platform::zones::{Mark, Zone};
 
 /// The search for nested projects passes over these. They are large, and tools remake them.
@@ -47,21 +47,56 @@ impl Rules {
             self.protect_nested(policy.protect_depth(), budget)?;
         }
 
-        // A policy that is planted where the command line looks for one would govern the next run.
-        let configuration = env::var_os("XDG_CONFIG_HOME").map(|it| Path::new(&it).join("tollrun"));
-        let own = configuration.as_deref().into_iter().chain(policy.source());
-        own.filter(|path| path.is_absolute()).try_for_each(|path| self.protect_one("/", path))
+        self.protect_configuration()?;
+        let file = policy.source().filter(|path| path.is_absolute());
+        file.map_or(Ok(()), |file| self.protect_one("/", file))
+    }
+
+    /// The user's configuration directory can be writable although the home directory is not.
+    fn protect_configuration(&mut self) -> io::Result<()> {
+        let usual = self.home.as_ref().map(|home| home.join(".config"));
+        let moved = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
+        for directory in usual.into_iter().chain(moved).collect::<BTreeSet<PathBuf>>() {
+            // A policy that is planted where the command line looks would govern the next run.
+            self.protect_one("/", directory.join("tollrun"))?;
+            if let Ok(real) = directory.canonicalize()
+                && self.marks.zone(&real) == Zone::Writable
+            {
+                let mut names = PROTECTED.iter().filter_map(|name| name.strip_prefix(".config/"));
+                names.try_for_each(|name| self.protect_name(&real, name))?;
+            }
+        }
+        Ok(())
     }
 
     fn protect_name(&mut self, directory: &Path, name: &str) -> io::Result<()> {
+        let (path, parts) = (directory.join(name), protected_parts(name));
+        let exists = !parts.is_empty() && path.exists();
         // Agents keep git worktrees in their own directories, so the workspace may lie in one.
-        let path = directory.join(name);
-        let holds_the_workspace = self.workspace.starts_with(&path);
-        if name == CLAUDE && (holds_the_workspace || self.has_unprotected_part(&path)) {
-            let mut parts = PROTECTED_IN_CLAUDE.iter().map(|part| Path::new(name).join(part));
-            return parts.try_for_each(|part| self.protect_one(directory, part));
+        let only_parts = self.workspace.starts_with(&path)
+            || (name == CLAUDE || !parts.is_empty() && !exists) && self.has_unprotected_part(&path);
+        if !only_parts {
+            self.protect_one(directory, name)?;
         }
-        if holds_the_workspace { Ok(()) } else { self.protect_one(directory, name) }
+        if only_parts || exists {
+            for part in parts {
+                self.protect_one(directory, Path::new(name).join(part))?;
+                self.protect_link_targets(&path.join(part))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Protects what the links in a directory lead to, such as a git hook that is kept in the tree.
+    fn protect_link_targets(&mut self, directory: &Path) -> io::Result<()> {
+        let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            let link = link.path();
+            if !link.canonicalize().is_ok_and(|target| self.workspace.starts_with(target)) {
+                self.protect_one("/", link)?;
+            }
+        }
+        Ok(())
     }
 
     fn protect_git(&mut self, work_tree: &Path) -> io::Result<()> {
@@ -74,13 +109,17 @@ impl Rules {
     fn protect_repository(&mut self, git_directory: &Path, work_tree: &Path) -> io::Result<()> {
         let modules = git::modules(git_directory);
         for directory in modules.iter().map(PathBuf::as_path).chain([git_directory]) {
-            match resolve::route(directory).map_err(|error| about(directory, &error))? {
-                Some(_) => PROTECTED_IN_GIT
-                    .iter()
-                    .try_for_each(|name| self.protect_one("/", directory.join(name)))?,
+            let is_empty = fs::read_dir(directory).is_ok_and(|mut it| it.next().is_none());
+            let route = resolve::route(directory).map_err(|error| about(directory, &error))?;
+            if route.is_none() || is_empty {
                 // `git init` and `git clone` have to make these, so they are only reported.
-                None => self.reported.extend(PROTECTED_IN_GIT.iter().map(|it| directory.join(it))),
+                self.reported.extend(PROTECTED_IN_GIT.iter().map(|name| directory.join(name)));
+                continue;
             }
+            for name in PROTECTED_IN_GIT {
+                self.protect_one("/", directory.join(name))?;
+            }
+            self.protect_link_targets(&directory.join("hooks"))?;
         }
         let work_trees = modules.iter().filter_map(|module| git::work_tree_of(module));
         let pointers = work_trees.map(|tree| tree.join(".git")).filter(|it| it.is_file());
@@ -127,7 +166,7 @@ impl Rules {
         if route.exists() {
             return self.mark(route, Mark::Protect);
         }
-        if !self.is_unprotected(&route.real) && !self.has_unprotected_part(&route.real) {
+        if !self.is_unprotected(&route.real) {
             self.keep_absent(route, PathRule::Unprotect);
         }
         Ok(())
