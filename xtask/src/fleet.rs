@@ -26,6 +26,13 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
     crate::cargo(&format!("build {targets} --example workflow"))?;
     let mut test = crate::command("cargo");
     test.arg("test").args(targets.split(' ')).args(["--", "--test-threads=2"]).args(arguments);
+    // The developer's own settings must not send a test to a real server.
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        if ["PG", "AWS_", "TEMPORAL_"].iter().any(|prefix| text.starts_with(prefix)) {
+            test.env_remove(&name);
+        }
+    }
     let passed = test.env("PATH", env::join_paths(path)?).status()?.success();
     ensure!(passed, "the fleet's tests failed");
     // The default build leaves the adapters' own tests out.

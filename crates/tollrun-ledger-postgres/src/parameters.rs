@@ -131,8 +131,10 @@ impl Parameters {
     /// A general URL parser would refuse the list of hosts.
     fn read_url(&mut self, url: &str) -> Option<()> {
         let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"))?;
+        // A password may hold a `?` or a `/`. After both, an `@` belongs to a parameter.
+        let login = rest.split_once('@').filter(|(it, _)| !(it.contains('/') && it.contains('?')));
+        let (login, rest) = login.unwrap_or(("", rest));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (login, rest) = rest.split_once('@').unwrap_or(("", rest));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let (servers, dbname) = rest.split_once('/').unwrap_or((rest, ""));
         let servers = servers.split(',').map(host_and_port);
@@ -141,15 +143,23 @@ impl Parameters {
         let values = [user, password, &hosts, &ports, dbname];
         let fields = ["user", "password", "host", "port", "dbname"].into_iter().zip(values);
 
-        let pairs = query.split('&').filter(|pair| !pair.is_empty()).map(|it| it.split_once('='));
-        for pair in fields.filter(|(_, value)| !value.is_empty()).map(Some).chain(pairs) {
-            let (name, value) = match pair? {
+        for (name, value) in fields.filter(|(_, value)| !value.is_empty()) {
+            self.values.insert(name, decode(value));
+        }
+        let mut given: BTreeMap<&'static str, OsString> = BTreeMap::new();
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (name, value) = match pair.split_once('=')? {
                 ("ssl", "true") | ("requiressl", "1") => ("sslmode", "require"),
                 pair => pair,
             };
-            let value = OsString::from_vec(percent_decode_str(value).collect());
-            self.values.insert(known(&percent_decode_str(name).decode_utf8_lossy())?, value);
+            let (name, mut value) = (known(&decode(name).to_string_lossy())?, decode(value));
+            // A repeated host or port makes a list of servers to try.
+            if let ("host" | "hostaddr" | "port", Some(earlier)) = (name, given.remove(name)) {
+                value = [earlier, value].join(OsStr::new(","));
+            }
+            given.insert(name, value);
         }
+        self.values.extend(given);
         Some(())
     }
 
@@ -172,6 +182,10 @@ impl Parameters {
         let complaint = "is not defined; add it to ~/.pg_service.conf, or set PGSERVICEFILE";
         Err(InvalidUrl::about("service", complaint))
     }
+}
+
+fn decode(text: &str) -> OsString {
+    OsString::from_vec(percent_decode_str(text).collect())
 }
 
 fn known(name: &str) -> Option<&'static str> {

@@ -29,7 +29,7 @@ const UNSUPPORTED: [(&str, &[&str], &str); 5] = [
     ("sslcrldir", &[], "join the lists in one file, and give that as sslcrl"),
 ];
 
-/// Parameters that the driver reads as libpq does. Of two for one setting, the later wins.
+/// Parameters that the driver reads itself. Of two for one setting, the later wins.
 const PASSED_ON: [&str; 16] = [
     "fallback_application_name",
     "application_name",
@@ -78,6 +78,13 @@ pub(crate) fn read(url: &str, variables: &Variables) -> Result<Settings, Invalid
     let (shared, addresses) = (shared(&parameters)?, addresses(&parameters)?);
     let mode = Mode::choose(&parameters, addresses.iter().all(Address::is_local))?;
     let mode = if addresses.iter().all(Address::is_socket) { Mode::Disable } else { mode };
+    // A server on this machine rarely wants TLS, so files that are meant for another must not matter.
+    let (mode, tls) = match tls::configure(&parameters, mode) {
+        Err(_) if mode == Mode::Allow && parameters.get("sslmode").is_none() => {
+            (Mode::Disable, tls::configure(&parameters, Mode::Disable)?)
+        }
+        configured => (mode, configured?),
+    };
 
     let (password, file) = (parameters.get("password"), parameters.file("passfile", ".pgpass"));
     let passwords = file.as_deref().filter(|_| password.is_none()).map(passfile::read).transpose();
@@ -91,7 +98,7 @@ pub(crate) fn read(url: &str, variables: &Variables) -> Result<Settings, Invalid
         }
         server
     };
-    let tls = MakeRustlsConnect::new(tls::configure(&parameters, mode)?);
+    let tls = MakeRustlsConnect::new(tls);
     let connector = Connector { servers: addresses.iter().map(server).collect(), tls };
 
     let lease = number(&parameters, "lease", 2..=3600, "seconds")?.unwrap_or(30);
@@ -258,6 +265,20 @@ mod tests {
     }
 
     #[test]
+    fn what_the_first_release_took_still_works() {
+        for password in ["pa?ss", "pa/ss"] {
+            let it = first(&format!("postgres://u:{password}@localhost/runs?pool=2"), "");
+            assert_eq!(it.get_password(), Some(password.as_bytes()));
+        }
+        let servers =
+            read("postgres:///runs?host=a.test&host=b.test", "").unwrap().connector.servers;
+        assert_eq!(servers.len(), 2);
+        let for_another_server = "PGSSLROOTCERT=/absent PGSSLCERT=/absent";
+        let local = first("postgres://localhost/runs", for_another_server);
+        assert_eq!(local.get_ssl_mode(), SslMode::Disable);
+    }
+
+    #[test]
     fn a_protection_that_cannot_be_given_is_refused_by_name() {
         for (variable, value) in [
             ("PGGSSENCMODE", "require"),
@@ -295,7 +316,7 @@ mod tests {
             "password=hunter2",
             "postgres://h?lease=hunter2",
             "postgres://u:hunter2/d",
-            "postgres://h?sslcert=hunter2",
+            "postgres://h?sslrootcert=hunter2",
         ] {
             assert!(!format!("{:?}", read(url, "").err().unwrap()).contains("hunter2"));
         }

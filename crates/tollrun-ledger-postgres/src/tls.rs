@@ -30,8 +30,7 @@ pub(crate) enum Mode {
 
 impl Mode {
     pub(crate) fn choose(parameters: &Parameters, is_local: bool) -> Result<Self, InvalidUrl> {
-        let asks_for_tls = parameters.get("sslcert").or(parameters.get("sslrootcert")).is_some()
-            || parameters.text("channel_binding")? == Some("require");
+        let asks_for_tls = parameters.text("channel_binding")? == Some("require");
         let must_verify = !is_local || parameters.text("sslrootcert")? == Some("system");
         match parameters.text("sslmode")? {
             None if must_verify => Ok(Self::VerifyFull),
@@ -130,7 +129,8 @@ fn identity(
     parameters: &Parameters,
     provider: &CryptoProvider,
 ) -> Result<Option<CertifiedKey>, InvalidUrl> {
-    let file = file_in_use(parameters, "sslcert", ".postgresql/postgresql.crt");
+    // As in libpq, a missing file means no certificate, even if it was named.
+    let file = parameters.file("sslcert", ".postgresql/postgresql.crt").filter(|it| it.exists());
     let is_disabled = parameters.text("sslcertmode")? == Some("disable");
     let Some(file) = file.filter(|_| !is_disabled) else { return Ok(None) };
     let chain = read_all::<CertificateDer<'_>>(&file);

@@ -78,12 +78,13 @@ impl<'a> Attempt<'a> {
         }
         let token = ActivityIdentifier::from_task_token(info.task_token.clone().into());
         let handle = self.context.client().get_async_activity_handle(token);
-        // A later answer that shows no reason proves nothing: a pause may have been lifted by then.
+        // After a pause, an answer that shows no reason only means that the pause was lifted.
         let mut may_be_shutdown = self.may_shut_down;
         loop {
             match handle.heartbeat(Some(self.id.to_string()), RpcOptions::default()).await {
                 Ok(answer) if answer.cancel_requested => return Interruption::Cancelled,
                 Ok(answer) if answer.activity_paused || answer.activity_reset => {
+                    may_be_shutdown = false;
                     let what = if answer.activity_reset { "reset" } else { "paused" };
                     let failure = ApplicationFailure::new(std::io::Error::other(format!(
                         "the activity was {what}; its command goes on as {}, and the next attempt \
@@ -98,9 +99,8 @@ impl<'a> Attempt<'a> {
                 }
                 Ok(_) if may_be_shutdown => return Interruption::Shutdown,
                 Err(AsyncActivityError::NotFound(_)) => break,
-                _ => {}
+                Ok(_) | Err(_) => {}
             }
-            may_be_shutdown = false;
             sleep(ASK_EVERY).await;
         }
         self.is_over.store(true, Ordering::Relaxed);
@@ -127,7 +127,8 @@ impl<'a> Attempt<'a> {
         let (Some(workflow_id), Some(run_id)) =
             (info.workflow_id.clone(), info.workflow_run_id.clone())
         else {
-            return true;
+            // With no workflow to ask, a retry may still come. The command's own timeout ends it.
+            return false;
         };
         let request = DescribeWorkflowExecutionRequest {
             namespace: info.namespace.clone(),

@@ -12,7 +12,7 @@ use crate::{Fleet, Process};
 async fn it_conforms_and_lists_past_one_page() {
     let s3 = S3::new();
     let store = S3Store::from_url(&s3.url()).unwrap();
-    conformance::check(&store).await.unwrap();
+    conformance::check_shared(|| S3Store::from_url(&s3.url()).unwrap()).await.unwrap();
 
     // By name, the last block is on the second page of a thousand.
     assert!(s3.put("/runs/long/1-[1000-2000]", "x") && s3.put("/runs/long/1-2001", "end"));
