@@ -93,7 +93,7 @@ impl Delivery {
         match relayed {
             Some(Ok(Relayed { bytes, failure })) => {
                 let written = self.completion.details().output_bytes;
-                if bytes < written && failure.is_none() {
+                if bytes < written {
                     notes += &notes::line(&format!(
                         "only {bytes} of its {written} bytes of output are left"
                     ));
