@@ -1,4 +1,4 @@
-//! Holds each crate's public items to its file in `api/`.
+//! Holds each crate's public items to its file in `tests/snapshots/`.
 //!
 //! The lint `unreachable_pub` makes `pub` mean public, so reading the source is enough.
 
@@ -13,8 +13,10 @@ use walkdir::WalkDir;
 
 pub(crate) fn check() -> Result<()> {
     for package in crate::published()? {
-        let (path, now) =
-            (crate::root().join(format!("api/{}.txt", package.name)), describe(&package)?);
+        let (path, now) = (
+            crate::root().join(format!("tests/snapshots/{}.txt", package.name)),
+            describe(&package)?,
+        );
         if env::var_os("TOLLRUN_BLESS").is_some() {
             fs::write(&path, &now)?;
         }

@@ -5,6 +5,7 @@
 mod api;
 mod fleet;
 mod fuzz;
+mod imports;
 mod layers;
 mod release;
 mod soak;
@@ -21,6 +22,7 @@ type Check = fn() -> Result<()>;
 const CHECKS: &[(&str, Check)] = &[
     ("fmt", || cargo("fmt --all --check")),
     ("layers", layers::check),
+    ("imports", imports::check),
     ("api", api::check),
     ("check", check_each_crate),
     ("lint", || cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings")),

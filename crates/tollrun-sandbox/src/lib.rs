@@ -34,9 +34,8 @@
 
 mod builtin;
 mod diagnosis;
-#[cfg_attr(all(target_os = "linux", target_arch = "x86_64"), path = "linux/mod.rs")]
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "unsupported.rs")]
-mod platform;
+mod linux;
 mod spawner;
 
 pub use builtin::built_in_paths;

@@ -10,7 +10,7 @@ use tollrun_spawn::{
 };
 
 use crate::Diagnosis;
-use crate::platform::Host;
+use crate::linux::Host;
 
 /// Starts each command in the tier that its policy asks for, or refuses it.
 ///

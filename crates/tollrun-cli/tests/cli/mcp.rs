@@ -274,7 +274,11 @@ fn the_tools_are_as_published() {
     client.send(0, "tools/list", json!({}));
     let tools =
         format!("{:#}\n", client.result()["tools"]).replace(user.0.path("").to_str().unwrap(), "/");
-    crate::snapshots::check("mcp.json", include_str!("../../../../api/mcp.json"), &tools);
+    crate::snapshots::check(
+        "mcp.json",
+        include_str!("../../../../tests/snapshots/mcp.json"),
+        &tools,
+    );
 }
 
 #[test]

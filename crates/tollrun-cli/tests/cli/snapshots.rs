@@ -8,10 +8,13 @@ use crate::{Ran, TOLLRUN, User};
 #[track_caller]
 pub(crate) fn check(name: &str, published: &str, now: &str) {
     if std::env::var_os("TOLLRUN_BLESS").is_some() {
-        return std::fs::write(format!("{}/../../api/{name}", env!("CARGO_MANIFEST_DIR")), now)
-            .unwrap();
+        return std::fs::write(
+            format!("{}/../../tests/snapshots/{name}", env!("CARGO_MANIFEST_DIR")),
+            now,
+        )
+        .unwrap();
     }
-    assert!(published == now, "api/{name} changed; see CONTRIBUTING.md");
+    assert!(published == now, "tests/snapshots/{name} changed; see CONTRIBUTING.md");
 }
 
 /// The help of a verb, and of all those below it.
@@ -31,7 +34,11 @@ fn help(user: &User, verb: &[&str]) -> String {
 
 #[test]
 fn the_command_line_is_as_published() {
-    check("cli.txt", include_str!("../../../../api/cli.txt"), &help(&User::default(), &[]));
+    check(
+        "cli.txt",
+        include_str!("../../../../tests/snapshots/cli.txt"),
+        &help(&User::default(), &[]),
+    );
 }
 
 #[test]

@@ -128,7 +128,7 @@ pub(crate) fn untaken() -> BTreeMap<Path, u32> {
 /// A feature mostly arrives as a new option, so this is what reminds its author of the lists above.
 #[test]
 fn every_option_of_a_run_is_played() {
-    let api = concat!(env!("CARGO_MANIFEST_DIR"), "/../../api/tollrun-runner.txt");
+    let api = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/snapshots/tollrun-runner.txt");
     let api = std::fs::read_to_string(api).unwrap();
     let setup = include_str!("setup.rs");
     for block in ["impl RunnerBuilder {", "impl StartOptions {"] {

@@ -12,7 +12,7 @@ use tollrun_policy::PathRule;
 use super::call::Intent;
 use super::sys;
 use super::text::Text;
-use crate::platform::zones::{Zone, Zones};
+use crate::linux::zones::{Zone, Zones};
 
 pub(super) struct Judge<'a> {
     pub(super) zones: &'a Zones,

@@ -10,7 +10,7 @@ use nix::libc;
 use super::sys::{self, Fd};
 use super::text::Text;
 use super::{Failure, Stage};
-use crate::platform::landlock::FILE_RIGHTS;
+use crate::linux::landlock::FILE_RIGHTS;
 
 /// Each detached tree takes a descriptor, of which a process usually has 1024.
 pub(crate) const MAX_TREES: usize = 256;

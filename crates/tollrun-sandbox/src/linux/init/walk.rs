@@ -9,7 +9,7 @@ use nix::libc;
 use super::call::Name;
 use super::sys;
 use super::text::Text;
-use crate::platform::zones::{Zone, Zones};
+use crate::linux::zones::{Zone, Zones};
 
 const MAX_LINKS: usize = 40;
 const PAGE_BYTES: u64 = 4096;

@@ -18,7 +18,7 @@ use super::judge::Judge;
 use super::sys::{self, Blank};
 use super::text::Text;
 use super::{Journal, Shared, noise, walk};
-use crate::platform::zones::{Zone, Zones};
+use crate::linux::zones::{Zone, Zones};
 
 pub(crate) const DOMAINS: &str = "network.allowed_domains";
 const HOST_PORTS: &str = "network.host_ports";

@@ -9,7 +9,7 @@ use tollrun_policy::{PathRule, Policy};
 use super::search::Budget;
 use super::{Rules, about, git, resolve};
 use crate::builtin::{CLAUDE, PROTECTED, PROTECTED_IN_GIT, protected_parts};
-use crate::platform::zones::{Mark, Zone};
+use crate::linux::zones::{Mark, Zone};
 
 /// The search for nested projects passes over these. They are large, and tools remake them.
 const NOT_SEARCHED: [&str; 2] = [".git", "node_modules"];
