@@ -11,14 +11,15 @@ const EDGES: &[(&str, &[&str])] = &[
     ("tollrun-request", &["completion"]),
     ("tollrun-policy", &["request"]),
     ("tollrun-gate", &["completion", "request", "policy"]),
-    ("tollrun-spawn", &["completion", "request", "policy"]),
+    ("tollrun-init", &[]),
+    ("tollrun-spawn", &["completion", "request", "policy", "init"]),
     ("tollrun-spool", &[]),
     ("tollrun-ledger", &["completion"]),
     ("tollrun-artifact", &["completion", "spool"]),
     ("tollrun-scrub", &[]),
     ("tollrun-checkout", &["completion", "request", "policy", "spawn"]),
     ("tollrun-egress", &["completion", "policy"]),
-    ("tollrun-sandbox", &["completion", "request", "policy", "spawn", "egress"]),
+    ("tollrun-sandbox", &["completion", "request", "policy", "init", "spawn", "egress"]),
     (
         "tollrun-runner",
         &[
@@ -58,7 +59,7 @@ const EDGES: &[(&str, &[&str])] = &[
     ("tollrun-cli", &["tollrun", "mcp", "spool-s3", "ledger-postgres", "temporal"]),
 ];
 
-const MAY_USE_UNSAFE: &[&str] = &["tollrun-spawn", "tollrun-sandbox"];
+const MAY_USE_UNSAFE: &[&str] = &["tollrun-init", "tollrun-spawn", "tollrun-sandbox"];
 
 /// Names that must not appear in a crate's dependencies, nor in its code.
 const STRANGERS: &[(&str, &[&str])] = &[

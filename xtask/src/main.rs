@@ -6,6 +6,7 @@ mod api;
 mod fleet;
 mod fuzz;
 mod imports;
+mod init;
 mod layers;
 mod release;
 mod soak;
@@ -23,6 +24,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("fmt", || cargo("fmt --all --check")),
     ("layers", layers::check),
     ("imports", imports::check),
+    ("init", init::check),
     ("api", api::check),
     ("check", check_each_crate),
     ("lint", || cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings")),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::task::spawn_blocking;
-use tollrun_spawn::kit::remove_tree;
+use tollrun_spawn::unix::remove_tree;
 
 use crate::CheckoutError;
 

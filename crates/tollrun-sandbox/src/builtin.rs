@@ -1,4 +1,4 @@
-//! The built-in lists.
+//! The paths that every policy hides or protects without saying so.
 #![cfg_attr(
     not(all(target_os = "linux", target_arch = "x86_64")),
     expect(dead_code, reason = "no sandbox uses them")
@@ -23,7 +23,7 @@ pub fn built_in_paths(rule: PathRule) -> Vec<String> {
     }
 }
 
-/// Hidden, under the home directory.
+/// These hold credentials, and are hidden. Each is relative to the home directory.
 pub(crate) const CREDENTIALS: &[&str] = &[
     ".ssh",
     ".gnupg",
@@ -53,13 +53,13 @@ pub(crate) const CREDENTIALS: &[&str] = &[
     ".codex/auth.json",
 ];
 
-/// The same, where a variable has moved their directory.
+/// Variables that move such files, each with the files that are hidden in the directory that it names.
 pub(crate) const MOVED_CREDENTIALS: &[(&str, &[&str])] = &[
     ("CARGO_HOME", &["credentials", "credentials.toml"]),
     ("XDG_CONFIG_HOME", &["gcloud", "gh", "git/credentials", "temporalio"]),
 ];
 
-/// They make the host run code later. At the top of each writable directory they can be neither
+/// Whoever writes one of these can make the host run code later. At the top of each writable directory they can be neither
 /// written nor created.
 pub(crate) const PROTECTED: &[&str] = &[
     ".gitconfig",

@@ -1,5 +1,8 @@
+//! What a host can enforce, and what to say if it has no sandbox.
+
 use serde::Serialize;
 use tollrun_completion::Sandbox;
+use tollrun_spawn::SpawnError;
 
 /// What a host can enforce, as found by trying.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -35,4 +38,11 @@ impl Check {
         let (name, detail) = (name.to_owned(), detail.to_owned());
         Self { name, ok: remedy.is_none(), detail, remedy: remedy.map(str::to_owned) }
     }
+}
+
+pub(crate) fn no_sandbox(why: &str) -> SpawnError {
+    SpawnError::refused(format!(
+        "no sandbox is available: {why}; `tollrun doctor` says more, and --sandbox none runs \
+         without one"
+    ))
 }

@@ -1,6 +1,6 @@
 //! Runs a command in a Linux kernel sandbox, and explains what it was denied.
 //!
-//! [`SandboxSpawner`] is a [`Spawner`](tollrun_spawn::Spawner) that enforces a launch's policy. It
+//! [`SandboxSpawner`] is a [`Spawner`] that enforces a launch's policy. It
 //! needs no root, no helper program and no call in `main`. Its [`Diagnosis`] says what this host
 //! can enforce.
 //!
@@ -34,10 +34,19 @@
 
 mod builtin;
 mod diagnosis;
-#[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "unsupported.rs")]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod linux;
 mod spawner;
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+mod unsupported;
 
 pub use builtin::built_in_paths;
 pub use diagnosis::{Check, Diagnosis};
 pub use spawner::SandboxSpawner;
+pub use tollrun_completion::Sandbox;
+pub use tollrun_egress::Egress;
+pub use tollrun_policy::PathRule;
+pub use tollrun_spawn::{
+    Child, Environment, EnvironmentOptions, Launch, LostRun, Report, SpawnError, Spawner,
+    TrimOptions, Trimmed,
+};

@@ -1,3 +1,5 @@
+//! The spawner that users see. It is the same on every system.
+
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -6,11 +8,14 @@ use async_trait::async_trait;
 use tollrun_egress::Egress;
 use tollrun_policy::Tier;
 use tollrun_spawn::{
-    Child, Launch, LostRun, ProcessGroupSpawner, Report, SpawnError, Spawner, TrimOptions, Trimmed,
+    Child, Environment, EnvironmentOptions, Launch, LostRun, ProcessGroupSpawner, Report, SpawnError, Spawner, TrimOptions, Trimmed,
 };
 
 use crate::Diagnosis;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 use crate::linux::Host;
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+use crate::unsupported::Host;
 
 /// Starts each command in the tier that its policy asks for, or refuses it.
 ///
@@ -19,7 +24,7 @@ use crate::linux::Host;
 /// enabled.
 #[derive(Clone, Debug)]
 pub struct SandboxSpawner {
-    pub(crate) host: Arc<Host>,
+    host: Arc<Host>,
 }
 
 impl SandboxSpawner {
@@ -48,6 +53,16 @@ impl Spawner for SandboxSpawner {
         }
     }
 
+    async fn prepare(
+        &self,
+        options: EnvironmentOptions,
+    ) -> Result<Option<Box<dyn Environment>>, SpawnError> {
+        match options.policy().tier() {
+            Tier::None => Ok(None),
+            _ => self.host.prepare(options).await.map(Some),
+        }
+    }
+
     async fn kill_survivors(&self, run: &LostRun) -> Result<Report, SpawnError> {
         ProcessGroupSpawner::new().kill_survivors(run).await
     }
@@ -59,15 +74,4 @@ impl Spawner for SandboxSpawner {
     async fn trim(&self, options: TrimOptions) -> Trimmed {
         self.host.trim(options).await
     }
-}
-
-pub(crate) fn no_sandbox(why: &str) -> SpawnError {
-    refusal(format!(
-        "no sandbox is available: {why}; `tollrun doctor` says more, and --sandbox none runs \
-         without one"
-    ))
-}
-
-pub(crate) fn refusal(reason: String) -> SpawnError {
-    SpawnError::Refused(reason.into())
 }

@@ -4,9 +4,9 @@
 use std::path::Path;
 
 use tollrun_completion::Sandbox;
-use tollrun_spawn::{Child, Launch, SpawnError, TrimOptions, Trimmed};
+use tollrun_spawn::{Child, Environment, EnvironmentOptions, Launch, SpawnError, TrimOptions, Trimmed};
 
-use crate::spawner::no_sandbox;
+use crate::diagnosis::no_sandbox;
 use crate::{Check, Diagnosis};
 
 const WHY: &str = "the sandbox needs Linux on x86-64";
@@ -20,6 +20,13 @@ impl Host {
     }
 
     pub(crate) async fn spawn(&self, _: Launch) -> Result<Child, SpawnError> {
+        Err(no_sandbox(WHY))
+    }
+
+    pub(crate) async fn prepare(
+        &self,
+        _: EnvironmentOptions,
+    ) -> Result<Box<dyn Environment>, SpawnError> {
         Err(no_sandbox(WHY))
     }
 

@@ -1,3 +1,5 @@
+//! A spawned command, and the timing of its end, which is the same for every spawner.
+
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -9,12 +11,11 @@ use tokio::io::AsyncWrite;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tollrun_completion::{Exit, Reason, Sandbox, Signal, Stream};
+use tollrun_init::GRACE;
 
 use crate::{ProcessTree, Report};
 
-/// From SIGTERM to SIGKILL.
-pub(crate) const GRACE: Duration = Duration::from_secs(2);
-/// From the end of the first process to the killing of leftovers. It is fixed, because a timer
+/// How long leftovers may go on writing after the first process has ended. It is fixed, because a timer
 /// that restarts on output would let a chatty orphan hold the run.
 const FLUSH: Duration = Duration::from_millis(200);
 /// A process that outlives SIGKILL by this long is stuck in the kernel, or is another user's.
@@ -54,7 +55,7 @@ pub struct Child {
     sandbox: Sandbox,
     unenforced: Vec<String>,
     trace: Option<String>,
-    _kept: Option<Box<dyn Send + Sync>>,
+    kept: Option<Box<dyn Send + Sync>>,
 }
 
 /// Stops a [`Child`] from anywhere. It does nothing once the child is gone.
@@ -84,7 +85,7 @@ impl Child {
             sandbox,
             unenforced: Vec::new(),
             trace: None,
-            _kept: None,
+            kept: None,
         }
     }
 
@@ -105,7 +106,7 @@ impl Child {
 
     /// Keeps something that the command uses, until this is finished or dropped.
     pub fn keeping(self, resource: impl Send + Sync + 'static) -> Self {
-        Self { _kept: Some(Box::new(resource)), ..self }
+        Self { kept: Some(Box::new(resource)), ..self }
     }
 
     /// What to record for [`Spawner::kill_survivors`](crate::Spawner::kill_survivors).
@@ -181,7 +182,7 @@ impl Child {
     }
 
     /// Gives what is left of the tree 200 ms, or the rest of a stop's grace, and then kills it.
-    pub async fn finish(self) -> Report {
+    pub async fn finish(mut self) -> Report {
         let shared = &*self.shared;
         let grace_ends = self.signal_sent().and(shared.stopping.borrow().grace_ends);
         let flush_ends = Instant::now() + FLUSH;
@@ -191,7 +192,12 @@ impl Child {
             () = shared.tree.emptied() => {}
             () = sleep_until(grace_ends.map_or(flush_ends, |ends| ends.max(flush_ends))) => {}
         }
-        shared.tree.sweep().await
+        let report = shared.tree.sweep().await;
+        if let Some(resource) = self.kept.take() {
+            // Dropping it may remove files, which must not hold the executor up.
+            let _ = tokio::task::spawn_blocking(move || drop(resource)).await;
+        }
+        report
     }
 }
 
@@ -208,8 +214,8 @@ impl Stopper {
     }
 }
 
-/// Each step is noted before the tree is called. So a tree that panics is still killed in the end,
-/// and nobody sees the death before the signal that caused it.
+/// Each of these notes what it does before it calls the tree. So a tree that panics is still killed
+/// in the end, and nobody sees the death before the signal that caused it.
 impl Shared {
     fn stop(&self) {
         let first = self.stopping.send_if_modified(|stopping| {

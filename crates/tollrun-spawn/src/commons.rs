@@ -1,9 +1,13 @@
+//! The untyped way for launches to share, which spawners without an environment still get.
+#![expect(deprecated, reason = "this file defines it")]
+
 use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 /// Held by launches that may share scratch space and a loopback. What they share lasts until the
 /// last clone is dropped and its runs have ended.
+#[deprecated(note = "use `Spawner::prepare`, and spawn in the `Environment` that it gives")]
 #[derive(Clone, Default)]
 pub struct Commons(Arc<OnceLock<Arc<dyn Any + Send + Sync>>>);
 

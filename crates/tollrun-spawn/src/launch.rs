@@ -1,3 +1,5 @@
+//! What a spawner is asked to start.
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -8,7 +10,9 @@ use std::time::Duration;
 use tollrun_policy::Policy;
 use tollrun_request::Request;
 
-use crate::{Commons, environment};
+#[expect(deprecated, reason = "a launch still carries it")]
+use crate::Commons;
+use crate::variables;
 
 /// What a [`Spawner`](crate::Spawner) is asked to start.
 #[derive(Clone, Debug)]
@@ -18,15 +22,22 @@ pub struct Launch {
     policy: Arc<Policy>,
     workspace: PathBuf,
     directory: PathBuf,
-    /// Its root, and the workspace that it stands in for.
-    checkout: Option<(PathBuf, PathBuf)>,
+    checkout: Option<Checkout>,
+    #[expect(deprecated, reason = "a launch still carries it")]
     commons: Option<Commons>,
     shell: Option<PathBuf>,
     piped_stdin: bool,
     timeout: Option<Duration>,
     hidden: Vec<PathBuf>,
     cancelled: Arc<AtomicBool>,
-    pub(crate) tag: Option<String>,
+    tag: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+struct Checkout {
+    root: PathBuf,
+    /// The workspace that it stands in for.
+    origin: PathBuf,
 }
 
 impl Launch {
@@ -67,10 +78,12 @@ impl Launch {
     /// Says that the workspace lies in a checkout at `root`, and stands in for `origin`. The command
     /// must be able to read both, and the policy's relative restrictions hold in both.
     pub fn with_checkout(self, root: impl Into<PathBuf>, origin: impl Into<PathBuf>) -> Self {
-        Self { checkout: Some((root.into(), origin.into())), ..self }
+        Self { checkout: Some(Checkout { root: root.into(), origin: origin.into() }), ..self }
     }
 
     /// Lets it share with the other launches that have these commons. Give them the same policy.
+    #[deprecated(note = "spawn in an `Environment` instead")]
+    #[expect(deprecated, reason = "it is deprecated too")]
     pub fn with_commons(self, commons: Option<Commons>) -> Self {
         Self { commons, ..self }
     }
@@ -106,8 +119,8 @@ impl Launch {
         Self { cancelled, ..self }
     }
 
-    /// Marks the command's processes with text that no other run has, as `TOLLRUN_TAG` in their
-    /// environment, so that they can be found after the host has died.
+    /// Marks the command's processes with text that no other run has, in the variable
+    /// `TOLLRUN_TAG`, so that they can be found after the host has died.
     pub fn with_tag(self, tag: impl Into<String>) -> Self {
         Self { tag: Some(tag.into()), ..self }
     }
@@ -129,12 +142,12 @@ impl Launch {
 
     /// The root of the checkout that the workspace lies in, if it does.
     pub fn checkout(&self) -> Option<&Path> {
-        self.checkout.as_ref().map(|(root, _)| root.as_path())
+        self.checkout.as_ref().map(|checkout| checkout.root.as_path())
     }
 
     /// The user's own workspace: this one, or the one that a checkout stands in for.
     pub fn origin(&self) -> &Path {
-        self.checkout.as_ref().map_or(&self.workspace, |(_, origin)| origin)
+        self.checkout.as_ref().map_or(&self.workspace, |checkout| &checkout.origin)
     }
 
     /// Where the command starts.
@@ -143,6 +156,8 @@ impl Launch {
     }
 
     /// What it may share. A command with secrets shares nothing.
+    #[deprecated(note = "implement `Spawner::prepare` instead")]
+    #[expect(deprecated, reason = "it is deprecated too")]
     pub fn commons(&self) -> Option<&Commons> {
         self.commons.as_ref().filter(|_| self.request.secrets().next().is_none())
     }
@@ -177,11 +192,20 @@ impl Launch {
         self.piped_stdin
     }
 
-    /// The command's whole environment: the host's variables that are on the built-in list, values
+    /// All of the command's variables: those of the host that are on the built-in list, values
     /// that keep tools from waiting for a person, what the policy inherits, the request's own, and
     /// its secrets. Each of these overrides those before it. A secret that goes in a file is the
     /// spawner's to add.
+    pub fn variables(&self) -> BTreeMap<OsString, OsString> {
+        let host = std::env::vars_os();
+        let mut all = variables::build(&self.request, &self.policy, &self.directory, host);
+        all.extend(self.tag().map(|tag| (variables::TAG.into(), tag.into())));
+        all
+    }
+
+    /// The earlier name of [`variables`](Self::variables).
+    #[deprecated(note = "renamed to `variables`")]
     pub fn environment(&self) -> BTreeMap<OsString, OsString> {
-        environment::build(self, std::env::vars_os())
+        self.variables()
     }
 }

@@ -1,49 +1,61 @@
 //! Starts a command, stops its whole tree, and reports its real wait status.
 //!
-//! A [`Spawner`] turns a [`Launch`] into a [`Child`]. The child gives the [`Output`], a
-//! [`Stopper`], and the [`Exit`](tollrun_completion::Exit); it also keeps the timing that all
-//! spawners share: SIGTERM, a grace period, SIGKILL, and a moment for leftovers to flush. What
-//! differs between spawners is behind [`ProcessTree`]. [`ProcessGroupSpawner`] is the one that
-//! confines nothing.
-//!
 //! ```
-//! use futures_util::TryStreamExt;
-//! use tollrun_completion::Exit;
-//! use tollrun_policy::{Policy, Tier};
-//! use tollrun_request::Request;
-//! use tollrun_spawn::{Chunk, Launch, ProcessGroupSpawner, Spawner};
+//! use tollrun_spawn::{Exit, Request, run_unconfined};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
-//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let policy = Policy::default().with_tier(Tier::None);
-//! let launch = Launch::new(Request::shell("echo hello; exit 3"), policy, ".");
-//! let mut child = ProcessGroupSpawner::new().spawn(launch).await?;
-//!
-//! let output = child.take_output().try_collect::<Vec<Chunk>>();
-//! let ending = async { (child.wait().await, child.finish().await) };
-//! let (output, (exit, _report)) = tokio::join!(output, ending);
-//! assert_eq!(exit?, Exit::Code(3));
-//! assert_eq!(output?[0].bytes, "hello\n");
+//! # async fn main() -> std::io::Result<()> {
+//! let finished = run_unconfined(Request::shell("sleep 60 & echo hello; exit 3")).await?;
+//! assert_eq!(finished.exit, Exit::Code(3));
+//! assert_eq!(finished.stdout, b"hello\n");
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! That returns at once. The `sleep` holds the pipe open, but it is killed and not waited for.
+//!
+//! # The main types
+//!
+//! A [`Spawner`] turns a [`Launch`] into a [`Child`]. The child gives the [`Output`] as it comes, a
+//! [`Stopper`], and the [`Exit`]. It also keeps the timing that all spawners share: SIGTERM, a grace
+//! period, SIGKILL, and a moment for leftovers to flush. [`run`] does all of that for you, with any
+//! spawner. [`ProcessGroupSpawner`] is the spawner that confines nothing.
+//!
+//! Commands that are to share a `/tmp` and a loopback start in one [`Environment`], which a spawner
+//! [prepares](Spawner::prepare) once.
+//!
+//! # Writing a spawner
+//!
+//! Implement [`Spawner`], and [`ProcessTree`] for what it starts. If those are processes on this
+//! machine, the [`unix`] module has the parts that you need.
 
 mod child;
 mod commons;
 mod environment;
+mod error;
 mod group;
-#[doc(hidden)]
-pub mod kit;
 mod launch;
+mod run;
 mod signal;
 mod spawner;
 mod tree;
+pub mod unix;
+mod variables;
 
+pub use async_trait::async_trait;
+pub use bytes::Bytes;
 pub use child::{Child, Chunk, Input, Output, Stopper};
+#[expect(deprecated, reason = "it stays available")]
 pub use commons::Commons;
-pub use environment::built_in_variables;
+pub use environment::{Environment, EnvironmentOptions};
+pub use error::SpawnError;
 pub use group::ProcessGroupSpawner;
 pub use launch::Launch;
-pub use signal::signal_number;
-pub use spawner::{LostRun, SpawnError, Spawner, TrimOptions, Trimmed};
+pub use run::{Finished, run, run_unconfined};
+pub use signal::{signal_from_number, signal_number};
+pub use spawner::{LostRun, Spawner, TrimOptions, Trimmed};
+pub use tollrun_completion::{Denial, Exit, Reason, Sandbox, Signal, Stream, Usage};
+pub use tollrun_policy::Policy;
+pub use tollrun_request::Request;
 pub use tree::{ProcessTree, Report};
+pub use variables::built_in_variables;

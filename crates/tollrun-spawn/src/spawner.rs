@@ -1,15 +1,16 @@
+//! The interface that every way of starting commands has.
+
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use async_trait::async_trait;
-use tollrun_completion::Reason;
 
-use crate::{Child, Launch, Report};
+use crate::{Child, Environment, EnvironmentOptions, Launch, Report, SpawnError};
 
 /// Starts commands.
 #[async_trait]
 pub trait Spawner: Send + Sync + 'static {
-    /// Starts the command under the launch's policy.
+    /// Starts the command under the launch's policy, in an environment that it has to itself.
     ///
     /// A runner awaits this even if the run is cancelled meanwhile, and then stops the child. If
     /// the future is dropped all the same, it must kill whatever it has started.
@@ -20,6 +21,21 @@ pub trait Spawner: Send + Sync + 'static {
     /// # Errors
     /// The command was not started.
     async fn spawn(&self, launch: Launch) -> Result<Child, SpawnError>;
+
+    /// Prepares an environment that many runs can share.
+    ///
+    /// The default gives `None`, which means that this spawner has nothing to prepare. A runner then
+    /// calls [`spawn`](Self::spawn) for each run. A spawner that wraps another can keep the default,
+    /// and so sees every launch.
+    ///
+    /// # Errors
+    /// No run could start in it. A runner tries again for its next run.
+    async fn prepare(
+        &self,
+        _options: EnvironmentOptions,
+    ) -> Result<Option<Box<dyn Environment>>, SpawnError> {
+        Ok(None)
+    }
 
     /// Kills what is provably left of a lost run on this machine, and waits until it is gone. The
     /// default suits a spawner whose processes cannot outlive their host.
@@ -70,18 +86,6 @@ pub struct Trimmed {
     pub kept_bytes: u64,
 }
 
-/// Why a spawner could not do its work.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum SpawnError {
-    /// The policy asks for something that this spawner cannot enforce. The run is `denied`.
-    #[error("{0}")]
-    Refused(Reason),
-    /// The system would not start it. The run is an `error`.
-    #[error("{0}")]
-    Failed(Reason),
-}
-
 /// What is known of a run whose host died.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -98,6 +102,13 @@ macro_rules! spawner_behind {
         impl<S: Spawner + ?Sized> Spawner for $pointer<S> {
             async fn spawn(&self, launch: Launch) -> Result<Child, SpawnError> {
                 S::spawn(self, launch).await
+            }
+
+            async fn prepare(
+                &self,
+                options: EnvironmentOptions,
+            ) -> Result<Option<Box<dyn Environment>>, SpawnError> {
+                S::prepare(self, options).await
             }
 
             async fn kill_survivors(&self, run: &LostRun) -> Result<Report, SpawnError> {

@@ -1,3 +1,5 @@
+//! What a spawner has to supply for each command that it starts.
+
 use std::io;
 
 use async_trait::async_trait;

@@ -1,107 +1,129 @@
 //! Finds out what this host can enforce, by running a command that oversteps.
 
-use std::sync::{Arc, PoisonError};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::{fs, io};
 
+use tempfile::TempDir;
 use tollrun_completion::{Exit, Sandbox};
 use tollrun_policy::Policy;
 use tollrun_request::Request;
-use tollrun_spawn::kit::failed;
+use tollrun_spawn::unix::remove_tree;
 use tollrun_spawn::{Launch, Report, SpawnError};
 
-use super::Host;
-use super::caches::{Method, store};
-use super::gap::Gap;
-use super::landlock::Version;
-use super::tree::UNWATCHED;
+use super::environment::{SandboxEnvironment, SandboxTier, TIERS, on_a_blocking_thread};
+use super::host::{CacheMethod, Host, LandlockVersion};
+use super::missing_tier::MissingTier;
+use super::run::NOT_REPORTED;
+use super::state::directories::caches_of;
 use crate::{Check, Diagnosis};
 
-const PROBE: &str = "echo >inside && ! (echo >../outside) 2>/dev/null";
+/// It succeeds if it can write in its workspace, and cannot write beside it.
+const TRIAL: &str = "echo >inside && ! (echo >../outside) 2>/dev/null";
 
-struct Probe {
+/// What a trial run that succeeded has shown.
+struct Trial {
     unenforced: Vec<String>,
     report: Report,
 }
 
-impl Host {
-    pub(crate) async fn diagnose(self: &Arc<Self>) -> Diagnosis {
-        let (mut checks, mut best) = (Vec::new(), None);
-        for (name, sandbox) in [("full", Sandbox::Full), ("landlock", Sandbox::Landlock)] {
-            checks.push(match self.probe(sandbox).await {
-                Ok(Ok(probe)) => {
-                    let detail = match probe.unenforced.as_slice() {
-                        [] => "enforces everything".to_owned(),
-                        gaps => format!("enforces all but {}", gaps.join(", ")),
-                    };
-                    best.get_or_insert((sandbox, probe));
-                    Check::new(name, &detail, None)
-                }
-                Ok(Err(gap)) => Check::new(name, &gap.to_string(), Some(&gap.remedy())),
-                Err(error) => {
-                    Check::new(name, &error.to_string(), Some("mend that, and try again"))
-                }
-            });
-        }
-        checks.push(self.kernel());
-        let Some((sandbox, Probe { unenforced, report })) = best else {
-            return Diagnosis { sandbox: Sandbox::None, unenforced: Vec::new(), checks };
-        };
-        checks.extend([denials(&report), self.caches(sandbox)]);
-        Diagnosis { sandbox, unenforced, checks }
-    }
-
-    async fn probe(self: &Arc<Self>, sandbox: Sandbox) -> Result<Result<Probe, Gap>, SpawnError> {
-        let trouble = |error: io::Error| failed(format!("the trial run failed: {error}"));
-        let scratch = tempfile::tempdir().map_err(trouble)?;
-        let workspace = scratch.path().canonicalize().map_err(trouble)?.join("workspace");
-        fs::create_dir(&workspace).map_err(trouble)?;
-
-        let request = Request::argv(["/bin/sh", "-c", PROBE]);
-        let launch = Launch::new(request, Policy::default(), &workspace);
-        let tried = match self.unblock(move |host| host.start(&launch, sandbox)).await? {
-            Ok(Ok(mut child)) => {
-                let (exit, unenforced) = (child.wait().await, child.unenforced().to_vec());
-                let report = child.finish().await;
-                match exit.map_err(trouble) {
-                    Ok(Exit::Code(0)) => Ok(Ok(Probe { unenforced, report })),
-                    Ok(exit) => Err(failed(format!("the trial run ended with {exit:?}"))),
-                    Err(error) => Err(error),
-                }
+pub(super) async fn diagnose(host: &Arc<Host>) -> Diagnosis {
+    let (mut checks, mut best) = (Vec::new(), None);
+    for tier in TIERS {
+        let name = tier.in_a_policy.to_string();
+        checks.push(match try_in_a_scratch_workspace(host, tier).await {
+            Ok(Ok(trial)) => {
+                let detail = match trial.unenforced.as_slice() {
+                    [] => "enforces everything".to_owned(),
+                    gaps => format!("enforces all but {}", gaps.join(", ")),
+                };
+                best.get_or_insert((tier.in_a_completion, trial));
+                Check::new(&name, &detail, None)
             }
-            Ok(Err(gap)) => Ok(Err(gap)),
-            Err(error) => Err(error),
+            Ok(Err((why, remedy))) => Check::new(&name, &why.to_string(), Some(&remedy)),
+            Err(error) => Check::new(&name, &error.to_string(), Some("mend that, and try again")),
+        });
+    }
+    checks.push(kernel(host));
+    let Some((sandbox, Trial { unenforced, report })) = best else {
+        return Diagnosis { sandbox: Sandbox::None, unenforced: Vec::new(), checks };
+    };
+    checks.extend([denials(&report), caches(host, sandbox)]);
+    Diagnosis { sandbox, unenforced, checks }
+}
+
+/// A tier that is missing comes with its remedy.
+async fn try_in_a_scratch_workspace(
+    host: &Arc<Host>,
+    tier: SandboxTier,
+) -> Result<Result<Trial, (MissingTier, String)>, SpawnError> {
+    let make = || -> io::Result<(TempDir, PathBuf)> {
+        let scratch = tempfile::tempdir()?;
+        let workspace = scratch.path().canonicalize()?.join("workspace");
+        fs::create_dir(&workspace).map(|()| (scratch, workspace))
+    };
+    let (scratch, workspace) = on_a_blocking_thread(move || make().map_err(trial_failed)).await?;
+    let launch = Launch::new(Request::argv(["/bin/sh", "-c", TRIAL]), Policy::default(), &workspace);
+    let tried = try_tier(host, tier, launch).await;
+
+    let caches = caches_of(&host.state, &workspace);
+    on_a_blocking_thread(move || {
+        remove_tree(&caches);
+        drop(scratch);
+        let with_remedy = |why: MissingTier| {
+            let remedy = why.remedy();
+            (why, remedy)
         };
-        tollrun_spawn::kit::remove_tree(&store::of(&self.state, &workspace));
-        tried
-    }
+        Ok(tried?.map_err(with_remedy))
+    })
+    .await
+}
 
-    fn kernel(&self) -> Check {
-        let (Version(has), Version(wanted)) = (self.landlock, Version::UNIX_SOCKETS);
-        let remedy = format!("a kernel with Landlock version {wanted} (Linux 7.1) enforces more");
-        let detail =
-            if has == 0 { "has no Landlock".into() } else { format!("has Landlock version {has}") };
-        Check::new("kernel", &detail, (has < wanted).then_some(&remedy))
+async fn try_tier(
+    host: &Arc<Host>,
+    tier: SandboxTier,
+    launch: Launch,
+) -> Result<Result<Trial, MissingTier>, SpawnError> {
+    let environment = SandboxEnvironment::for_one(host, &launch);
+    let mut child = match on_a_blocking_thread(move || environment.start_in(tier, &launch)).await? {
+        Ok(child) => child,
+        Err(why) => return Ok(Err(why)),
+    };
+    let (exit, unenforced) = (child.wait().await, child.unenforced().to_vec());
+    let report = child.finish().await;
+    match exit.map_err(trial_failed)? {
+        Exit::Code(0) => Ok(Ok(Trial { unenforced, report })),
+        exit => Err(SpawnError::failed(format!("the trial run ended with {exit:?}"))),
     }
+}
 
-    fn caches(&self, sandbox: Sandbox) -> Check {
-        let method = *self.caches.lock().unwrap_or_else(PoisonError::into_inner);
-        if sandbox == Sandbox::Full && method != Method::Variables {
-            return Check::new("caches", "start with what the host has downloaded", None);
-        }
-        let remedy = "use the full tier, with the state directory on ext4, XFS or Btrfs";
-        Check::new(
-            "caches",
-            "start empty, except for cargo's and Go's, which are read-only",
-            Some(remedy),
-        )
+#[expect(clippy::needless_pass_by_value, reason = "it is given to `map_err`")]
+fn trial_failed(error: io::Error) -> SpawnError {
+    SpawnError::failed(format!("the trial run failed: {error}"))
+}
+
+fn kernel(host: &Host) -> Check {
+    let [LandlockVersion(has), LandlockVersion(wanted)] = [host.landlock, LandlockVersion::UNIX_SOCKETS];
+    let remedy = format!("a kernel with Landlock version {wanted} (Linux 7.1) enforces more");
+    let detail =
+        if has == 0 { "has no Landlock".into() } else { format!("has Landlock version {has}") };
+    Check::new("kernel", &detail, (has < wanted).then_some(&remedy))
+}
+
+fn caches(host: &Host, sandbox: Sandbox) -> Check {
+    if sandbox == Sandbox::Full && *host.cache_method() != CacheMethod::Variables {
+        return Check::new("caches", "start with what the host has downloaded", None);
     }
+    let remedy = "use the full tier, with the state directory on ext4, XFS or Btrfs";
+    let detail = "start empty, except for cargo's and Go's, which are read-only";
+    Check::new("caches", detail, Some(remedy))
 }
 
 fn denials(report: &Report) -> Check {
     if !report.denials.is_empty() {
         return Check::new("denials", "are reported", None);
     }
-    let why = report.diagnostics.iter().find_map(|note| note.strip_prefix(UNWATCHED));
+    let why = report.diagnostics.iter().find_map(|note| note.strip_prefix(NOT_REPORTED));
     let detail = format!("are not reported{}", why.unwrap_or(": commands' memory cannot be read"));
     let remedy = "run tollrun outside of any other sandbox, with kernel.yama.ptrace_scope below 2";
     Check::new("denials", &detail, Some(remedy))

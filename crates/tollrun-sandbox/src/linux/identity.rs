@@ -4,23 +4,22 @@ use std::fmt::Write;
 use std::{fs, io};
 
 use rustix::process::{getegid, geteuid};
-
-use super::init::sys;
+use tollrun_init::Isolation;
 
 /// What lets root use other users' files and become those users: `CHOWN`, `DAC_OVERRIDE`,
 /// `FOWNER`, `FSETID`, `KILL`, `SETGID`, `SETUID` and `NET_BIND_SERVICE`.
 const ROOT_KEEPS: u32 = 0b100_1111_1011;
 const KILL: u32 = 1 << 5;
 
-/// Never more than the host has itself.
-pub(super) fn capabilities(isolated: bool) -> u32 {
-    let mut sets = [0; 6];
-    let effective = sys::capabilities(&mut sets).map_or(0, |_| sets[0]);
-    match (geteuid().is_root(), isolated) {
-        (false, _) => 0,
-        (true, true) => effective & ROOT_KEEPS,
-        (true, false) => effective & ROOT_KEEPS & !KILL,
-    }
+/// The capabilities that the command keeps. They are never more than the host has itself.
+pub(super) fn capabilities(isolation: Isolation) -> u32 {
+    let kept = match (geteuid().is_root(), isolation) {
+        (false, _) => return 0,
+        (true, Isolation::Namespaces) => ROOT_KEEPS,
+        // Without a PID namespace, it could signal every process of the host.
+        (true, Isolation::LandlockOnly) => ROOT_KEEPS & !KILL,
+    };
+    tollrun_init::effective_capabilities() & kept
 }
 
 /// Maps each id to itself in the namespace of `pid`: all of them for root, else the user's own.
@@ -38,7 +37,7 @@ pub(super) fn map(pid: i32) -> io::Result<()> {
     Ok(())
 }
 
-/// The host may itself be in a namespace that has only some.
+/// A map of every id that the host has to itself. The host may be in a namespace that has only some.
 fn all_ids(file: &str) -> io::Result<String> {
     let mut map = String::new();
     for range in fs::read_to_string(format!("/proc/self/{file}"))?.lines() {

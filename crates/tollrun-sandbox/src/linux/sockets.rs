@@ -8,13 +8,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-/// They are often handed in from another network namespace, and then not listed.
+/// Container engines' sockets are often mounted in from another network namespace, and are then not
+/// listed.
 const ENGINES: [&str; 3] =
     ["/run/docker.sock", "/run/podman/podman.sock", "/run/containerd/containerd.sock"];
 
 /// Each table, and the state of a socket in it that waits for clients.
 const TABLES: [(&str, &str); 4] = [("tcp", "0A"), ("tcp6", "0A"), ("udp", "07"), ("udp6", "07")];
 
+/// The real paths of the Unix sockets that the host has bound.
 pub(super) fn named() -> BTreeSet<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_default();
     let listed = table.split(|&byte| byte == b'\n').filter_map(|line| {
@@ -29,6 +31,7 @@ pub(super) fn is_socket(path: &Path) -> bool {
     path.metadata().is_ok_and(|it| it.file_type().is_socket())
 }
 
+/// The addresses at which the host's servers wait for clients.
 pub(super) struct Servers(Vec<SocketAddr>);
 
 impl Servers {

@@ -3,10 +3,11 @@
 use std::os::unix::net::UnixListener;
 use std::process::{Command, Stdio};
 
-use tollrun_policy::Policy;
+use tollrun_policy::{Policy, Tier};
 use tollrun_request::Request;
 use tollrun_tests::{Scratch, host_has};
 
+use super::host::LandlockVersion as Version;
 use super::*;
 
 /// Each tries one thing, and names it if it works. `late.sock` is bound during the run.

@@ -4,6 +4,7 @@
 
 use std::mem::MaybeUninit;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use std::{io, ptr, thread};
 
 use nix::errno::Errno;
@@ -12,7 +13,7 @@ use rustix::process::{Pid, WaitId, WaitIdOptions, WaitIdStatus};
 use tokio::sync::oneshot;
 use tollrun_completion::{Exit, Usage};
 
-use crate::{kit, signal};
+use crate::{signal_from_number, unix};
 
 const LOOK_ONLY: WaitIdOptions = WaitIdOptions::EXITED.union(WaitIdOptions::NOWAIT);
 
@@ -58,7 +59,7 @@ impl Leader {
         }
         let result = wait4(self.pid, libc::WNOHANG);
         *reaped = !matches!(result, Ok(None));
-        result.ok().flatten().map(|consumed| kit::usage_of(&consumed))
+        result.ok().flatten().map(|consumed| usage_of(&consumed))
     }
 
     fn exit(&self) -> io::Result<Option<Exit>> {
@@ -107,7 +108,17 @@ fn look(pid: Pid) -> rustix::io::Result<Option<WaitIdStatus>> {
 
 fn exit_of(status: &WaitIdStatus) -> Option<Exit> {
     let code = status.exit_status().map(|code| Exit::Code(code.to_le_bytes()[0]));
-    code.or_else(|| Some(Exit::Signal(signal::from_number(status.terminating_signal()?))))
+    code.or_else(|| Some(Exit::Signal(signal_from_number(status.terminating_signal()?))))
+}
+
+fn usage_of(consumed: &libc::rusage) -> Usage {
+    const BYTES_PER_UNIT: u64 = if cfg!(target_vendor = "apple") { 1 } else { 1024 };
+    let time = |value: libc::timeval| {
+        Duration::from_secs(value.tv_sec.try_into().unwrap_or(0))
+            + Duration::from_micros(value.tv_usec.try_into().unwrap_or(0))
+    };
+    let peak = u64::try_from(consumed.ru_maxrss).unwrap_or(0).saturating_mul(BYTES_PER_UNIT);
+    unix::usage(time(consumed.ru_utime) + time(consumed.ru_stime), peak)
 }
 
 fn wait4(pid: Pid, options: libc::c_int) -> Result<Option<libc::rusage>, Errno> {
@@ -131,7 +142,7 @@ async fn ended_by_pidfd(pid: Pid) -> io::Result<()> {
     pidfd.readable().await.map(drop)
 }
 
-/// A thread, because a handler for SIGCHLD would change the whole process.
+/// It waits on a thread of its own, because a handler for SIGCHLD would change the whole process.
 async fn ended_by_thread(pid: Pid) -> io::Result<()> {
     let (waiting, woken) = oneshot::channel::<()>();
     thread::Builder::new().name("tollrun-wait".to_owned()).spawn(move || {

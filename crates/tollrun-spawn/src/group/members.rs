@@ -11,28 +11,28 @@ use std::path::PathBuf;
 use nix::unistd::getsid;
 use rustix::process::Pid;
 
-use crate::kit::{PipeWatch, all_pids, with_descendants};
-
-pub(super) use crate::kit::Process as Member;
+use crate::unix::PipeWatch;
+pub(super) use crate::unix::procfs::ProcessInfo as Member;
+use crate::unix::procfs::{all_pids, with_descendants};
 
 /// The living processes of the command that `leader` started. `known` are those found earlier,
 /// which may since have lost their link to it.
 pub(super) fn find(
     leader: Pid,
-    watchdog: Option<Pid>,
+    timer: Option<i32>,
     pipes: &PipeWatch,
     known: &[Member],
 ) -> Vec<Member> {
     let leader = leader.as_raw_pid();
     let held: Vec<PathBuf> = pipes.held().filter_map(pipe_name).collect();
     let is_over = held.is_empty() && known.is_empty() && Member::read(leader).is_none();
-    // The watchdog is started just after the leader, and usually has the next number.
-    let next = watchdog.map(Pid::as_raw_pid).filter(|&watchdog| watchdog == leader + 1);
+    // The timer is started just after the leader, and usually has the next number.
+    let next = timer.filter(|&timer| timer == leader + 1);
     if is_over && is_the_newest(next.unwrap_or(leader)) {
         return Vec::new();
     }
     let pids = all_pids();
-    // The usual end of a run, told without reading a file for each process on the host.
+    // Most runs end with nothing left. That can be told without reading a file for each process.
     let in_session =
         |pid: i32| getsid(Some(nix::unistd::Pid::from_raw(pid))).map(i32::from) == Ok(leader);
     let only_the_leader = !pids.iter().any(|&pid| pid != leader && in_session(pid));
@@ -51,7 +51,7 @@ pub(super) fn find(
     with_descendants(members, others)
 }
 
-/// If so, no process has been started since.
+/// Whether no process has been started on this machine since this one.
 fn is_the_newest(pid: i32) -> bool {
     fs::read_to_string("/proc/sys/kernel/ns_last_pid")
         .is_ok_and(|last| last.trim().parse() == Ok(pid))

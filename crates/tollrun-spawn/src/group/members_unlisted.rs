@@ -4,12 +4,12 @@ use std::fmt;
 
 use rustix::process::{Pid, Signal};
 
-use crate::kit::PipeWatch;
+use crate::unix::PipeWatch;
 
 #[derive(Clone)]
 pub(super) enum Member {}
 
-pub(super) fn find(_: Pid, _: Option<Pid>, _: &PipeWatch, _: &[Member]) -> Vec<Member> {
+pub(super) fn find(_: Pid, _: Option<i32>, _: &PipeWatch, _: &[Member]) -> Vec<Member> {
     Vec::new()
 }
 

@@ -4,20 +4,18 @@ mod leader;
 #[cfg_attr(not(target_os = "linux"), path = "members_unlisted.rs")]
 mod members;
 mod posix_spawn;
+mod timer;
 mod tree;
-#[cfg_attr(not(target_os = "linux"), path = "watchdog_unsupported.rs")]
-mod watchdog;
 
+use std::io;
 use std::path::Path;
 
 use async_trait::async_trait;
 use nix::unistd::{AccessFlags, access};
-use tollrun_completion::Sandbox;
+use tollrun_completion::{Reason, Sandbox};
 use tollrun_policy::Tier;
 
-use crate::kit::{
-    Image, Pipes, Unrunnable, cannot_start, failed, remove_secret_files, write_secret_files,
-};
+use crate::unix::{Exec, Pipes, SecretFiles, secret_files};
 use crate::{Child, Launch, LostRun, Report, SpawnError, Spawner};
 use leader::Leader;
 use tree::Group;
@@ -59,51 +57,65 @@ impl Spawner for ProcessGroupSpawner {
                 format!("{key} cannot be enforced without a sandbox; {remedy}").into(),
             ));
         }
-        Ok(start(&launch)?.with_unenforced(UNENFORCED))
+        // If this future is dropped, so is the child that the thread makes, and that kills it.
+        Ok(on_a_blocking_thread(move || start(&launch)).await?.with_unenforced(UNENFORCED))
     }
 
     async fn kill_survivors(&self, run: &LostRun) -> Result<Report, SpawnError> {
-        run.tag.as_deref().inspect(|tag| remove_secret_files(tag));
-        #[cfg(target_os = "linux")]
-        return crate::kit::kill_survivors(run).await;
-        #[cfg(not(target_os = "linux"))]
-        Ok(Report::default())
+        let run = run.clone();
+        on_a_blocking_thread(move || {
+            run.tag.as_deref().inspect(|tag| secret_files::remove_left_by(tag));
+            #[cfg(target_os = "linux")]
+            return crate::unix::lost::kill_survivors(&run);
+            #[cfg(not(target_os = "linux"))]
+            Ok(Report::default())
+        })
+        .await
     }
 }
 
+async fn on_a_blocking_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, SpawnError> + Send + 'static,
+) -> Result<T, SpawnError> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| SpawnError::failed(Reason::from_error(&error)))?
+}
+
+/// It blocks while it looks for the program, and until that has been executed.
 fn start(launch: &Launch) -> Result<Child, SpawnError> {
     if leader::host_discards_wait_statuses() {
-        return Err(failed(
+        return Err(SpawnError::failed(
             "this process ignores SIGCHLD, so no exit status could be read; restore the default",
         ));
     }
-    let mut environment = launch.environment();
-    let secret_files = write_secret_files(launch, &mut environment)?;
-    let image = Image::of(launch, &environment)?;
-    let (pipes, ends) = Pipes::open(launch).map_err(|error| cannot_start(&error))?;
-    let spawned = image.locate().and_then(|program| posix_spawn::spawn(&program, &image, &ends));
+    let mut variables = launch.variables();
+    let secret_files = SecretFiles::write(launch, &mut variables)?;
+    let exec = Exec::new(launch, &variables)?;
+    let (pipes, ends) = Pipes::open(launch).map_err(SpawnError::cannot_start)?;
+    let spawned = exec.locate().and_then(|program| posix_spawn::spawn(&program, &exec, &ends));
     drop(ends);
-    match spawned {
-        Ok(pid) => {
-            let (stdin, output, watch) = pipes.into_parts();
-            let group = Group::new(Leader::new(pid), watch, launch.timeout());
-            let child =
-                Child::new(group, output, Sandbox::None).with_stdin(stdin).keeping(secret_files);
-            #[cfg(target_os = "linux")]
-            let child = child.with_trace(crate::kit::trace_of(pid.as_raw_pid()));
-            Ok(child)
-        }
-        Err(errno) => {
+    let pid = match spawned.map_err(io::Error::from) {
+        Ok(pid) => pid,
+        Err(error) => {
             // The same errors can come from entering the directory.
             check_directory(launch.directory())?;
-            let unrunnable = Unrunnable::of(errno).ok_or_else(|| cannot_start(&errno.into()))?;
-            Ok(unrunnable.into_child(&image, launch, Sandbox::None))
+            let child = exec.failed_child(&error, launch, Sandbox::None);
+            return child.ok_or_else(|| SpawnError::cannot_start(error));
         }
-    }
+    };
+    let (stdin, output, watch) = pipes.into_parts();
+    let group = Group::new(Leader::new(pid), watch, launch.timeout());
+    let child = Child::new(group, output, Sandbox::None).with_stdin(stdin);
+    #[cfg(target_os = "linux")]
+    let child = child.with_trace(crate::unix::trace_of(pid.as_raw_pid()));
+    Ok(match secret_files {
+        Some(files) => child.keeping(files),
+        None => child,
+    })
 }
 
 fn check_directory(directory: &Path) -> Result<(), SpawnError> {
     access(&directory.join("."), AccessFlags::X_OK).map_err(|errno| {
-        failed(format!("{directory:?} cannot be entered: {}; choose another", errno.desc()))
+        SpawnError::failed(format!("{directory:?} cannot be entered: {}; choose another", errno.desc()))
     })
 }

@@ -13,7 +13,7 @@ use nix::libc;
 use nix::sys::signal::SigSet;
 use rustix::process::Pid;
 
-use crate::kit::{CommandEnds, Image};
+use crate::unix::{CommandEnds, Exec};
 
 #[cfg(not(target_vendor = "apple"))]
 const PLATFORM_FLAGS: c_int = libc::POSIX_SPAWN_SETSID as c_int;
@@ -25,18 +25,18 @@ const FIRST_OTHER_DESCRIPTOR: RawFd = 3;
 
 /// Starts `program` as the leader of a new session, with default signal handling and no
 /// descriptors but the standard three.
-pub(super) fn spawn(program: &Path, image: &Image, ends: &CommandEnds) -> Result<Pid, Errno> {
+pub(super) fn spawn(program: &Path, exec: &Exec, ends: &CommandEnds) -> Result<Pid, Errno> {
     let mut actions = FileActions::new()?;
-    actions.duplicate(ends.stdin.as_raw_fd(), libc::STDIN_FILENO)?;
-    actions.duplicate(ends.stdout.as_raw_fd(), libc::STDOUT_FILENO)?;
-    actions.duplicate(ends.stderr().as_raw_fd(), libc::STDERR_FILENO)?;
-    actions.change_directory(&image.directory)?;
+    for (from, to) in ends.stdio().into_iter().zip(0..) {
+        actions.duplicate(from.as_raw_fd(), to)?;
+    }
+    actions.change_directory(&exec.directory)?;
     if cfg!(not(target_vendor = "apple")) {
         actions.close_others()?;
     }
     let attributes = Attributes::clean_session()?;
     let program = c_path(program)?;
-    let (arguments, environment) = (pointers(&image.arguments), pointers(&image.environment));
+    let (arguments, variables) = (pointers(exec.arguments()), pointers(exec.variables()));
 
     let mut pid: libc::pid_t = 0;
     // SAFETY: both objects are initialized, and both arrays end in null and point into C strings
@@ -48,7 +48,7 @@ pub(super) fn spawn(program: &Path, image: &Image, ends: &CommandEnds) -> Result
             actions.0.as_ptr(),
             attributes.0.as_ptr(),
             arguments.as_ptr(),
-            environment.as_ptr(),
+            variables.as_ptr(),
         )
     })?;
     Pid::from_raw(pid).ok_or(Errno::ESRCH)

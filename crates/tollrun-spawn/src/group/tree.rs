@@ -1,3 +1,5 @@
+//! A command's processes, as far as they can be followed without a sandbox.
+
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -6,41 +8,42 @@ use async_trait::async_trait;
 use rustix::process::{Signal, kill_process_group};
 use tokio::time::{Instant, sleep};
 use tollrun_completion::Exit;
+use tollrun_init::Deadline;
 
 use super::leader::Leader;
 use super::members::{self, Member};
-use super::watchdog::Watchdog;
-use crate::kit::{self, Deadline, PipeWatch};
+use super::timer::Timer;
+use crate::unix::{PipeWatch, leftovers_note, survivors_note};
 use crate::{ProcessTree, Report};
 
 /// Nothing announces that a group is empty, so a run that is ending looks this often.
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 /// How long killed processes get to die. One with much memory is slow to.
 const DYING: Duration = Duration::from_secs(5);
-/// The same, where all that shows of them is an open pipe.
+/// How long they get if they cannot be found, and only an open pipe shows that they exist.
 const DYING_UNSEEN: Duration = Duration::from_millis(50);
 
-/// A command's processes, as far as they can be followed without a sandbox.
 pub(super) struct Group {
     /// It comes before the leader, and so is dropped before that is reaped.
-    watchdog: Mutex<Option<io::Result<Watchdog>>>,
+    timer: Mutex<Option<io::Result<Timer>>>,
     deadline: Arc<Deadline>,
     leader: Leader,
     pipes: PipeWatch,
-    /// Those alive at the last look. `None` once none are left, as then no more can come.
+    /// The processes that were alive at the last look. It is `None` once none are left, because no
+    /// more can come then.
     members: Mutex<Option<Vec<Member>>>,
-    /// Set by the first kill: what it has to say about processes that outlived the leader.
+    /// The first kill sets this, to a note if it found processes that outlived the leader.
     leftovers: OnceLock<Option<String>>,
 }
 
 impl Group {
     pub(super) fn new(leader: Leader, pipes: PipeWatch, timeout: Option<Duration>) -> Self {
         let deadline = Arc::new(Deadline::default());
-        let watchdog = timeout.and_then(|timeout| {
-            leader.while_ours(|pid| Watchdog::start(pid, timeout, Arc::clone(&deadline)))
+        let timer = timeout.and_then(|timeout| {
+            leader.while_ours(|pid| Timer::start(pid, timeout, Arc::clone(&deadline)))
         });
         Self {
-            watchdog: Mutex::new(watchdog),
+            timer: Mutex::new(timer),
             deadline,
             leader,
             pipes,
@@ -49,13 +52,13 @@ impl Group {
         }
     }
 
-    fn watchdog(&self) -> MutexGuard<'_, Option<io::Result<Watchdog>>> {
-        self.watchdog.lock().unwrap_or_else(PoisonError::into_inner)
+    fn timer(&self) -> MutexGuard<'_, Option<io::Result<Timer>>> {
+        self.timer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Gives a note if the watchdog could never be started.
-    fn end_watchdog(&self) -> Option<String> {
-        let error = self.watchdog().take()?.err()?;
+    /// Gives a note if the timer could never be started.
+    fn end_timer(&self) -> Option<String> {
+        let error = self.timer().take()?.err()?;
         Some(format!(
             "only the host kept the timeout, as no process could be started for it: {error}"
         ))
@@ -67,8 +70,8 @@ impl Group {
             return Vec::new();
         };
         let over = !self.leader.is_running() && !self.pipes.are_held();
-        let watchdog = self.watchdog().as_ref().and_then(|it| it.as_ref().ok()?.pid());
-        let found = self.leader.while_ours(|pid| members::find(pid, watchdog, &self.pipes, known));
+        let timer = self.timer().as_ref().and_then(|it| it.as_ref().ok()?.pid);
+        let found = self.leader.while_ours(|pid| members::find(pid, timer, &self.pipes, known));
         let found = found.unwrap_or_default();
         *members = (!over || !found.is_empty()).then(|| found.clone());
         found
@@ -94,7 +97,7 @@ impl Group {
         self.leftovers.get_or_init(|| match members.as_slice() {
             _ if !outlived_leader => None,
             [] => self.pipes.are_held().then(|| "a leftover process held the output open".into()),
-            members => Some(kit::leftovers_note(members)),
+            members => Some(leftovers_note(members)),
         });
         self.signal(&members, Signal::KILL);
         members
@@ -116,7 +119,10 @@ impl ProcessTree for Group {
     }
 
     fn signal_sent(&self) -> Option<tollrun_completion::Signal> {
-        self.deadline.signal_sent()
+        if self.deadline.killed() {
+            return Some(tollrun_completion::Signal::KILL);
+        }
+        self.deadline.timed_out().then_some(tollrun_completion::Signal::TERM)
     }
 
     fn terminate(&self) {
@@ -163,13 +169,13 @@ impl ProcessTree for Group {
         };
         let escape = match survivors.as_slice() {
             [] => self.pipes.are_held().then(|| "a process is out of reach, and still runs".into()),
-            survivors => Some(kit::survivors_note(survivors)),
+            survivors => Some(survivors_note(survivors)),
         };
         let leftovers = self.leftovers.get().cloned().flatten();
-        let unwatched = self.end_watchdog();
+        let no_timer = self.end_timer();
         Report {
             usage: self.leader.reap(),
-            diagnostics: leftovers.into_iter().chain(escape).chain(unwatched).collect(),
+            diagnostics: leftovers.into_iter().chain(escape).chain(no_timer).collect(),
             ..Report::default()
         }
     }

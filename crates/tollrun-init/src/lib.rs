@@ -1,0 +1,43 @@
+//! The code of the small processes that tollrun starts in its host's own memory.
+//!
+//! A process that shares the host's memory starts quickly however large the host is, and needs no
+//! helper program on disk. There are three kinds, and [`Process`] starts them all:
+//!
+//! - **Init** builds a sandbox from a [`Plan`], starts the command in it, explains its denials and
+//!   ends its processes. It leaves its [`Results`] in the [`Shared`] memory.
+//! - The **timer** enforces the timeout of a command that has no sandbox. It agrees with the host,
+//!   through a [`Deadline`], on who sends SIGTERM.
+//! - A **helper** does one thing that a thread cannot, such as entering [`Namespaces`].
+//!
+//! # What those processes must not do
+//!
+//! Neither libc nor std knows of them. They have no thread-local storage of their own, and they can
+//! be killed at any moment, also while they would hold a lock that the host needs. So their code
+//! must not allocate, free, lock, panic or call libc.
+//!
+//! Three things hold it to that. This crate is `no_std`, so it has no locks and no thread-locals.
+//! It runs no code of its callers, only data. And `cargo xtask init` links [`ENTRY_POINT`] alone, and
+//! fails if that can reach the allocator, a panic or libc. The host's side, which makes plans and
+//! owns processes, is free to allocate.
+//!
+//! The interface follows the needs of `tollrun-spawn` and `tollrun-sandbox`, which pin this crate's
+//! exact version. Depend on those instead.
+
+#![no_std]
+#![warn(clippy::indexing_slicing)]
+#![cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    allow(dead_code, reason = "only the deadline is used on other systems")
+)]
+
+extern crate alloc;
+#[cfg(test)]
+extern crate std;
+
+mod deadline;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod linux;
+
+pub use deadline::{Deadline, GRACE};
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub use linux::*;

@@ -1,0 +1,106 @@
+//! The command's first process, from `clone` to `exec`.
+#![expect(unsafe_code, reason = "it starts a process in shared memory")]
+
+use core::sync::atomic::AtomicI32;
+use core::sync::atomic::Ordering::SeqCst;
+
+use syscalls::Errno;
+
+use crate::linux::kernel::clone::clone;
+use crate::linux::kernel::stack::Stack;
+use crate::linux::kernel::sys::{self, Fd, RawFd};
+use crate::linux::shared::plan::Command;
+use crate::linux::shared::results::{FailedAt, Failure, Results, cannot};
+
+/// What the new process is given.
+struct Start<'a> {
+    results: &'a Results,
+    command: &'a Command,
+    ruleset: Option<&'a Fd>,
+}
+
+/// Returns the command's process id once that process has called `exec`.
+pub(super) fn start(
+    results: &Results,
+    command: &Command,
+    ruleset: Option<&Fd>,
+    stack: &Stack,
+) -> Result<i32, Failure> {
+    // The descriptor table is shared until `exec`, so the seccomp listener lands in init's.
+    let flags = libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
+    let start = Start { results, command, ruleset };
+    results.command_shares_memory.store(true, SeqCst);
+    // SAFETY: the stack is the command's alone, and init's signals are blocked. `CLONE_VFORK` keeps
+    // this frame as it is while the child uses it. If init is killed meanwhile, the flag above
+    // keeps the host from freeing it.
+    let pid = unsafe { clone(flags, stack, &AtomicI32::new(0), main, &start) };
+    results.command_shares_memory.store(false, SeqCst);
+
+    let pid = pid.map_err(cannot("start a process"))?;
+    let Some(&failure) = results.failure.get() else {
+        return Ok(pid);
+    };
+    let _ = sys::wait_any(&mut 0, 0);
+    Err(failure)
+}
+
+extern "C" fn main(start: &Start<'_>) -> ! {
+    start.results.failure.set(match confine(start) {
+        Ok(()) => Failure { at: FailedAt::Exec, errno: exec(start.command) },
+        Err(failure) => failure,
+    });
+    sys::exit()
+}
+
+fn confine(Start { results, command, ruleset }: &Start<'_>) -> Result<(), Failure> {
+    sys::setsid().map_err(cannot("start a session"))?;
+    if command.reopen_stdin {
+        let null = sys::open(c"/dev/null", libc::O_RDONLY);
+        null.and_then(|null| sys::duplicate(null.raw(), 0)).map_err(cannot("open /dev/null"))?;
+    }
+    sys::forgo_new_privileges().map_err(cannot("forgo new privileges"))?;
+    sys::keep_capabilities(command.capabilities).map_err(cannot("drop capabilities"))?;
+    sys::die_with_parent().map_err(cannot("tie the command to its init"))?;
+    sys::chdir(&command.directory).map_err(|errno| Failure { at: FailedAt::Directory, errno })?;
+    if let Some(ruleset) = ruleset {
+        sys::landlock_restrict(ruleset.raw()).map_err(cannot("use Landlock"))?;
+    }
+    // Init is suspended until `exec`, so no call from here on may be a watched one.
+    let listener = command.watching_filter.map(listen);
+    if !matches!(listener, Some(Ok(_))) {
+        sys::seccomp(command.filter, 0).map_err(cannot("use seccomp"))?;
+    }
+    if let Some(listener) = listener {
+        results.listener.set(listener);
+    }
+    sys::set_signal_mask(0, &mut 0).map(drop).map_err(cannot("unblock signals"))
+}
+
+/// Installs the filter, and returns the descriptor on which its watched calls arrive.
+fn listen(filter: &[libc::sock_filter]) -> sys::Result<RawFd> {
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    // Since Linux 5.19, a call that init has received is safe from `EINTR`.
+    match sys::seccomp(filter, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV) {
+        Err(Errno::EINVAL) => sys::seccomp(filter, flags),
+        listener => listener,
+    }
+    .map(sys::to_int)
+}
+
+/// Tries each candidate, as a shell searches `PATH`. It returns only if none of them runs.
+fn exec(Command { candidates, arguments, variables, .. }: &Command) -> Errno {
+    let mut failure = Errno::ENOENT;
+    for path in candidates {
+        match sys::execve(path, arguments.addresses(), variables.addresses()) {
+            Err(errno) if candidates.len() == 1 => return errno,
+            Err(Errno::EACCES)
+                if sys::file_type(libc::AT_FDCWD, path).is_ok_and(|kind| kind != libc::S_IFDIR) =>
+            {
+                failure = Errno::EACCES;
+            }
+            Ok(_) | Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES) => {}
+            Err(errno) => return errno,
+        }
+    }
+    failure
+}

@@ -1,0 +1,106 @@
+//! Builds the sandbox's view of the file system, by performing the plan's actions.
+
+use alloc::ffi::CString;
+use core::ffi::CStr;
+
+use syscalls::Errno;
+
+use crate::linux::bytes::text::{self, Text};
+use crate::linux::kernel::sys::{self, Fd};
+use crate::linux::shared::plan::{Action, FILE_RIGHTS, MAX_TREES};
+use crate::linux::shared::results::{FailedAt, Failure};
+
+/// How often a mount is tried on a file that the host keeps replacing, as `git config` does.
+const TRIES: usize = 4;
+
+pub(super) fn perform_all(actions: &[Action], ruleset: Option<&Fd>) -> Result<(), Failure> {
+    let mut trees = [const { None }; MAX_TREES];
+    for (index, action) in (0..actions.len()).zip(actions) {
+        let performed = perform(action, &mut trees, ruleset);
+        performed.map_err(|errno| Failure { at: FailedAt::Action(index), errno })?;
+    }
+    Ok(())
+}
+
+fn perform(action: &Action, trees: &mut [Option<Fd>], ruleset: Option<&Fd>) -> sys::Result<usize> {
+    match action {
+        Action::Mount { kind, target, options } => sys::mount(kind, target, libc::MS_NOSUID, options),
+        Action::Overlay { lowers, upper, work, target } => overlay(lowers, upper, work, target),
+        Action::Detach { tree, source, attributes } => {
+            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detach(source, *attributes)?);
+            Ok(0)
+        }
+        Action::DetachTmpOf { tree, namespace } => {
+            let own = sys::open(c"/proc/self/ns/mnt", libc::O_RDONLY)?;
+            sys::setns(*namespace, libc::CLONE_NEWNS)?;
+            let tmp = detach(c"/tmp", libc::MOUNT_ATTR_NOSUID)?;
+            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(tmp);
+            sys::setns(own.raw(), libc::CLONE_NEWNS)
+        }
+        Action::Attach { tree, target } => {
+            let tree = trees.get_mut(*tree).and_then(Option::take).ok_or(Errno::EBADF)?;
+            sys::attach_tree(tree.raw(), sys::locate(target)?.raw())
+        }
+        Action::Cover { source, target } => cover(source, target),
+        Action::Restrict { target, attributes, recursive } => {
+            let flags = if *recursive { libc::AT_RECURSIVE } else { 0 };
+            sys::restrict_mount(sys::locate(target)?.raw(), *attributes, flags)
+        }
+        Action::MakeDirectory { path, mode } => unless_it_exists(sys::mkdir(path, *mode)),
+        Action::MakeFile(path) => unless_it_exists(sys::make_file(path)),
+        Action::MakeLink { path, content } => unless_it_exists(sys::symlink(content, path)),
+        Action::Grant { path, rights } => grant(ruleset.ok_or(Errno::EBADF)?, path, *rights),
+    }
+}
+
+/// In a shared `/tmp`, an earlier run may have made the same file.
+fn unless_it_exists(made: sys::Result<usize>) -> sys::Result<usize> {
+    if made == Err(Errno::EEXIST) { Ok(0) } else { made }
+}
+
+fn detach(source: &CStr, attributes: u64) -> sys::Result<Fd> {
+    let tree = Fd::from_result(sys::clone_tree(sys::locate(source)?.raw())?);
+    sys::restrict_mount(tree.raw(), attributes, libc::AT_RECURSIVE).map(|_| tree)
+}
+
+fn cover(source: &CStr, target: &CStr) -> sys::Result<usize> {
+    for _ in 0..TRIES {
+        let place = match sys::locate(target) {
+            Err(Errno::ENOENT) => return Ok(0),
+            place => place?,
+        };
+        let tree = detach(source, libc::MOUNT_ATTR_RDONLY);
+        match tree.and_then(|tree| sys::attach_tree(tree.raw(), place.raw())) {
+            Err(Errno::ENOENT) => {}
+            done => return done,
+        }
+    }
+    Err(Errno::ENOENT)
+}
+
+/// The layers are named by descriptor, so that no character in a path can be taken for an option.
+fn overlay(lowers: &[CString], upper: &CStr, work: &CStr, target: &CStr) -> sys::Result<usize> {
+    // Without `volatile`, unmounting would sync the whole disk.
+    let mut options = Text::<256>::join(&[b"userxattr,volatile"]).ok_or(Errno::E2BIG)?;
+    let lowers = [",lowerdir=", ":"].into_iter().zip(lowers.iter().map(CString::as_c_str));
+    let layers = lowers.chain([(",upperdir=", upper), (",workdir=", work)]);
+    let mut kept_open = [const { None }; 4];
+    for ((option, path), kept) in layers.zip(&mut kept_open) {
+        let layer = text::descriptor_path(kept.insert(sys::locate(path)?).raw());
+        let pushed = layer.and_then(|it| options.push(option.as_bytes()).and(options.push(it.as_bytes())));
+        pushed.ok_or(Errno::E2BIG)?;
+    }
+    sys::mount(c"overlay", target, libc::MS_NOSUID | libc::MS_NODEV, options.as_c_str())
+}
+
+fn grant(ruleset: &Fd, path: &CStr, rights: u64) -> sys::Result<usize> {
+    let path = match sys::locate(path) {
+        Err(Errno::ENOENT | Errno::EACCES) => return Ok(0),
+        path => path?,
+    };
+    match sys::landlock_grant(ruleset.raw(), path.raw(), rights) {
+        // The path is no directory, so it takes only the rights that a file can have.
+        Err(Errno::EINVAL) => sys::landlock_grant(ruleset.raw(), path.raw(), rights & FILE_RIGHTS),
+        granted => granted,
+    }
+}

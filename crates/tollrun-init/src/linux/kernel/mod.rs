@@ -1,0 +1,5 @@
+//! The interface to the kernel. It goes around libc, whose `errno` belongs to a thread of the host.
+
+pub(crate) mod clone;
+pub(crate) mod stack;
+pub(crate) mod sys;

@@ -1,0 +1,302 @@
+//! A safe function for each system call that this crate makes.
+#![expect(unsafe_code, reason = "this is the interface to the kernel")]
+#![expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "register values")]
+
+use core::ffi::CStr;
+use core::time::Duration;
+use core::{mem, ptr};
+
+use libc::AT_FDCWD;
+use syscalls::{Errno, Sysno};
+
+pub(crate) type Result<T> = core::result::Result<T, Errno>;
+
+/// The number of a descriptor that something else owns.
+pub(crate) type RawFd = i32;
+
+/// A descriptor that is closed on drop.
+pub(crate) struct Fd(RawFd);
+
+impl Fd {
+    /// Takes over the descriptor that a call has returned.
+    pub(crate) fn from_result(value: usize) -> Self {
+        Self(to_int(value))
+    }
+
+    pub(crate) fn raw(&self) -> RawFd {
+        self.0
+    }
+}
+
+impl Drop for Fd {
+    fn drop(&mut self) {
+        let _ = close(self.0);
+    }
+}
+
+/// Narrows the result of a call that returns a process id or a descriptor.
+pub(crate) fn to_int(value: usize) -> i32 {
+    (value as u32).cast_signed()
+}
+
+/// A value that can be an argument of a system call. A reference is passed as its address.
+trait Register {
+    fn register(self) -> usize;
+}
+
+macro_rules! integer_registers {
+    ($($integer:ty),*) => {$(
+        impl Register for $integer {
+            fn register(self) -> usize {
+                self as usize
+            }
+        }
+    )*};
+}
+integer_registers!(i32, u32, u64);
+
+impl Register for usize {
+    fn register(self) -> usize {
+        self
+    }
+}
+
+impl<T: ?Sized> Register for &T {
+    fn register(self) -> usize {
+        ptr::from_ref(self).expose_provenance()
+    }
+}
+
+impl<T: ?Sized> Register for &mut T {
+    fn register(self) -> usize {
+        ptr::from_mut(self).expose_provenance()
+    }
+}
+
+/// # Safety
+/// The arguments must be what the call expects, and its effect must leave memory valid.
+unsafe fn syscall(call: Sysno, arguments: &[usize]) -> Result<usize> {
+    let nth = |index: usize| arguments.get(index).copied().unwrap_or(0);
+    // SAFETY: the caller has promised just that.
+    unsafe { syscalls::syscall6(call, nth(0), nth(1), nth(2), nth(3), nth(4), nth(5)) }
+}
+
+/// Defines a safe function for each `signature = call(arguments)`.
+macro_rules! calls {
+    ($($(#[$doc:meta])* fn $name:ident($($parameter:ident: $type:ty),*)
+        = $number:ident($($argument:expr),*);)*) => {$(
+        $(#[$doc])*
+        pub(crate) fn $name($($parameter: $type),*) -> Result<usize> {
+            // SAFETY: each pointer is a reference to the type that the call takes, `&mut` where
+            // the kernel writes, and each length is its slice's own. Addresses that are passed as
+            // numbers are only read by the kernel, which checks them.
+            unsafe { syscall(Sysno::$number, &[$(Register::register($argument)),*]) }
+        }
+    )*};
+}
+
+const SIGNAL_SET_BYTES: usize = 8;
+const LANDLOCK_VERSION: u32 = 1;
+const LANDLOCK_PATH_BENEATH: u32 = 1;
+const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
+const NOTIFY_SYNC_WAKE_UP: u32 = 1;
+const OPEN_TREE_CLONE: i32 = 1;
+/// `MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH`.
+const BOTH_PATHS_ARE_EMPTY: u32 = 0x44;
+
+/// What a Landlock ruleset restricts. This is the kernel's `struct landlock_ruleset_attr`.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub struct Ruleset {
+    /// The rights over files that are refused wherever no rule grants them.
+    pub files: u64,
+    /// The same for the network.
+    pub network: u64,
+    /// The kinds of contact with processes outside the sandbox that are refused.
+    pub scopes: u64,
+}
+
+/// `struct landlock_path_beneath_attr`: the rights, and the path that they are granted on.
+#[repr(C, packed)]
+struct PathBeneath(u64, RawFd);
+
+/// `struct ifreq`, holding flags.
+#[repr(C, align(8))]
+struct InterfaceFlags([u8; 16], i32, [u8; 20]);
+
+calls! {
+    fn exit_group() = exit_group(0);
+    fn getpid() = getpid();
+    fn getpgid(pid: i32) = getpgid(pid);
+    fn setsid() = setsid();
+    fn unshare(flags: i32) = unshare(flags);
+    fn setns(namespace: RawFd, kind: i32) = setns(namespace, kind);
+    fn kill(pid: i32, signal: i32) = kill(pid, signal);
+    fn set_name(name: &CStr) = prctl(libc::PR_SET_NAME, name);
+    fn die_with_parent() = prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+    fn become_subreaper() = prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+    fn wait_any(status: &mut i32, flags: i32) = wait4(-1, status, flags | libc::__WALL);
+    /// It fails with `ECHILD` unless `pid` is a child that has not been reaped.
+    fn wait_for(pid: i32, found: &mut libc::siginfo_t, flags: i32)
+        = waitid(libc::P_PID, pid, found, flags | libc::WEXITED | libc::__WALL);
+    fn pidfd_open(pid: i32) = pidfd_open(pid);
+    fn usage_of_children(usage: &mut libc::rusage) = getrusage(libc::RUSAGE_CHILDREN, usage);
+    /// Each list holds the addresses of C strings, and a zero.
+    fn execve(path: &CStr, arguments: &[usize], environment: &[usize])
+        = execve(path, arguments, environment);
+
+    fn set_signal_mask(mask: u64, old: &mut u64)
+        = rt_sigprocmask(libc::SIG_SETMASK, &mask, old, SIGNAL_SET_BYTES);
+    fn set_default_action(signal: i32) = rt_sigaction(signal, &[0_u64; 4], 0, SIGNAL_SET_BYTES);
+    fn signalfd(mask: u64) = signalfd4(-1, &mask, SIGNAL_SET_BYTES, libc::SFD_CLOEXEC);
+
+    fn close(fd: RawFd) = close(fd);
+    fn close_range(first: RawFd, last: RawFd) = close_range(first, last);
+    /// Gives this process an empty table of descriptors, in place of one that it shared.
+    fn unshare_and_close_all() = close_range(0, u32::MAX, libc::CLOSE_RANGE_UNSHARE);
+    fn duplicate(from: RawFd, to: RawFd) = dup3(from, to);
+    fn read(fd: RawFd, buffer: &mut [u8]) = read(fd, &mut *buffer, buffer.len());
+    fn write(fd: RawFd, bytes: &[u8]) = write(fd, bytes, bytes.len());
+    fn poll(fds: &mut [libc::pollfd]) = ppoll(&mut *fds, fds.len());
+    /// The kernel counts `left` down while it waits.
+    fn poll_for(fds: &mut [libc::pollfd], left: &mut [i64; 2]) = ppoll(&mut *fds, fds.len(), left);
+    fn make_timer() = timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC | libc::TFD_NONBLOCK);
+    /// It fires after `first`, and then each `period`. A zero for either means never.
+    fn set_timer(timer: RawFd, first: Duration, period: Duration)
+        = timerfd_settime(timer, 0, &[timespec(period), timespec(first)], 0);
+    fn random(buffer: &mut [u8]) = getrandom(&mut *buffer, buffer.len(), libc::GRND_INSECURE);
+    fn socket(family: i32, kind: i32) = socket(family, kind | libc::SOCK_CLOEXEC);
+    fn set_loopback_up(socket: RawFd) = ioctl(
+        socket, libc::SIOCSIFFLAGS, &InterfaceFlags(*b"lo\0\0\0\0\0\0\0\0\0\0\0\0\0\0", libc::IFF_UP, [0; 20])
+    );
+
+    fn openat2(path: &CStr, flags: i32, resolve: u64) = openat2(
+        AT_FDCWD, path, &[(flags | libc::O_CLOEXEC) as u64, 0, resolve], 24
+    );
+    fn chdir(path: &CStr) = chdir(path);
+    fn mkdir(path: &CStr, mode: u32) = mkdirat(AT_FDCWD, path, mode);
+    fn make_file(path: &CStr) = mknodat(AT_FDCWD, path, libc::S_IFREG);
+    fn symlink(content: &CStr, path: &CStr) = symlinkat(content, AT_FDCWD, path);
+    fn chmod(path: &CStr, mode: u32) = fchmodat(AT_FDCWD, path, mode);
+    fn rename_in(directory: RawFd, from: &CStr, to: &CStr) = renameat(directory, from, directory, to);
+    fn readlink(path: &CStr, buffer: &mut [u8])
+        = readlinkat(AT_FDCWD, path, &mut *buffer, buffer.len());
+    fn getdents(fd: RawFd, buffer: &mut [u8]) = getdents64(fd, &mut *buffer, buffer.len());
+    #[cfg(target_arch = "aarch64")]
+    fn lstatat(directory: RawFd, path: &CStr, stat: &mut libc::stat)
+        = fstatat(directory, path, stat, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH);
+    #[cfg(target_arch = "x86_64")]
+    fn lstatat(directory: RawFd, path: &CStr, stat: &mut libc::stat)
+        = newfstatat(directory, path, stat, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH);
+
+    fn mount(kind: &CStr, target: &CStr, flags: u64, options: &CStr)
+        = mount(kind, target, kind, flags, options);
+    fn clone_tree(root: RawFd) = open_tree(
+        root, c"", libc::AT_EMPTY_PATH | libc::AT_RECURSIVE | libc::O_CLOEXEC | OPEN_TREE_CLONE
+    );
+    fn attach_tree(tree: RawFd, target: RawFd)
+        = move_mount(tree, c"", target, c"", BOTH_PATHS_ARE_EMPTY);
+    /// It also makes the mounts private, so that the host's later mounts do not appear in them.
+    fn restrict_mount(root: RawFd, attributes: u64, flags: i32) = mount_setattr(
+        root, c"", libc::AT_EMPTY_PATH | flags, &[attributes, 0, libc::MS_PRIVATE, 0], 32
+    );
+
+    fn forgo_new_privileges() = prctl(libc::PR_SET_NO_NEW_PRIVS, 1);
+    /// Gives the effective, permitted and inheritable sets: their low halves, then the high ones.
+    fn capabilities(sets: &mut [u32; 6]) = capget(&mut [CAPABILITY_VERSION_3, 0], sets);
+    fn keep_capabilities(set: u32) = capset(&mut [CAPABILITY_VERSION_3, 0], &[set, set, 0, 0, 0, 0]);
+
+    fn ask_landlock_version() = landlock_create_ruleset(0, 0, LANDLOCK_VERSION);
+    fn landlock_create(ruleset: &Ruleset) = landlock_create_ruleset(ruleset, size_of::<Ruleset>());
+    fn landlock_grant(ruleset: RawFd, path: RawFd, rights: u64)
+        = landlock_add_rule(ruleset, LANDLOCK_PATH_BENEATH, &PathBeneath(rights, path));
+    fn landlock_restrict(ruleset: RawFd) = landlock_restrict_self(ruleset);
+
+    fn seccomp(filter: &[libc::sock_filter], flags: u64)
+        = seccomp(libc::SECCOMP_SET_MODE_FILTER, flags, &[filter.len(), filter.register()]);
+    fn wake_on_same_cpu(listener: RawFd)
+        = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, NOTIFY_SYNC_WAKE_UP);
+    fn receive_call(listener: RawFd, call: &mut libc::seccomp_notif)
+        = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, call);
+    fn answer_call(listener: RawFd, answer: &libc::seccomp_notif_resp)
+        = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, answer);
+    fn read_memory(pid: u32, address: u64, buffer: &mut [u8]) = process_vm_readv(
+        pid, &[(&mut *buffer).register(), buffer.len()], 1, &[address as usize, buffer.len()], 1
+    );
+}
+
+/// A `struct timespec`.
+pub(crate) fn timespec(duration: Duration) -> [i64; 2] {
+    [duration.as_secs().try_into().unwrap_or(i64::MAX), duration.subsec_nanos().into()]
+}
+
+/// A structure that the kernel fills in.
+pub(crate) trait Blank {
+    fn blank() -> Self;
+}
+
+macro_rules! blanks {
+    ($($structure:ty),*) => {$(
+        impl Blank for $structure {
+            fn blank() -> Self {
+                // SAFETY: it holds nothing but integers.
+                unsafe { mem::zeroed() }
+            }
+        }
+    )*};
+}
+blanks!(libc::rusage, libc::stat, libc::seccomp_notif, libc::siginfo_t);
+
+pub(crate) fn exit() -> ! {
+    loop {
+        let _ = exit_group();
+    }
+}
+
+pub(crate) fn open(path: &CStr, flags: i32) -> Result<Fd> {
+    openat2(path, flags, 0).map(Fd::from_result)
+}
+
+/// Opens exactly this path. It had no links when the host looked, and must not have gained any.
+pub(crate) fn locate(path: &CStr) -> Result<Fd> {
+    openat2(path, libc::O_PATH | libc::O_NOFOLLOW, libc::RESOLVE_NO_SYMLINKS).map(Fd::from_result)
+}
+
+pub(crate) fn file_mode(directory: RawFd, path: &CStr) -> Result<u32> {
+    let mut stat = libc::stat::blank();
+    lstatat(directory, path, &mut stat).map(|_| stat.st_mode)
+}
+
+/// The `S_IFMT` bits of a file.
+pub(crate) fn file_type(directory: RawFd, path: &CStr) -> Result<u32> {
+    file_mode(directory, path).map(|mode| mode & libc::S_IFMT)
+}
+
+/// An entry for [`poll`] that waits until the descriptor can be read. A negative one is ignored.
+pub(crate) fn readable(fd: RawFd) -> libc::pollfd {
+    libc::pollfd { fd, events: libc::POLLIN, revents: 0 }
+}
+
+/// Whether `pid` is a child of this process that has not been reaped.
+pub(crate) fn is_child(pid: i32) -> bool {
+    wait_for(pid, &mut libc::siginfo_t::blank(), libc::WNOHANG | libc::WNOWAIT).is_ok()
+}
+
+/// Switches on the loopback interface, which is off in a new network namespace.
+pub(crate) fn raise_loopback() -> Result<usize> {
+    let socket = Fd::from_result(socket(libc::AF_INET, libc::SOCK_DGRAM)?);
+    set_loopback_up(socket.raw())
+}
+
+/// The version of this kernel's Landlock interface, or 0 if it has none.
+pub fn landlock_version() -> usize {
+    ask_landlock_version().unwrap_or(0)
+}
+
+/// The first 32 capabilities of the calling thread, each as a bit.
+pub fn effective_capabilities() -> u32 {
+    let mut sets = [0; 6];
+    let asked = capabilities(&mut sets);
+    let [effective, ..] = sets;
+    asked.map_or(0, |_| effective)
+}

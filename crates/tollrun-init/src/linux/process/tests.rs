@@ -1,0 +1,72 @@
+//! A process's memory outlives it, whatever becomes of those around it.
+
+use alloc::sync::Weak;
+use std::io::{self, PipeReader, PipeWriter};
+use std::os::fd::AsRawFd;
+
+use super::*;
+use crate::{Descriptors, Results};
+
+/// The memory of a process that stays until it is killed, as long as the pipe is kept.
+fn idle() -> (Arc<Memory>, Weak<Memory>, (PipeReader, PipeWriter)) {
+    let pipe = io::pipe().unwrap();
+    let memory = Memory::new(Program::HoldNamespaces { host: pipe.0.as_raw_fd() }).unwrap();
+    (Arc::clone(&memory), Arc::downgrade(&memory), pipe)
+}
+
+#[test]
+fn dropping_a_process_kills_and_reaps_it_and_then_frees_its_memory() {
+    let (memory, observer, _pipe) = idle();
+    let process = Process::start(memory, libc::CLONE_FILES).unwrap();
+    let pid = process.pid();
+    assert!(sys::is_child(pid) && !process.has_ended());
+    drop(process);
+    assert!(!sys::is_child(pid) && observer.upgrade().is_none());
+}
+
+#[test]
+fn a_process_whose_helper_never_reported_is_still_owned() {
+    let (memory, observer, _pipe) = idle();
+    let task = Task::StartSibling { memory: Arc::clone(&memory), flags: libc::CLONE_FILES };
+    let lost_report = run_helper([None, None], task).unwrap().unwrap().unwrap();
+
+    let process = Process::adopt(memory, None).unwrap();
+    assert_eq!(process.pid(), sys::to_int(lost_report));
+    assert!(!process.has_ended() && observer.upgrade().is_some());
+    drop(process);
+    assert!(!sys::is_child(sys::to_int(lost_report)) && observer.upgrade().is_none());
+}
+
+#[test]
+fn memory_is_freed_after_a_reported_failure_and_kept_after_silence() {
+    for (report, is_kept) in [(Some(Err(Errno::EAGAIN)), false), (None, true)] {
+        let (memory, observer, _pipe) = idle();
+        assert!(Process::adopt(memory, report).is_err());
+        assert_eq!(observer.upgrade().is_some(), is_kept, "{report:?}");
+    }
+}
+
+#[test]
+fn memory_is_kept_if_init_died_while_it_was_starting_the_command() {
+    for was_starting in [false, true] {
+        let (reader, _writer) = io::pipe().unwrap();
+        let fd = reader.as_raw_fd();
+        let shared = Arc::new(Shared {
+            isolation: Isolation::LandlockOnly,
+            has_host_network: true,
+            descriptors: Descriptors {
+                channel: fd,
+                host: fd,
+                host_root: fd,
+                joined_mounts: None,
+                stdio: [fd; 3],
+            },
+            plan: SetOnce::default(),
+            results: Results::default(),
+        });
+        let init = Process::start_init(Arc::clone(&shared), None).unwrap();
+        shared.results.command_shares_memory.store(was_starting, SeqCst);
+        drop(init);
+        assert_eq!(Arc::strong_count(&shared) > 1, was_starting);
+    }
+}

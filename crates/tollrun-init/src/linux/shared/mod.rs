@@ -1,0 +1,85 @@
+//! The data that the host and a sandbox's init both see.
+//!
+//! The host writes the [`Plan`] once, and init only reads it. Init writes the [`Results`] with
+//! atomic operations, and the host only reads those. So neither ever waits for the other.
+
+pub(crate) mod absent;
+pub(crate) mod denials;
+pub(crate) mod plan;
+pub(crate) mod results;
+pub(crate) mod rule;
+pub(crate) mod set_once;
+pub(crate) mod zones;
+
+use super::kernel::sys::{self, RawFd};
+use plan::Plan;
+use results::Results;
+use set_once::SetOnce;
+
+/// All that the host and one init share.
+#[derive(Debug)]
+pub struct Shared {
+    /// How the command is kept apart from the host.
+    pub isolation: Isolation,
+    /// Whether the command may use the host's network without restriction.
+    pub has_host_network: bool,
+    /// The host's descriptors that init keeps.
+    pub descriptors: Descriptors,
+    /// The host sets this before it sends [`Message::Start`].
+    pub plan: SetOnce<Plan>,
+    /// What init has found so far.
+    pub results: Results,
+}
+
+/// How a command is kept apart from the host. Each is one tier of the sandbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// Init is the first process of new namespaces, and builds a view of the files from mounts.
+    Namespaces,
+    /// The command stays in the host's namespaces, where only Landlock and seccomp confine it.
+    LandlockOnly,
+}
+
+/// The host's descriptors that init keeps. It closes its copies of all others. None may be below 3.
+#[derive(Debug)]
+pub struct Descriptors {
+    /// Init's end of a socket pair. Each [`Message`] comes in on it as a byte, and init writes a
+    /// byte whenever there is a new result.
+    pub channel: RawFd,
+    /// A pidfd of the host. The channel cannot tell that the host has died, because a forked child
+    /// of the host may keep it open.
+    pub host: RawFd,
+    /// The root directory as the host sees it.
+    pub host_root: RawFd,
+    /// If init starts in [`Namespaces`](crate::Namespaces) that exist already, this is the mount
+    /// namespace that has their `/tmp`.
+    pub joined_mounts: Option<RawFd>,
+    /// The command's standard input, output and error.
+    pub stdio: [RawFd; 3],
+}
+
+/// What the host can tell init. Closing the channel has the effect of `Kill`.
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub enum Message {
+    /// The plan is ready, so build the sandbox and start the command.
+    Start,
+    /// Send SIGTERM to all of the command's processes.
+    Terminate,
+    /// Kill them all, and exit.
+    Kill,
+}
+
+impl Shared {
+    /// Wakes the host, so that it looks at the results again.
+    pub(crate) fn notify_host(&self) {
+        // This fails only if the host is gone, and then there is nobody to tell.
+        let _ = sys::write(self.descriptors.channel, &[0]);
+    }
+
+    /// Waits for the host's next message, and says whether it is `expected`.
+    pub(crate) fn receive(&self, expected: Message) -> bool {
+        let mut message = [0];
+        sys::read(self.descriptors.channel, &mut message) == Ok(1) && message == [expected as u8]
+    }
+}

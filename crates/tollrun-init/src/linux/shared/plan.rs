@@ -1,0 +1,115 @@
+//! All that init is to do for one run. The host works it out, so init has no decisions to make.
+
+use alloc::ffi::CString;
+use alloc::vec::Vec;
+use core::ffi::CStr;
+use core::fmt;
+use core::time::Duration;
+
+use super::absent::AbsentPaths;
+use super::zones::Zones;
+use crate::linux::kernel::sys::{RawFd, Ruleset};
+
+/// How many trees of mounts can be detached at once. Each takes a descriptor, of which a process
+/// usually has 1024.
+pub const MAX_TREES: usize = 256;
+
+/// The Landlock rights that can be granted on a file that is no directory: `WRITE_FILE`,
+/// `READ_FILE`, `TRUNCATE` and `IOCTL_DEV`.
+pub const FILE_RIGHTS: u64 = 1 << 1 | 1 << 2 | 1 << 14 | 1 << 15;
+
+/// All that init is to do for one run.
+#[derive(Debug)]
+pub struct Plan {
+    /// What Landlock is to restrict, if it is used.
+    pub ruleset: Option<Ruleset>,
+    /// What builds the sandbox, in order.
+    pub actions: Vec<Action>,
+    /// What to start in it.
+    pub command: Command,
+    /// What the command may do where. Init reads this to explain denials.
+    pub zones: Zones,
+    /// The protected paths that must not come to exist.
+    pub absent: AbsentPaths,
+    /// If the command has a timeout, this is [`Deadline::wait_before_sigterm`](crate::Deadline) of it.
+    pub wait_before_sigterm: Option<Duration>,
+}
+
+/// One thing that init does to build a sandbox.
+///
+/// Paths are absolute and hold no links. `attributes` are the `MOUNT_ATTR_*` flags to add, and
+/// `tree` is a number below [`MAX_TREES`] by which a later action finds a detached tree.
+#[derive(Debug)]
+#[expect(missing_docs, reason = "the fields are explained above")]
+pub enum Action {
+    /// Mounts a new file system of this kind, such as `tmpfs`.
+    Mount { kind: &'static CStr, target: CString, options: &'static CStr },
+    /// Mounts an overlay with one or two lower layers.
+    Overlay { lowers: Vec<CString>, upper: CString, work: CString, target: CString },
+    /// Makes a detached copy of a tree of mounts, while that can still be reached and written.
+    Detach { tree: usize, source: CString, attributes: u64 },
+    /// Makes a detached copy of the `/tmp` of another mount namespace.
+    DetachTmpOf { tree: usize, namespace: RawFd },
+    /// Mounts a detached tree.
+    Attach { tree: usize, target: CString },
+    /// Mounts `source` read-only on `target`, unless that is gone.
+    Cover { source: CString, target: CString },
+    /// Adds attributes to a mount.
+    Restrict { target: CString, attributes: u64, recursive: bool },
+    /// Makes a directory, unless it exists.
+    MakeDirectory { path: CString, mode: u32 },
+    /// Makes an empty file, unless it exists.
+    MakeFile(CString),
+    /// Makes a symbolic link, unless it exists.
+    MakeLink { path: CString, content: CString },
+    /// Adds a Landlock rule, unless the path is gone or out of the user's reach.
+    Grant { path: CString, rights: u64 },
+}
+
+/// The program to start, and how to confine its process.
+pub struct Command {
+    /// The program's possible paths, in the order of `PATH`.
+    pub candidates: Vec<CString>,
+    /// Its arguments, from the program's name on.
+    pub arguments: CStringArray,
+    /// Its variables, each as `NAME=value`.
+    pub variables: CStringArray,
+    /// Where it starts.
+    pub directory: CString,
+    /// Whether to open the sandbox's own `/dev/null` as standard input. Through a descriptor of the
+    /// host's, root could change that file's mode.
+    pub reopen_stdin: bool,
+    /// The capabilities that it keeps, each as a bit.
+    pub capabilities: u32,
+    /// The seccomp filter to use if its calls are not to be watched, or cannot be.
+    pub filter: &'static [libc::sock_filter],
+    /// The filter that also sends calls to init, if denials are to be reported.
+    pub watching_filter: Option<&'static [libc::sock_filter]>,
+}
+
+/// The arguments and variables are left out, because they may hold secrets.
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command").field("candidates", &self.candidates).finish_non_exhaustive()
+    }
+}
+
+/// Strings in the form that `exec` takes: their addresses, and then a zero.
+#[expect(missing_debug_implementations, reason = "the strings may hold secrets")]
+pub struct CStringArray {
+    addresses: Vec<usize>,
+    _strings: Vec<CString>,
+}
+
+impl CStringArray {
+    pub(crate) fn addresses(&self) -> &[usize] {
+        &self.addresses
+    }
+}
+
+impl From<Vec<CString>> for CStringArray {
+    fn from(strings: Vec<CString>) -> Self {
+        let addresses = strings.iter().map(|string| string.as_ptr().expose_provenance());
+        Self { addresses: addresses.chain([0]).collect(), _strings: strings }
+    }
+}

@@ -1,0 +1,73 @@
+//! What init finds out about a run. Init writes it, and the host reads it.
+
+use core::sync::atomic::AtomicBool;
+
+use syscalls::Errno;
+
+use super::denials::{BoundPorts, DenialList};
+use super::set_once::SetOnce;
+use crate::deadline::Deadline;
+use crate::linux::kernel::sys::{self, RawFd};
+
+/// What init has found so far.
+#[derive(Debug, Default)]
+pub struct Results {
+    /// Why the command could not be started.
+    pub failure: SetOnce<Failure>,
+    /// Init's descriptor on which the command's watched calls arrive, or why it has none.
+    pub listener: SetOnce<sys::Result<RawFd>>,
+    /// The wait status of the command's first process.
+    pub status: SetOnce<i32>,
+    /// What the command's processes consumed. It is set last, when none of them is left.
+    pub consumed: SetOnce<Consumed>,
+    /// What the policy refused.
+    pub denials: DenialList,
+    /// The local addresses and sockets that the command dialled. Each is a denial only if the host
+    /// has a server there, which the host looks up afterwards.
+    pub dialled: DenialList,
+    /// The ports on which the command has had a server of its own.
+    pub bound_ports: BoundPorts,
+    /// Whether init had to enforce the timeout.
+    pub deadline: Deadline,
+    /// This is set while the command's first process uses the host's memory, from its `clone` to
+    /// its `exec`. If init is killed meanwhile, that memory must never be freed.
+    pub(crate) command_shares_memory: AtomicBool,
+}
+
+/// The part of `struct rusage` that a completion reports.
+#[derive(Clone, Copy, Debug)]
+pub struct Consumed {
+    /// The time spent in the programs' own code.
+    pub user: libc::timeval,
+    /// The time that the kernel spent for them.
+    pub system: libc::timeval,
+    /// The peak resident memory of the largest process, in KiB.
+    pub peak_kib: i64,
+}
+
+/// Why the command could not be started.
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    /// What failed.
+    pub at: FailedAt,
+    /// What the kernel said.
+    pub errno: Errno,
+}
+
+/// What failed on the way to starting the command.
+#[derive(Clone, Copy, Debug)]
+pub enum FailedAt {
+    /// Something that the system must allow. The words are meant to follow "cannot".
+    System(&'static str),
+    /// The plan's action with this index.
+    Action(usize),
+    /// Entering the command's directory.
+    Directory,
+    /// Executing the program.
+    Exec,
+}
+
+/// Turns an error into a [`FailedAt::System`], as in `.map_err(cannot("use seccomp"))`.
+pub(crate) fn cannot(what: &'static str) -> impl Fn(Errno) -> Failure {
+    move |errno| Failure { at: FailedAt::System(what), errno }
+}

@@ -1,0 +1,178 @@
+//! An environment: all that a run finds around it.
+//!
+//! Some of that is made once, and then shared by the environment's runs. That is the user namespace,
+//! the `/tmp`, the loopback and its joined ports, which are in [`SharedNamespaces`].
+//!
+//! The rest is renewed for each run. The [`Layout`] of mounts, rules and caches is, because
+//! protection follows the workspace: after `git init` in one run, the next must find the hooks
+//! protected. The proxy's listener in [`RunNetwork`] is, so that each denial goes to the run that
+//! earned it.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tollrun_completion::{Reason, Sandbox};
+use tollrun_init::Isolation;
+use tollrun_policy::{Policy, Tier};
+use tollrun_spawn::unix::proc_is_ours;
+use tollrun_spawn::{Child, Environment, EnvironmentOptions, Launch, SpawnError};
+
+use super::failure::StartFailure;
+use super::host::{CacheMethod, Host, LandlockVersion};
+use super::layout::Layout;
+use super::missing_tier::{self, MissingTier};
+use super::network::{RunNetwork, SharedNamespaces};
+use super::run::StartingRun;
+use crate::diagnosis::no_sandbox;
+
+/// One tier of the sandbox, under each of its three names.
+#[derive(Clone, Copy)]
+pub(super) struct SandboxTier {
+    pub(super) in_a_policy: Tier,
+    pub(super) in_a_completion: Sandbox,
+    pub(super) isolation: Isolation,
+}
+
+/// The tiers, from the strongest. [`Tier::Auto`] takes the first that this host has.
+pub(super) const TIERS: [SandboxTier; 2] = [
+    SandboxTier {
+        in_a_policy: Tier::Full,
+        in_a_completion: Sandbox::Full,
+        isolation: Isolation::Namespaces,
+    },
+    SandboxTier {
+        in_a_policy: Tier::Landlock,
+        in_a_completion: Sandbox::Landlock,
+        isolation: Isolation::LandlockOnly,
+    },
+];
+
+#[derive(Clone)]
+pub(super) struct SandboxEnvironment {
+    host: Arc<Host>,
+    /// This is `None` if the environment has only one run.
+    shared: Option<Arc<SharedNamespaces>>,
+}
+
+impl SandboxEnvironment {
+    /// The environment of a launch that was given to the spawner itself. It has no other runs, unless
+    /// the launch has `Commons`, as it does behind a wrapper that prepares no environment.
+    pub(super) fn for_one(host: &Arc<Host>, launch: &Launch) -> Self {
+        #[expect(deprecated, reason = "launches that have commons must go on sharing")]
+        let shared = launch.commons().and_then(tollrun_spawn::Commons::state);
+        Self { host: Arc::clone(host), shared }
+    }
+
+    pub(super) async fn prepare(
+        host: &Arc<Host>,
+        options: EnvironmentOptions,
+    ) -> Result<Self, SpawnError> {
+        let shared = Arc::new(SharedNamespaces::default());
+        let environment = Self { host: Arc::clone(host), shared: Some(Arc::clone(&shared)) };
+        on_a_blocking_thread(move || {
+            let policy = options.policy();
+            if tiers_for(policy)?.iter().any(|tier| tier.isolation == Isolation::Namespaces)
+                && proc_is_ours()
+                // A host without namespaces is no error yet. Each run then takes the next tier, or
+                // says why there is none.
+                && let Err(StartFailure::Final(error)) = shared.prepare(policy.network())
+            {
+                return Err(error);
+            }
+            Ok(environment)
+        })
+        .await
+    }
+
+    /// Starts the command in the strongest tier that the policy allows and the host has.
+    fn start(&self, launch: &Launch) -> Result<Child, SpawnError> {
+        let mut missing = Vec::new();
+        for tier in tiers_for(launch.policy())? {
+            match self.start_in(tier, launch)? {
+                Ok(child) => return Ok(child),
+                Err(why) => missing.push(format!("the {} tier {why}", tier.in_a_policy)),
+            }
+        }
+        Err(no_sandbox(&missing.join(", and ")))
+    }
+
+    /// Starts the command in this tier, with the best way to give it package caches that works.
+    pub(super) fn start_in(
+        &self,
+        tier: SandboxTier,
+        launch: &Launch,
+    ) -> Result<Result<Child, MissingTier>, SpawnError> {
+        let mut method = match tier.isolation {
+            Isolation::Namespaces => *self.host.cache_method(),
+            Isolation::LandlockOnly => CacheMethod::Variables,
+        };
+        loop {
+            match self.start_once(tier, method, launch) {
+                Ok(child) => return Ok(Ok(child)),
+                Err(StartFailure::MissingTier(why)) => return Ok(Err(why)),
+                Err(StartFailure::Final(error)) => return Err(error),
+                Err(StartFailure::Overlay(errno)) => {
+                    method = method.next_best();
+                    if missing_tier::LASTING.contains(&errno) {
+                        *self.host.cache_method() = method;
+                    }
+                }
+            }
+        }
+    }
+
+    /// One try at starting the command. It blocks while it examines files, and until the command runs.
+    fn start_once(
+        &self,
+        tier: SandboxTier,
+        method: CacheMethod,
+        launch: &Launch,
+    ) -> Result<Child, StartFailure> {
+        let (host, isolation) = (&*self.host, tier.isolation);
+        if isolation == Isolation::LandlockOnly && host.landlock == LandlockVersion::NONE {
+            return Err(StartFailure::MissingTier(MissingTier::no_landlock()));
+        }
+        if !proc_is_ours() {
+            let missing = nix::errno::Errno::ENOENT.into();
+            return Err(StartFailure::of_the_system("find itself in /proc", missing));
+        }
+        // Another run could read a secret from a shared `/tmp`, or be sent one over the loopback.
+        let shared = self.shared.as_ref().filter(|_| launch.request().secrets().next().is_none());
+
+        let network = RunNetwork::open(&host.egress, launch.policy().network(), isolation, shared)?;
+        // Init comes before the layout, so that it makes its namespaces while the files are examined.
+        let run = StartingRun::spawn_init(launch, isolation, network)?;
+        let layout = Layout::new(host, launch, isolation, method, run.network())?;
+        run.start_command(host, launch, layout, tier.in_a_completion)
+    }
+}
+
+#[async_trait]
+impl Environment for SandboxEnvironment {
+    async fn spawn(&self, launch: Launch) -> Result<Child, SpawnError> {
+        let environment = self.clone();
+        on_a_blocking_thread(move || environment.start(&launch)).await
+    }
+}
+
+fn tiers_for(policy: &Policy) -> Result<Vec<SandboxTier>, SpawnError> {
+    let wanted = policy.tier();
+    let tiers = TIERS.into_iter().filter(|tier| wanted == Tier::Auto || wanted == tier.in_a_policy);
+    match Vec::from_iter(tiers) {
+        tiers if !tiers.is_empty() => Ok(tiers),
+        _ if wanted == Tier::None => Err(SpawnError::refused(
+            "a sandbox's environment cannot run the tier `none`; give that launch to the spawner",
+        )),
+        _ => Err(SpawnError::refused(format!("this sandbox has no tier `{wanted}`; upgrade it"))),
+    }
+}
+
+/// If this future is dropped, so is the child that `work` makes, and that kills it.
+pub(super) async fn on_a_blocking_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, SpawnError> + Send + 'static,
+) -> Result<T, SpawnError> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| {
+        let reason = Reason::from(format!("the sandbox could not be started: {error}"));
+        SpawnError::Failed(reason.with_source(error))
+    })?
+}

@@ -1,0 +1,167 @@
+//! The seccomp filter: it refuses the calls that undo a sandbox, and sends others to be watched.
+
+mod assembler;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
+
+use nix::libc::{self, sock_filter};
+use tollrun_init::{Isolation, Sysno, is_watched};
+
+use assembler::{Code, Test, Word, by_call_number, verdict, when};
+
+/// The kernel's `AUDIT_ARCH_*` for this processor. A call through any other interface, such as the
+/// 32-bit one, has other numbers, and kills its process.
+const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+/// On x86-64, the x32 interface starts at this number. It has the same calls under other numbers.
+const X32: u32 = 0x4000_0000;
+
+const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
+const WATCH: u32 = libc::SECCOMP_RET_USER_NOTIF;
+const FORBID: u32 = fail(libc::EPERM);
+
+/// These could undo the sandbox, or reach parts of the kernel that a command has no need of.
+const FORBIDDEN: &[Sysno] = &[
+    Sysno::mount,
+    Sysno::umount2,
+    Sysno::pivot_root,
+    Sysno::open_tree,
+    Sysno::open_tree_attr,
+    Sysno::move_mount,
+    Sysno::fsopen,
+    Sysno::fspick,
+    Sysno::fsmount,
+    Sysno::mount_setattr,
+    Sysno::setns,
+    Sysno::open_by_handle_at,
+    Sysno::bpf,
+    Sysno::perf_event_open,
+    Sysno::userfaultfd,
+    Sysno::keyctl,
+    Sysno::add_key,
+    Sysno::request_key,
+    Sysno::syslog,
+];
+
+/// A filter cannot see what these ask for, so they seem to be missing. Programs then use older calls.
+const MISSING: &[Sysno] = &[Sysno::clone3, Sysno::io_uring_setup];
+
+/// Without an IPC namespace, these reach the host's objects.
+const IPC: &[Sysno] = &[
+    Sysno::shmget,
+    Sysno::shmat,
+    Sysno::shmctl,
+    Sysno::semget,
+    Sysno::semop,
+    Sysno::semtimedop,
+    Sysno::semctl,
+    Sysno::msgget,
+    Sysno::msgsnd,
+    Sysno::msgrcv,
+    Sysno::msgctl,
+    Sysno::mq_open,
+    Sysno::mq_unlink,
+];
+
+/// What a filter differs by.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct FilterOptions {
+    pub(super) isolation: Isolation,
+    /// Whether the command may open IP sockets.
+    pub(super) has_ip: bool,
+    /// Whether calls are sent to init, so that it can report denials.
+    pub(super) is_watched: bool,
+}
+
+/// The filter with these options. Each is built only once.
+pub(super) fn get(options: FilterOptions) -> &'static [sock_filter] {
+    static BUILT: [OnceLock<Code>; 8] = [const { OnceLock::new() }; 8];
+    let first = match options.isolation {
+        Isolation::Namespaces => 0,
+        Isolation::LandlockOnly => 4,
+    };
+    let index = first + 2 * usize::from(options.has_ip) + usize::from(options.is_watched);
+    BUILT[index].get_or_init(|| build(options))
+}
+
+fn build(options: FilterOptions) -> Code {
+    let ipc = if options.isolation == Isolation::Namespaces { &[] } else { IPC };
+    // A later entry for a call replaces an earlier one.
+    let calls: BTreeMap<u32, Code> = (Sysno::iter())
+        .filter(|&call| options.is_watched && is_watched(call))
+        .map(|call| (call, verdict(WATCH)))
+        .chain(FORBIDDEN.iter().chain(ipc).map(|&call| (call, verdict(FORBID))))
+        .chain(MISSING.iter().map(|&call| (call, verdict(fail(libc::ENOSYS)))))
+        .chain(rules_on_arguments(options))
+        .map(|(call, code)| (call.id().cast_unsigned(), code))
+        .collect();
+    let missing = verdict(fail(libc::ENOSYS));
+    let native = when(Word::CallNumber, Test::AtLeast(X32), missing, by_call_number(&calls, ALLOW));
+    let foreign = verdict(libc::SECCOMP_RET_KILL_PROCESS);
+    when(Word::Architecture, Test::Equals(ARCHITECTURE), native, foreign)
+}
+
+fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 7] {
+    let (allow, forbid) = (|| verdict(ALLOW), || verdict(FORBID));
+    // In a user namespace of its own, a command would have the capabilities to undo mounts.
+    let new_user = Test::HasAnyBitOf(libc::CLONE_NEWUSER.cast_unsigned());
+    let no_new_user = || when(Word::Low(0), new_user, forbid(), allow());
+    // These two type into a terminal, whose reader may be a shell outside the sandbox.
+    let no_typing = [libc::TIOCSTI, libc::TIOCLINUX].into_iter().fold(allow(), |others, request| {
+        let request = u32::try_from(request).unwrap_or_default();
+        when(Word::Low(1), Test::Equals(request), forbid(), others)
+    });
+    // Lowering another process's limits is a way to kill it, so there the new limit must be null.
+    let high_is_null = when(Word::High(2), Test::Equals(0), allow(), forbid());
+    let only_reads = if_argument_is(2, 0, high_is_null, forbid());
+    // Only a `sendto` that has an address is like a `connect`.
+    let with_address = verdict(if options.is_watched { WATCH } else { ALLOW });
+    [
+        (Sysno::clone, no_new_user()),
+        (Sysno::unshare, no_new_user()),
+        (Sysno::ioctl, no_typing),
+        (Sysno::prlimit64, if_argument_is(0, 0, allow(), only_reads)),
+        (Sysno::sendto, if_argument_is(5, 0, allow(), with_address)),
+        (Sysno::socket, rule_on_sockets(options)),
+        (Sysno::socketpair, if_argument_is(0, libc::AF_UNIX, allow(), no_such_family())),
+    ]
+}
+
+/// Only the families that are named here exist. A network namespace does not hold others, like vsock.
+fn rule_on_sockets(options: FilterOptions) -> Code {
+    let ip = match options {
+        FilterOptions { has_ip: true, .. } => ALLOW,
+        // Init refuses the call, and reports that.
+        FilterOptions { is_watched: true, .. } => WATCH,
+        _ => fail(libc::EACCES),
+    };
+    let netlink = match options.isolation {
+        Isolation::Namespaces => verdict(ALLOW),
+        // libc asks for the routes to learn which addresses the machine has.
+        Isolation::LandlockOnly => {
+            if_argument_is(2, libc::NETLINK_ROUTE, verdict(ALLOW), no_such_family())
+        }
+    };
+    let families = [
+        (libc::AF_NETLINK, netlink),
+        (libc::AF_UNIX, verdict(ALLOW)),
+        (libc::AF_INET, verdict(ip)),
+        (libc::AF_INET6, verdict(ip)),
+    ];
+    let add = |others, (family, code)| if_argument_is(0, family, code, others);
+    families.into_iter().fold(no_such_family(), add)
+}
+
+fn if_argument_is(index: u32, value: i32, then: Code, otherwise: Code) -> Code {
+    when(Word::Low(index), Test::Equals(value.cast_unsigned()), then, otherwise)
+}
+
+fn no_such_family() -> Code {
+    verdict(fail(libc::EAFNOSUPPORT))
+}
+
+const fn fail(errno: i32) -> u32 {
+    libc::SECCOMP_RET_ERRNO | errno.cast_unsigned()
+}

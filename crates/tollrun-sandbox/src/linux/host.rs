@@ -1,0 +1,84 @@
+//! What one spawner knows about this machine. All of its environments share that.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::{env, io};
+
+use tollrun_completion::Reason;
+use tollrun_egress::Egress;
+use tollrun_spawn::SpawnError;
+
+use super::state::directories::make_directories;
+
+#[derive(Debug)]
+pub(crate) struct Host {
+    /// The state directory, as an absolute path.
+    pub(super) state: PathBuf,
+    pub(super) home: Option<PathBuf>,
+    pub(super) landlock: LandlockVersion,
+    pub(super) egress: Egress,
+    /// The best way to give package caches that has not failed here.
+    pub(super) cache_method: Mutex<CacheMethod>,
+}
+
+/// The version of Landlock's interface. Each constant is the first version that has that feature.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct LandlockVersion(pub(super) usize);
+
+impl LandlockVersion {
+    pub(super) const NONE: Self = Self(0);
+    pub(super) const REFER: Self = Self(2);
+    pub(super) const TRUNCATE: Self = Self(3);
+    pub(super) const IOCTL_DEV: Self = Self(5);
+    pub(super) const SCOPES: Self = Self(6);
+    pub(super) const UNIX_SOCKETS: Self = Self(9);
+
+    pub(super) fn of_this_kernel() -> Self {
+        Self(tollrun_init::landlock_version())
+    }
+}
+
+/// The ways to let a command write to package caches, from the best to the one that always works.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum CacheMethod {
+    /// One overlay covers the home directory. That fails if anything is mounted in there.
+    #[default]
+    HomeOverlay,
+    /// Each cache gets an overlay of its own.
+    OverlayEach,
+    /// Variables send the tools to empty directories.
+    Variables,
+}
+
+impl CacheMethod {
+    pub(super) fn next_best(self) -> Self {
+        if self == Self::HomeOverlay { Self::OverlayEach } else { Self::Variables }
+    }
+}
+
+impl Host {
+    pub(crate) fn new(state_dir: &Path, egress: Egress) -> Self {
+        Self {
+            egress,
+            state: std::path::absolute(state_dir).unwrap_or_else(|_| state_dir.to_owned()),
+            home: env::home_dir().filter(|home| home.is_absolute()),
+            landlock: LandlockVersion::of_this_kernel(),
+            cache_method: Mutex::default(),
+        }
+    }
+
+    pub(super) fn cache_method(&self) -> MutexGuard<'_, CacheMethod> {
+        self.cache_method.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes the state directory, since only what exists can be hidden, and gives its real path.
+    pub(super) fn make_state(&self) -> Result<PathBuf, SpawnError> {
+        let made = make_directories(&self.state).and_then(|()| self.state.canonicalize());
+        made.map_err(|error| self.bad_state(error))
+    }
+
+    pub(super) fn bad_state(&self, error: io::Error) -> SpawnError {
+        let reason = format!("state directory {:?}: {error}; mend that, or use another", self.state);
+        SpawnError::Failed(Reason::from(reason).with_source(error))
+    }
+}

@@ -1,0 +1,176 @@
+//! The full tier's view of the file system.
+//!
+//! Every mount becomes read-only. What is to stay writable, or lies in a directory that is about to
+//! be covered, is detached first and attached again afterwards.
+
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use nix::libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use tollrun_init::{Action, MAX_TREES, Zone};
+
+use super::caches::Caches;
+use super::paths::c_path;
+use super::zones::{ZoneMap, is_made_by_us};
+use crate::builtin::DEVICES;
+
+const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
+
+/// These two are mounted on what is hidden. Opening them takes the right to trace init, which not even
+/// root has in the sandbox. A plain empty file of mode 0 would not do, because root could open it.
+const FILE_MASK: &str = "/proc/1/auxv";
+const DIRECTORY_MASK: &str = "/proc/1/fdinfo";
+
+const DEVICE_LINKS: [(&str, &str); 5] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+];
+
+struct View<'a> {
+    zones: &'a ZoneMap,
+    /// These come first, while the host's mounts are still writable and uncovered.
+    detached: Vec<Action>,
+    actions: Vec<Action>,
+    /// The directories and mount points that the actions make.
+    made: BTreeSet<PathBuf>,
+}
+
+/// `tmp_from` is the mount namespace that has the `/tmp`, unless that is to be new.
+pub(super) fn actions(
+    zones: &ZoneMap,
+    caches: &Caches,
+    tmp_from: Option<RawFd>,
+) -> io::Result<Vec<Action>> {
+    let mut view = View { zones, detached: Vec::new(), actions: Vec::new(), made: BTreeSet::new() };
+    // A name that is a mount point anywhere in the namespace cannot be renamed. These mounts end up
+    // out of sight, so files still move in and out of `.git` without `EXDEV`.
+    zones.pinned().for_each(|pin| view.cover(pin, pin));
+    view.restrict(Path::new("/"), true);
+    view.mount_system_directories(tmp_from);
+
+    let stand_ins = caches.sources.keys().map(PathBuf::as_path);
+    let paths: BTreeSet<&Path> =
+        zones.boundaries().map(|(path, _)| path).chain(stand_ins).collect();
+    // These directories are hidden, but lead to something that is not.
+    let mut passages = Vec::new();
+    for path in paths {
+        let source = caches.sources.get(path).map_or(path, PathBuf::as_path);
+        match (zones.of_parent(path), zones.at(path)) {
+            (_, Zone::Private) => {}
+            (_, Zone::Hidden) if zones.is_wholly_hidden(path) => view.mask(path),
+            (_, Zone::Hidden) => {
+                view.make_mount_point(path, true);
+                view.mount(c"tmpfs", path, c"mode=0111");
+                passages.push(path);
+            }
+            (_, Zone::Writable | Zone::Cache) => view.bind(source, path, WRITABLE),
+            (Zone::Writable | Zone::Cache, Zone::ReadOnly(_)) => view.cover(path, path),
+            (Zone::ReadOnly(_), Zone::ReadOnly(_)) if source == path => {}
+            (_, Zone::ReadOnly(_)) => view.bind(source, path, READ_ONLY),
+        }
+    }
+    for link in zones.links() {
+        view.link(link, &fs::read_link(link)?);
+    }
+    for passage in passages {
+        view.restrict(passage, false);
+    }
+
+    if view.detached.len() > MAX_TREES {
+        let remedy = "name the directories that hold them";
+        let complaint = format!("the policy opens more than {MAX_TREES} separate paths; {remedy}");
+        return Err(io::Error::other(complaint));
+    }
+    Ok(view.detached.into_iter().chain(view.actions).collect())
+}
+
+impl View<'_> {
+    fn mount_system_directories(&mut self, tmp_from: Option<RawFd>) {
+        // Init shares the host's memory, so the command must not see it in `/proc`.
+        self.mount(c"proc", Path::new("/proc"), c"hidepid=ptraceable");
+        if rustix::process::geteuid().is_root() {
+            // Root owns `/proc/sys` and its like, and needs no capability to write there.
+            self.restrict(Path::new("/proc"), false);
+        }
+        let tmp = Path::new("/tmp");
+        match tmp_from {
+            _ if self.zones.at(tmp) != Zone::Private => {}
+            None => self.mount(c"tmpfs", tmp, c"mode=1777"),
+            Some(namespace) => {
+                let tree = self.detached.len();
+                self.detached.push(Action::DetachTmpOf { tree, namespace });
+                self.actions.push(Action::Attach { tree, target: c_path(tmp) });
+                self.made.insert(tmp.to_owned());
+            }
+        }
+        self.mount(c"tmpfs", Path::new("/dev"), c"mode=0755");
+        for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
+            self.bind(device, device, MOUNT_ATTR_RDONLY);
+        }
+        for (path, content) in DEVICE_LINKS {
+            self.link(Path::new(path), Path::new(content));
+        }
+        self.make_mount_point(Path::new("/dev/shm"), true);
+        self.make_mount_point(Path::new("/dev/pts"), true);
+        self.mount(c"devpts", Path::new("/dev/pts"), c"ptmxmode=0666,mode=0620");
+    }
+
+    fn mount(&mut self, kind: &'static CStr, target: &Path, options: &'static CStr) {
+        self.actions.push(Action::Mount { kind, target: c_path(target), options });
+        self.made.insert(target.to_owned());
+    }
+
+    /// Shows the host's `source` at `target`.
+    fn bind(&mut self, source: &Path, target: &Path, attributes: u64) {
+        let tree = self.detached.len();
+        self.detached.push(Action::Detach { tree, source: c_path(source), attributes });
+        self.make_mount_point(target, source != target || target.is_dir());
+        self.actions.push(Action::Attach { tree, target: c_path(target) });
+    }
+
+    fn mask(&mut self, path: &Path) {
+        let is_directory = path.is_dir();
+        self.make_mount_point(path, is_directory);
+        self.cover(Path::new(if is_directory { DIRECTORY_MASK } else { FILE_MASK }), path);
+    }
+
+    fn cover(&mut self, source: &Path, target: &Path) {
+        self.actions.push(Action::Cover { source: c_path(source), target: c_path(target) });
+    }
+
+    fn restrict(&mut self, target: &Path, recursive: bool) {
+        self.actions.push(Action::Restrict {
+            target: c_path(target),
+            attributes: READ_ONLY,
+            recursive,
+        });
+    }
+
+    fn link(&mut self, path: &Path, content: &Path) {
+        path.parent().inspect(|parent| self.make_mount_point(parent, true));
+        self.actions.push(Action::MakeLink { path: c_path(path), content: c_path(content) });
+    }
+
+    /// Makes a mount point, and the directories that lead to it. It never does so among the host's
+    /// files.
+    fn make_mount_point(&mut self, path: &Path, is_directory: bool) {
+        let around = self.zones.of_parent(path);
+        if !is_made_by_us(around) || !self.made.insert(path.to_owned()) {
+            return;
+        }
+        path.parent().inspect(|parent| self.make_mount_point(parent, true));
+        let (path, mode) = (c_path(path), if around == Zone::Hidden { 0o111 } else { 0o777 });
+        self.actions.push(if is_directory {
+            Action::MakeDirectory { path, mode }
+        } else {
+            Action::MakeFile(path)
+        });
+    }
+}

@@ -1,0 +1,76 @@
+//! Tells whether a protected path changed during a run.
+//!
+//! No mount can cover a path that did not exist at the start, or one that the host replaces meanwhile.
+//! So each protected path is examined before the run and after it, and a difference becomes a note.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use tollrun_completion::Denial;
+use tollrun_init::{Isolation, Zone};
+
+use super::marks::Mark;
+use super::rules::Rules;
+
+/// The protected paths, as they were at the start.
+pub(crate) struct Snapshot {
+    paths: Vec<Protected>,
+    /// Paths in `allow_write` that did not exist, and so could not be granted.
+    absent_grants: Vec<PathBuf>,
+}
+
+struct Protected {
+    path: PathBuf,
+    before: Option<Identity>,
+    /// Whether a mount keeps the command from changing it. A change is then the host's own.
+    mounted: bool,
+}
+
+struct Identity {
+    /// The inode number and the time of creation. The number alone is used again at once.
+    file: (u64, Option<SystemTime>),
+    changed: (i64, i64),
+}
+
+impl Snapshot {
+    pub(super) fn take(rules: &Rules, isolation: Isolation) -> Self {
+        let Rules { marks, reported, absent_grants, .. } = rules;
+        let exposed = (reported.iter())
+            .filter(|path| marks.reaches(path, Mark::AllowWrite) && !rules.is_unprotected(path));
+        let examine = |path: &PathBuf| {
+            let mounted = isolation == Isolation::Namespaces && marks.zone(path) != Zone::Writable;
+            Protected { path: path.clone(), before: identity(path), mounted }
+        };
+        Self { paths: exposed.map(examine).collect(), absent_grants: absent_grants.clone() }
+    }
+
+    /// Examines the paths again.
+    pub(crate) fn notes(&self, denials: &[Denial]) -> Vec<String> {
+        let changed = self.paths.iter().filter_map(|Protected { path, before, mounted }| {
+            let what = match (before, identity(path)?) {
+                (None, _) => "appeared",
+                (Some(before), now) if before.file != now.file => "was replaced",
+                (Some(before), now) if !mounted && before.changed != now.changed => "changed",
+                _ => return None,
+            };
+            Some(format!("[sandbox] protected path {path:?} {what} during the run"))
+        });
+        let was_wanted = |grant: &&PathBuf| denials.iter().any(|it| grant.starts_with(&it.target));
+        let absent = self.absent_grants.iter().filter(was_wanted).map(|path| {
+            format!(
+                "[sandbox] filesystem.allow_write has {path:?}, which must exist before the run"
+            )
+        });
+        changed.chain(absent).collect()
+    }
+}
+
+fn identity(path: &Path) -> Option<Identity> {
+    let link = path.symlink_metadata().ok()?;
+    let file = link.is_symlink().then(|| path.metadata().ok()).flatten().unwrap_or(link);
+    Some(Identity {
+        file: (file.ino(), file.created().ok()),
+        changed: (file.ctime(), file.ctime_nsec()),
+    })
+}

@@ -1,0 +1,126 @@
+//! A run's network: the namespaces that it joins, and its ways out of them.
+
+mod namespaces;
+mod shared;
+
+use std::sync::Arc;
+
+use tollrun_completion::Denial;
+use tollrun_egress::{Egress, Ports, Proxy};
+use tollrun_init::{Isolation, Namespaces, Rule};
+use tollrun_policy::Network;
+use tollrun_spawn::{Report, SpawnError};
+
+use super::failure::StartFailure;
+use shared::Membership;
+pub(super) use shared::SharedNamespaces;
+
+#[derive(Default)]
+pub(super) struct RunNetwork {
+    /// This is `None` if the run neither shares nor has a way out. Init then makes its own
+    /// namespaces, which is faster.
+    membership: Option<Membership>,
+    proxy: Option<Proxy>,
+    /// Whether other runs may be in the same namespaces.
+    pub(super) is_shared: bool,
+}
+
+impl RunNetwork {
+    pub(super) fn open(
+        egress: &Egress,
+        rules: &Network,
+        isolation: Isolation,
+        shared: Option<&Arc<SharedNamespaces>>,
+    ) -> Result<Self, StartFailure> {
+        check_enforceable(rules, isolation)?;
+        let needs_proxy = !rules.unrestricted && rules.allowed().next().is_some();
+        let needs_ports = !rules.unrestricted && Ports::are_needed(rules);
+        if isolation == Isolation::LandlockOnly || shared.is_none() && !needs_proxy && !needs_ports {
+            return Ok(Self::default());
+        }
+        let membership = shared.cloned().unwrap_or_default().join(rules)?;
+        let proxy = needs_proxy.then(|| egress.serve_inside(rules, membership.namespaces.clone()));
+        let proxy = proxy.transpose().map_err(SpawnError::cannot_start)?;
+        Ok(Self { membership: Some(membership), proxy, is_shared: shared.is_some() })
+    }
+
+    /// The namespaces that init is to start in, unless it is to make its own.
+    pub(super) fn namespaces(&self) -> Option<Namespaces> {
+        self.membership.as_ref().map(|membership| membership.namespaces.descriptors())
+    }
+
+    /// The variables that send programs to the proxy.
+    pub(super) fn variables(&self) -> Vec<(String, String)> {
+        self.proxy.as_ref().map(Proxy::variables).unwrap_or_default()
+    }
+
+    /// The ports on the run's loopback that the policy has given it.
+    pub(super) fn ports(&self) -> impl Iterator<Item = u16> {
+        let joined = self.membership.iter().flat_map(|membership| &membership.ports).copied();
+        joined.chain(self.proxy.as_ref().map(|proxy| proxy.address().port()))
+    }
+
+    /// Call this when the command is gone. It gives the proxy's denials, and notes.
+    pub(super) async fn close(&self, seen_by_init: &[Denial]) -> Report {
+        let mut report = Report::default();
+        if let Some(draining) = self.membership.as_ref().and_then(|it| it.leave(Ports::close)) {
+            report.diagnostics.extend(draining.await);
+        }
+        if let Some(proxy) = &self.proxy {
+            proxy.drain().await;
+            report.diagnostics.extend(proxy_was_ignored(seen_by_init).map(str::to_owned));
+            report.denials = proxy.denials();
+            report.diagnostics.extend(proxy.notes());
+        }
+        report
+    }
+}
+
+/// The rule that init names when a program dials another machine.
+const DOMAINS: &str = Rule::AllowedDomains.key();
+
+fn proxy_was_ignored(seen_by_init: &[Denial]) -> Option<&'static str> {
+    seen_by_init.iter().any(|denial| denial.rule == DOMAINS).then_some(
+        "[network] a program dialled by itself, which cannot work; make it use the proxy in \
+         $HTTPS_PROXY, as git does for an https:// URL",
+    )
+}
+
+fn check_enforceable(network: &Network, isolation: Isolation) -> Result<(), SpawnError> {
+    if network.unrestricted && !network.denied_domains.is_empty() {
+        let remedy =
+            "remove one of the two; allowed_domains = [\"*\"] allows all other public hosts";
+        return Err(SpawnError::refused(format!(
+            "network.unrestricted overrides network.denied_domains; {remedy}"
+        )));
+    }
+    let grants = [
+        ("allowed_domains", network.allowed_domains.is_empty()),
+        ("presets", network.presets.is_empty()),
+        ("host_ports", network.host_ports.is_empty()),
+        ("publish_ports", network.publish_ports.is_empty()),
+    ];
+    // Landlock knows ports, but not addresses: the proxy's port would be open on every host.
+    match grants.into_iter().find(|(_, is_empty)| !is_empty) {
+        Some((key, _)) if isolation == Isolation::LandlockOnly && !network.unrestricted => Err(SpawnError::refused(format!(
+            "network.{key} needs the full tier, which `tollrun doctor` tells how to get; in the \
+             landlock tier, a command has no network, or all of it by network.unrestricted"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tollrun_completion::Operation::Connect;
+
+    use super::*;
+
+    #[test]
+    fn only_a_call_to_the_outside_is_blamed_on_ignoring_the_proxy() {
+        let note = |rule| proxy_was_ignored(&[Denial::new(Connect, "somewhere", rule)]);
+        assert!(
+            note(DOMAINS).unwrap().contains("$HTTPS_PROXY") && note("network.host_ports").is_none()
+        );
+    }
+}

@@ -1,0 +1,64 @@
+//! Turns what init has logged into a completion's denials.
+
+use std::cell::LazyCell;
+use std::ffi::OsStr;
+use std::num::NonZeroU64;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use nix::errno::Errno;
+use tollrun_completion::{Denial, Operation};
+use tollrun_init::{LoggedDenial, Results, Target};
+use tollrun_spawn::Report;
+
+use crate::linux::sockets::{self, Servers};
+
+/// The start of the note for a run whose calls could not be watched.
+pub(crate) const NOT_REPORTED: &str = "[sandbox] denials are not reported";
+
+/// The denials, with a note if there were too many to list. It may look at the host's sockets.
+pub(super) fn collect(results: &Results) -> Report {
+    let (servers, named) = (LazyCell::new(Servers::on_the_host), LazyCell::new(sockets::named));
+    // Without a server on the host, a connection would have failed outside the sandbox too.
+    let was_meant_for_the_host = |dialled: &LoggedDenial<'_>| match dialled.target {
+        Target::Address(address) => {
+            !results.bound_ports.contains(address.port()) && servers.would_answer(address)
+        }
+        Target::Text(path) => named.contains(Path::new(OsStr::from_bytes(path))),
+    };
+    let refused: Vec<_> = results.dialled.entries().filter(was_meant_for_the_host).collect();
+    // Connections that found no room in the list cannot be examined. They are counted if some that
+    // were examined turned out to be denials.
+    let unexamined = if refused.is_empty() { 0 } else { results.dialled.overflow() };
+
+    let mut report = Report::default();
+    report.denials = results.denials.entries().chain(refused).filter_map(denial).collect();
+    if let count @ 1.. = results.denials.overflow() + unexamined {
+        report.diagnostics.push(format!("[sandbox] {count} more denials are not listed"));
+    }
+    report
+}
+
+/// A note if the run's calls were to be watched, and could not be.
+pub(super) fn note_if_not_reported(results: &Results) -> Option<String> {
+    let why = match Errno::from_raw(results.listener.get()?.err()?.into_raw()) {
+        Errno::EBUSY => "an outer sandbox already watches system calls",
+        errno => errno.desc(),
+    };
+    Some(format!("{NOT_REPORTED}: {why}"))
+}
+
+fn denial(logged: LoggedDenial<'_>) -> Option<Denial> {
+    let operation = match logged.operation {
+        tollrun_init::Operation::Read => Operation::Read,
+        tollrun_init::Operation::Write => Operation::Write,
+        tollrun_init::Operation::Connect => Operation::Connect,
+    };
+    let target = match logged.target {
+        Target::Text(text) => String::from_utf8_lossy(text).into_owned(),
+        Target::Address(address) => address.to_string(),
+    };
+    let mut denial = Denial::new(operation, target, logged.rule.key());
+    denial.count = NonZeroU64::new(logged.count)?;
+    Some(denial)
+}

@@ -1,0 +1,186 @@
+//! The host's handle on a run's init.
+#![expect(unsafe_code, reason = "tokio cannot know that a descriptor stays open")]
+
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::{io, mem, thread};
+
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tollrun_init::{
+    Descriptors, Isolation, Message, Namespaces, Plan, Process, Results, SetOnce, Shared,
+};
+use tollrun_spawn::unix::{CommandEnds, above_stdio};
+
+use crate::linux::failure::io_error;
+use crate::linux::layout::RunDirectories;
+
+/// Dropping it ends the run.
+pub(super) struct Init {
+    pub(super) pid: i32,
+    pub(super) shared: Arc<Shared>,
+    channel: AsyncFd<OwnedFd>,
+    /// This is init's end. While it is open, a write to the channel cannot raise SIGPIPE in the host.
+    _other_end: OwnedFd,
+    pidfd: AsyncFd<OwnedFd>,
+    /// This is `None` only while `self` is being dropped.
+    process: Option<Process>,
+    directories: Mutex<Option<Arc<RunDirectories>>>,
+}
+
+/// What must stay until init has ended.
+struct InitResources {
+    process: Process,
+    directories: Option<Arc<RunDirectories>>,
+}
+
+impl Init {
+    /// Starts init, which then waits until it is [given a plan](Self::start).
+    pub(super) fn spawn(
+        isolation: Isolation,
+        has_host_network: bool,
+        joined: Option<Namespaces>,
+        ends: &CommandEnds,
+    ) -> io::Result<Self> {
+        // Only `read` and `write` are used on it, since an outer sandbox may refuse socket calls.
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (channel, theirs) = (register(ours.into())?, above_stdio(theirs.into())?);
+        let host = above_stdio(pidfd_open(getpid(), PidfdFlags::empty())?)?;
+        let root = above_stdio(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
+        let shared = Arc::new(Shared {
+            isolation,
+            has_host_network,
+            descriptors: Descriptors {
+                channel: theirs.as_raw_fd(),
+                host: host.as_raw_fd(),
+                host_root: root.as_raw_fd(),
+                joined_mounts: joined.map(|namespaces| namespaces.mounts),
+                stdio: ends.stdio().map(|end| end.as_raw_fd()),
+            },
+            plan: SetOnce::default(),
+            results: Results::default(),
+        });
+
+        // An error from here on drops the process, which kills it before its memory is freed. It has
+        // no plan yet, so it has started nothing.
+        let process = Process::start_init(Arc::clone(&shared), joined).map_err(io_error)?;
+        let pid = process.pid();
+        let pidfd = pidfd_open(Pid::from_raw(pid).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        Ok(Self {
+            pid,
+            shared,
+            channel,
+            _other_end: theirs,
+            pidfd: register(pidfd)?,
+            process: Some(process),
+            directories: Mutex::new(None),
+        })
+    }
+
+    /// Has init build the sandbox and start the command. The directories are kept until it has ended.
+    pub(super) fn start(&mut self, plan: Plan, directories: Arc<RunDirectories>) {
+        self.directories = Mutex::new(Some(directories));
+        self.shared.plan.set(plan);
+        self.send(Message::Start);
+    }
+
+    /// Blocks until the command runs, or cannot.
+    pub(super) fn wait_for_start(&self) {
+        let mut sources = [self.channel.as_fd(), self.pidfd.as_fd()]
+            .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+        if rustix::io::retry_on_intr(|| poll(&mut sources, None)).is_err() {
+            self.send(Message::Kill);
+        }
+    }
+
+    pub(super) fn results(&self) -> &Results {
+        &self.shared.results
+    }
+
+    pub(super) fn send(&self, message: Message) {
+        // Once init has ended the channel may fill up, and then there is nobody to tell.
+        if rustix::io::write(&self.channel, &[message as u8]).is_err_and(|it| it != Errno::AGAIN) {
+            // An init that cannot be reached would wait for ever.
+            let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
+        }
+    }
+
+    /// Waits until there is this result. It gives `None` if init ended without it.
+    pub(super) async fn result<T: Copy>(&self, result: fn(&Results) -> &SetOnce<T>) -> Option<T> {
+        let result = result(self.results());
+        while result.get().is_none() {
+            let read = |channel: &OwnedFd| Ok(rustix::io::read(channel, &mut [0; 8])?);
+            tokio::select! {
+                biased;
+                Ok(1..) = self.channel.async_io(Interest::READABLE, read) => {}
+                () = self.ended() => break,
+            }
+        }
+        result.get().copied()
+    }
+
+    pub(super) async fn ended(&self) {
+        // This fails only when the runtime shuts down.
+        let _ = self.pidfd.readable().await;
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.process.as_ref().is_none_or(Process::has_ended)
+    }
+
+    /// Hands the run's directories over if init has ended. Dropping them removes files.
+    pub(super) fn release_directories(&self) -> Option<Arc<RunDirectories>> {
+        self.directories.lock().unwrap_or_else(PoisonError::into_inner).take_if(|_| self.has_ended())
+    }
+
+    /// Blocks until an init that has reported a failure is gone.
+    pub(super) fn reap(self) {
+        self.process.as_ref().map(Process::wait_until_ended);
+        drop(self.release_directories());
+    }
+}
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        let Some(process) = self.process.take() else { return };
+        let directories = self.directories.get_mut().unwrap_or_else(PoisonError::into_inner).take();
+        if directories.is_none() && process.has_ended() {
+            return;
+        }
+        self.send(Message::Kill);
+        // In a PID namespace the kernel kills the rest, even if init is stuck on a dead file system.
+        // Elsewhere init has to do that itself, so it must be left to live.
+        if self.shared.isolation == Isolation::Namespaces {
+            let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
+        }
+        // The runtime may be going away, so a thread waits. If none can be started, this one does.
+        let (sender, receiver) = mpsc::channel();
+        let release = move || receiver.recv().map(InitResources::release_when_ended);
+        drop(thread::Builder::new().name("tollrun-reap".to_owned()).spawn(release));
+        if let Err(mpsc::SendError(unsent)) = sender.send(InitResources { process, directories }) {
+            unsent.release_when_ended();
+        }
+    }
+}
+
+impl InitResources {
+    fn release_when_ended(self) {
+        if self.process.wait_until_ended() {
+            drop(self.directories);
+        } else {
+            // Init may still be using them.
+            mem::forget(self);
+        }
+    }
+}
+
+fn register(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` keeps its descriptor open and the same for as long as it lives.
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
+}

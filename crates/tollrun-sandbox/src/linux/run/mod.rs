@@ -1,0 +1,145 @@
+//! A run: one process tree in an environment.
+//!
+//! Each run has an init of its own, whose code is in `tollrun-init`. A [`StartingRun`] has that init
+//! and no command yet. Given a layout, it becomes a child with a [`Tree`].
+
+mod denials;
+mod explain;
+mod init;
+mod limits;
+mod tree;
+
+use std::sync::{Arc, OnceLock};
+
+use tollrun_completion::Sandbox;
+use tollrun_init::{Command, Deadline, FailedAt, Failure, Isolation, Plan, Zone};
+use tollrun_spawn::unix::{Exec, Pipes, trace_of};
+use tollrun_spawn::{Child, Launch, SpawnError};
+
+use super::failure::{StartFailure, io_error};
+use super::filter::{self, FilterOptions};
+use super::host::Host;
+use super::identity;
+use super::layout::Layout;
+use super::layout::paths::c_path;
+use super::network::RunNetwork;
+use super::state::slot::Slot;
+pub(super) use denials::NOT_REPORTED;
+use init::Init;
+use limits::Limits;
+use tree::Tree;
+
+pub(super) struct StartingRun {
+    init: Init,
+    network: RunNetwork,
+    pipes: Pipes,
+}
+
+impl StartingRun {
+    pub(super) fn spawn_init(
+        launch: &Launch,
+        isolation: Isolation,
+        network: RunNetwork,
+    ) -> Result<Self, StartFailure> {
+        let (pipes, ends) = Pipes::open(launch).map_err(SpawnError::cannot_start)?;
+        let (has_host_network, joined) = (launch.policy().network().unrestricted, network.namespaces());
+        let what = match isolation {
+            Isolation::Namespaces => "create user namespaces",
+            Isolation::LandlockOnly => "start a process",
+        };
+        let init = Init::spawn(isolation, has_host_network, joined, &ends)
+            .map_err(|error| StartFailure::of_the_system(what, error))?;
+        let has_new_user_namespace = isolation == Isolation::Namespaces && joined.is_none();
+        if has_new_user_namespace && let Err(error) = identity::map(init.pid) {
+            // If init has already failed and exited, that is the real cause.
+            return Err(match init.results().failure.get() {
+                Some(&Failure { at: FailedAt::System(what), errno }) => {
+                    StartFailure::of_the_system(what, io_error(errno))
+                }
+                _ => StartFailure::of_the_system("map user ids", error),
+            });
+        }
+        Ok(Self { init, network, pipes })
+    }
+
+    pub(super) fn network(&self) -> &RunNetwork {
+        &self.network
+    }
+
+    /// Blocks until the command runs, or cannot.
+    pub(super) fn start_command(
+        self,
+        host: &Host,
+        launch: &Launch,
+        layout: Layout,
+        sandbox: Sandbox,
+    ) -> Result<Child, StartFailure> {
+        let Self { mut init, network, pipes } = self;
+        let isolation = init.shared.isolation;
+        let exec = Exec::new(launch, &layout.variables)?;
+        let is_in_memory = |path: &&str| {
+            isolation == Isolation::Namespaces && layout.zones.at(path.as_bytes()) == Zone::Private
+        };
+        let in_memory: Vec<&str> = ["/tmp", "/dev"].into_iter().filter(is_in_memory).collect();
+        // Dialling these is no denial. Port 0 makes init look up the servers of other runs.
+        for port in network.ports().chain(network.is_shared.then_some(0)) {
+            init.results().bound_ports.insert(port);
+        }
+
+        let plan = Plan {
+            ruleset: layout.ruleset,
+            actions: layout.actions,
+            command: command(launch, &exec, isolation),
+            zones: layout.zones,
+            absent: layout.absent,
+            wait_before_sigterm: launch.timeout().map(Deadline::wait_before_sigterm),
+        };
+        let directories = Arc::new(layout.directories);
+        init.start(plan, Arc::clone(&directories));
+        directories.cache_slot.iter().for_each(Slot::empty_trash);
+        init.wait_for_start();
+
+        if let Some(&failure) = init.results().failure.get() {
+            let child = matches!(failure.at, FailedAt::Exec)
+                .then(|| exec.failed_child(&io_error(failure.errno), launch, sandbox));
+            let actions = init.shared.plan.get().map_or(&[][..], |plan| &plan.actions);
+            let child = child.flatten().ok_or_else(|| explain::failure(failure, actions, launch));
+            init.reap();
+            return Ok(child?.with_unenforced(layout.unenforced));
+        }
+
+        let (stdin, output, pipes) = pipes.into_parts();
+        let trace = trace_of(init.pid);
+        let tree = Tree {
+            limits: Limits::new(launch.policy(), init.pid, &in_memory, network.is_shared),
+            init,
+            network,
+            snapshot: Arc::new(layout.snapshot),
+            state: host.state.clone(),
+            leftovers: OnceLock::new(),
+            _pipes: pipes,
+        };
+        let child = Child::new(tree, output, sandbox).with_stdin(stdin).with_trace(trace);
+        let child = child.with_unenforced(layout.unenforced);
+        Ok(match layout.secret_files {
+            Some(files) => child.keeping(files),
+            None => child,
+        })
+    }
+}
+
+fn command(launch: &Launch, exec: &Exec, isolation: Isolation) -> Command {
+    let has_mounts = isolation == Isolation::Namespaces;
+    let has_ip = has_mounts || launch.policy().network().unrestricted;
+    let filter = |is_watched: bool| filter::get(FilterOptions { isolation, has_ip, is_watched });
+    Command {
+        candidates: exec.candidates().into_iter().map(c_path).collect(),
+        arguments: exec.arguments().to_vec().into(),
+        variables: exec.variables().to_vec().into(),
+        directory: c_path(launch.directory()),
+        reopen_stdin: has_mounts && !launch.piped_stdin(),
+        capabilities: identity::capabilities(isolation),
+        filter: filter(false),
+        watching_filter: launch.policy().report_denials().then(|| filter(true)),
+    }
+}

@@ -1,0 +1,6 @@
+//! What the sandbox keeps in the state directory between runs.
+
+pub(super) mod directories;
+pub(super) mod quarantine;
+pub(super) mod retention;
+pub(super) mod slot;

@@ -1,0 +1,153 @@
+//! Where a workspace's writes to package caches are kept.
+//!
+//! Two overlays must not share an upper layer, so each run locks a slot. Slot 0 holds the lasting
+//! copy. A run that finds it busy stacks a later slot on it, which is merged into it when both are free.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+
+use tollrun_spawn::unix::{make_accessible, remove_tree};
+
+use super::directories::make_directories;
+
+pub(crate) struct Slot {
+    directory: PathBuf,
+    /// Slot 0's upper layer, unless this is slot 0.
+    below: Option<PathBuf>,
+    lock: File,
+}
+
+impl Slot {
+    /// Locks the first free slot among one workspace's caches.
+    pub(crate) fn take(caches: &Path) -> io::Result<Self> {
+        let mut number = 0;
+        let slot = loop {
+            make_directories(&caches.join(number.to_string()))?;
+            match Self::try_take(caches, number)? {
+                Some(slot) => break slot,
+                None => number += 1,
+            }
+        };
+        if number == 0 {
+            for number in (1..).take_while(|number: &usize| caches.join(number.to_string()).exists())
+            {
+                if let Some(other) = Self::try_take(caches, number)? {
+                    merge(&other.directory.join("upper"), &ensure_directory(slot.directory.join("upper"))?);
+                }
+            }
+        }
+        Ok(slot)
+    }
+
+    fn try_take(caches: &Path, number: usize) -> io::Result<Option<Self>> {
+        let directory = caches.join(number.to_string());
+        let lock = File::open(&directory)?;
+        let below = (number > 0).then(|| caches.join("0/upper"));
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(Self { directory, below, lock })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    /// Where the writes to the host's `path` go.
+    pub(crate) fn upper(&self, path: &Path) -> io::Result<PathBuf> {
+        let upper = mirror(&self.directory.join("upper"), path);
+        if !upper.exists() {
+            // An overlay shows the upper directory's owner and mode.
+            let original = path.ancestors().find_map(|path| path.metadata().ok());
+            make_directories(&upper)?;
+            if let Some(original) = original {
+                fs::set_permissions(&upper, Permissions::from_mode(original.mode() | 0o700))?;
+                // Only root can, and only root needs to.
+                let _ = chown(&upper, Some(original.uid()), None);
+            }
+        }
+        Ok(upper)
+    }
+
+    /// Where earlier writes to it lie, if not in the upper layer.
+    pub(crate) fn below(&self, path: &Path) -> Option<PathBuf> {
+        Some(mirror(self.below.as_ref()?, path)).filter(|layer| layer.is_dir())
+    }
+
+    /// Removes the previous run's work directories. That waits for the disk, so it is put off until
+    /// init is at work.
+    pub(crate) fn empty_trash(&self) {
+        let trash = (0..).map(|nth: usize| self.directory.join(format!("trash-{nth}")));
+        trash.take_while(|trash| trash.exists()).for_each(|trash| {
+            // An overlay usually leaves only this file, and removing it by name spares a search.
+            let mark = trash.join("work/incompat/volatile/dirty");
+            let mut directories = mark.ancestors().skip(1).take(4);
+            if fs::remove_file(&mark).is_err() || directories.any(|it| fs::remove_dir(it).is_err())
+            {
+                remove_tree(&trash);
+            }
+        });
+    }
+
+    /// The work directory and the mount point of the run's nth overlay.
+    pub(crate) fn work_and_mount_point(&self, nth: usize) -> io::Result<(PathBuf, PathBuf)> {
+        let work = self.directory.join(format!("work-{nth}"));
+        // A volatile overlay leaves a mark that would stop the next mount.
+        let trash = self.directory.join(format!("trash-{nth}"));
+        if fs::rename(&work, &trash).is_err() {
+            remove_tree(&trash);
+            remove_tree(&work);
+        }
+        Ok((ensure_directory(work)?, ensure_directory(self.directory.join(format!("merged-{nth}")))?))
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // Closing is not enough while a process that is being spawned has a copy.
+        let _ = self.lock.unlock();
+    }
+}
+
+/// Where a layer keeps its version of the host's `path`.
+fn mirror(layer: &Path, path: &Path) -> PathBuf {
+    layer.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+fn ensure_directory(directory: PathBuf) -> io::Result<PathBuf> {
+    make_directories(&directory).map(|()| directory)
+}
+
+/// Moves one upper layer into another. A command made these files, so no link is followed.
+///
+/// It is a cache: what cannot be moved is dropped, and fetched again.
+fn merge(layer: &Path, into: &Path) {
+    let mut pending = vec![(layer.to_owned(), into.to_owned())];
+    while let Some((from, into)) = pending.pop() {
+        for entry in fs::read_dir(&from).into_iter().flatten().flatten() {
+            let (source, target) = (entry.path(), into.join(entry.file_name()));
+            let Ok(kind) = entry.file_type() else { continue };
+            // Go, for one, makes its directories read-only.
+            let (is_directory, meets_directory) = (make_accessible(&source), make_accessible(&target));
+            if is_directory && meets_directory && !is_opaque(&source) {
+                pending.push((source, target));
+                continue;
+            }
+            if meets_directory {
+                remove_tree(&target);
+            } else {
+                let _ = fs::remove_file(&target);
+            }
+            // A whiteout with nothing left to hide would show up in listings.
+            let on_the_host = Path::new("/").join(source.strip_prefix(layer).unwrap_or(&source));
+            if !kind.is_char_device() || on_the_host.symlink_metadata().is_ok() {
+                let _ = fs::rename(source, target);
+            }
+        }
+    }
+    remove_tree(layer);
+}
+
+/// Whether the directory replaces the one below it.
+fn is_opaque(directory: &Path) -> bool {
+    rustix::fs::lgetxattr(directory, "user.overlay.opaque", &mut [0_u8; 1]).is_ok()
+}

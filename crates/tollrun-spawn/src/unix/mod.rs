@@ -1,0 +1,31 @@
+//! The parts that a spawner needs to start and follow processes on this machine.
+//!
+//! To start a command, take the launch's [variables](crate::Launch::variables), add its
+//! [`SecretFiles`] to them, and make an [`Exec`] of the two. Give the process the [`CommandEnds`] of
+//! its [`Pipes`], and the [`Child`](crate::Child) the other ends. When it has ended, fill in its
+//! [`Report`](crate::Report) with [`usage`], [`leftovers_note`] and [`survivors_note`].
+//!
+//! Most of these touch files, so call them on a thread that may block.
+
+mod exec;
+mod failed_exec;
+#[cfg(target_os = "linux")]
+pub(crate) mod lost;
+mod notes;
+mod pipes;
+#[cfg(target_os = "linux")]
+pub(crate) mod procfs;
+mod removal;
+pub(crate) mod secret_files;
+mod usage;
+
+pub use exec::Exec;
+#[cfg(target_os = "linux")]
+pub use lost::trace_of;
+pub use notes::{leftovers_note, survivors_note};
+pub use pipes::{CommandEnds, PipeWatch, Pipes, above_stdio};
+#[cfg(target_os = "linux")]
+pub use procfs::{ProcessInfo, descendants, proc_is_ours};
+pub use removal::{make_accessible, remove_tree};
+pub use secret_files::SecretFiles;
+pub use usage::usage;

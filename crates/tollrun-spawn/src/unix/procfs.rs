@@ -1,0 +1,162 @@
+//! Processes as `/proc` shows them.
+
+use std::collections::HashSet;
+use std::io::Read;
+use std::path::PathBuf;
+use std::{fmt, fs};
+
+use rustix::process::{Pid, PidfdFlags, Signal};
+
+/// A process, as `/proc` showed it at one moment. It displays as its name and id.
+#[derive(Clone, Debug)]
+pub struct ProcessInfo {
+    pub(crate) pid: i32,
+    /// When it started. This tells a process from a later one that has the same id.
+    pub(crate) started: u64,
+    pub(crate) parent: i32,
+    group: i32,
+    pub(crate) session: i32,
+    resident_pages: u64,
+    name: String,
+    pub(super) ended: bool,
+}
+
+impl ProcessInfo {
+    /// Its process id.
+    pub fn pid(&self) -> i32 {
+        self.pid
+    }
+
+    /// How many pages of memory it had resident, shared ones included.
+    pub fn resident_pages(&self) -> u64 {
+        self.resident_pages
+    }
+
+    /// Sends SIGTERM and then SIGCONT, which wakes it if it is stopped. If it has ended, no other
+    /// process that has its id by now is signalled.
+    pub fn terminate(&self) {
+        self.signal_outside(None, Signal::TERM);
+        self.signal_outside(None, Signal::CONT);
+    }
+
+    /// Signals the process, unless it is in `group`, which the caller signals as a whole.
+    pub(crate) fn signal_outside(&self, group: Option<Pid>, signal: Signal) {
+        if group.is_some_and(|group| group.as_raw_pid() == self.group) {
+            return;
+        }
+        // The pidfd is opened before the check, so the signal cannot reach a later process that has
+        // the same id.
+        if let Some(pid) = Pid::from_raw(self.pid)
+            && let Ok(pidfd) = rustix::process::pidfd_open(pid, PidfdFlags::empty())
+            && self.is_alive()
+        {
+            // One that cannot be signalled is found again, and reported.
+            let _ = rustix::process::pidfd_send_signal(pidfd, signal);
+        }
+    }
+
+    /// Whether this very process still runs.
+    pub fn is_alive(&self) -> bool {
+        Self::read(self.pid).is_some_and(|now| now.started == self.started)
+    }
+
+    /// `None` if it has ended.
+    pub(crate) fn read(pid: i32) -> Option<Self> {
+        Self::read_even_if_ended(pid).filter(|process| !process.ended)
+    }
+
+    pub(crate) fn read_even_if_ended(pid: i32) -> Option<Self> {
+        // It comes whole in one read, where `fs::read` would make six.
+        let mut stat = [0; 2048];
+        let length = fs::File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut stat).ok()?;
+        Self::parse(pid, &String::from_utf8_lossy(&stat[..length]))
+    }
+
+    fn parse(pid: i32, stat: &str) -> Option<Self> {
+        // The name may itself hold spaces and parentheses.
+        let (name, rest) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        let fields: Vec<&str> = rest.split(' ').collect();
+        // Numbered as in proc_pid_stat(5).
+        let field = |number: usize| fields.get(number - 3).copied();
+        Some(Self {
+            // A zombie with other threads is a process whose main thread has ended.
+            ended: matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1"),
+            pid,
+            started: field(22)?.parse().ok()?,
+            parent: field(4)?.parse().ok()?,
+            group: field(5)?.parse().ok()?,
+            session: field(6)?.parse().ok()?,
+            resident_pages: field(24)?.parse().ok()?,
+            name: name.to_owned(),
+        })
+    }
+
+    /// Whether its standard output or error is one of these pipes. Its other descriptors prove nothing,
+    /// because a server such as an ssh multiplexer is handed copies.
+    pub(crate) fn writes_to(&self, pipes: &[PathBuf]) -> bool {
+        let target = |fd: u8| fs::read_link(format!("/proc/{}/fd/{fd}", self.pid));
+        !pipes.is_empty()
+            && self.pid != rustix::process::getpid().as_raw_pid()
+            && [1, 2].into_iter().any(|fd| target(fd).is_ok_and(|target| pipes.contains(&target)))
+    }
+}
+
+impl fmt::Display for ProcessInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} (pid {})", self.name.escape_debug(), self.pid)
+    }
+}
+
+/// `members`, and those of `others` that descend from them.
+pub(crate) fn with_descendants(mut members: Vec<ProcessInfo>, mut others: Vec<ProcessInfo>) -> Vec<ProcessInfo> {
+    let mut generation = 0;
+    while generation < members.len() {
+        let parents: HashSet<i32> = members[generation..].iter().map(|member| member.pid).collect();
+        generation = members.len();
+        members.extend(others.extract_if(.., |process| parents.contains(&process.parent)));
+    }
+    members
+}
+
+/// The living processes that descend from the one with this id.
+pub fn descendants(pid: i32) -> Vec<ProcessInfo> {
+    let all = all_pids().into_iter().filter_map(ProcessInfo::read);
+    let (children, others) = all.partition(|process| process.parent == pid);
+    with_descendants(children, others)
+}
+
+/// Whether `/proc` belongs to this process's PID namespace. If it does not, its ids mean other
+/// processes here, and [`descendants`] finds none.
+pub fn proc_is_ours() -> bool {
+    fs::read_link("/proc/self").ok() == Some(std::process::id().to_string().into())
+}
+
+pub(crate) fn all_pids() -> Vec<i32> {
+    if !proc_is_ours() {
+        return Vec::new();
+    }
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn stat(name: &str, state: char, threads: u8) -> String {
+        format!("7 ({name}) {state} 4 5 6 0 -1 0 0 0 0 0 0 0 0 0 20 0 {threads} 0 99 0 0")
+    }
+
+    #[test]
+    fn a_name_cannot_pose_as_other_fields() {
+        let member = ProcessInfo::parse(7, &stat("a) Z 1 1 1\n(", 'S', 1)).unwrap();
+        assert_eq!((member.parent, member.group, member.session, member.started), (4, 5, 6, 99));
+        assert_eq!(member.to_string(), r"a) Z 1 1 1\n( (pid 7)");
+    }
+
+    #[test]
+    fn a_zombie_lives_only_while_it_has_other_threads() {
+        assert!(ProcessInfo::parse(7, &stat("a", 'Z', 1)).unwrap().ended);
+        assert!(!ProcessInfo::parse(7, &stat("a", 'Z', 2)).unwrap().ended);
+    }
+}
