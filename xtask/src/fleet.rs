@@ -28,8 +28,8 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
     test.arg("test").args(targets.split(' ')).args(["--", "--test-threads=2"]).args(arguments);
     // The developer's own settings must not send a test to a real server.
     for (name, _) in env::vars_os() {
-        let text = name.to_string_lossy();
-        if ["PG", "AWS_", "TEMPORAL_"].iter().any(|prefix| text.starts_with(prefix)) {
+        let variable = name.to_string_lossy();
+        if ["PG", "AWS_", "TEMPORAL_"].iter().any(|prefix| variable.starts_with(prefix)) {
             test.env_remove(&name);
         }
     }

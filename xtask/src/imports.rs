@@ -147,8 +147,8 @@ fn circles(modules: &Modules) -> BTreeSet<String> {
     let reaches = |start: &String| {
         let (mut reached, mut pending) = (BTreeSet::new(), vec![start]);
         while let Some(next) = pending.pop() {
-            let used = uses.iter().filter(|(from, _)| from == next).map(|(_, to)| to);
-            pending.extend(used.filter(|to| reached.insert((*to).clone())));
+            let targets = uses.iter().filter(|(from, _)| from == next).map(|(_, to)| to);
+            pending.extend(targets.filter(|to| reached.insert((*to).clone())));
         }
         reached
     };

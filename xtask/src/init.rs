@@ -78,13 +78,20 @@ fn reached_from(source: &str) -> Result<BTreeSet<String>> {
     let (file, library) = (directory.join("init_check.rs"), directory.join("libinit_check.so"));
     fs::write(&file, source)?;
     let mut rustc = command("rustc");
-    rustc.args(["--edition=2024", "--crate-type=cdylib", "-Copt-level=3", "-Clto", "-Cpanic=abort"]);
+    rustc.args([
+        "--edition=2024",
+        "--crate-type=cdylib",
+        "-Copt-level=3",
+        "-Clto",
+        "-Cpanic=abort",
+    ]);
     rustc.args(["-Coverflow-checks", "-Clink-arg=-nostartfiles", "-o", library.as_str()]);
     rustc.arg(format!("--extern=tollrun_init={directory}/libtollrun_init.rlib"));
     finish(rustc.arg(format!("-Ldependency={directory}/deps")).arg(file))?;
 
     let symbols = output(command("nm").args(["--dynamic", "--undefined-only"]).arg(library))?;
     // Each line is like `U memcpy@GLIBC_2.14`.
-    let names = symbols.lines().filter_map(|line| line.split_whitespace().last()?.split('@').next());
+    let names =
+        symbols.lines().filter_map(|line| line.split_whitespace().last()?.split('@').next());
     Ok(names.filter(|name| !PURE_FUNCTIONS.contains(name)).map(str::to_owned).collect())
 }

@@ -16,7 +16,7 @@ use crate::{CheckoutError, Stage};
 const SCRIPT: &str = include_str!("checkout.sh");
 const TIME_LIMIT: Duration = Duration::from_mins(10);
 const MOST_REVISION_BYTES: usize = 4096;
-/// Of each of the script's streams.
+/// How much is kept of each of the script's two streams.
 const BYTES_KEPT: usize = 8192;
 const NOTES: [(&str, &str); 2] = [
     ("submodules", "submodules are empty directories in the checkout"),
@@ -63,7 +63,7 @@ impl Stage {
             match spawner.spawn(self.launch(policy, workspace, revision)).await {
                 Ok(child) => Ok(run(child).await),
                 Err(SpawnError::Refused(reason)) => Err(CheckoutError::Refused(reason)),
-                Err(error) => Err(failed(error.to_string())),
+                Err(error) => Err(failed(Reason::from(error.to_string()).with_source(error))),
             }
         };
         let ran = tokio::time::timeout(TIME_LIMIT, spawn_and_run).await;
@@ -73,7 +73,11 @@ impl Stage {
         let complaint = String::from_utf8_lossy(&complaint);
         let complaint = complaint.lines().next().unwrap_or("it said nothing");
         match exit {
-            Some(Exit::Code(0)) => self.tree(&answer),
+            Some(Exit::Code(0)) => {
+                let stage = self.path.clone();
+                let read = tokio::task::spawn_blocking(move || tree_in(&stage, &answer)).await;
+                read.map_err(|error| failed(Reason::from_error(&error)))?
+            }
             Some(Exit::Code(10)) => Err(refused(format!(
                 "{workspace:?} is not in a git work tree ({complaint}); run without a revision"
             ))),
@@ -99,24 +103,26 @@ impl Stage {
         }
         Launch::new(request.with_split(true), own, &self.path).with_checkout(&self.path, workspace)
     }
+}
 
-    fn tree(&self, answer: &[u8]) -> Result<Tree, CheckoutError> {
-        let lines: Vec<&[u8]> = answer.splitn(4, |&byte| byte == b'\n').collect();
-        let [commit, state, lacks, [prefix @ .., b'\n']] = lines[..] else {
-            return Err(failed("git's answer about the checkout cannot be read; upgrade git"));
-        };
-        let [commit, lacks] = [commit, lacks].map(String::from_utf8_lossy);
-        let (root, prefix) = (self.path.join("tree"), Path::new(OsStr::from_bytes(prefix)));
-        let workspace = root.join(prefix).canonicalize().ok().filter(|it| it.starts_with(&root));
-        let workspace = workspace.ok_or_else(|| {
-            refused(format!(
-                "commit {commit} has no directory {prefix:?}; choose a workspace that it has"
-            ))
-        })?;
-        let notes = NOTES.iter().filter(|(word, _)| lacks.contains(word));
-        let notes = notes.map(|(_, note)| (*note).to_owned()).collect();
-        Ok(Tree { checkout: Checkout::new(commit, state != b"clean"), root, workspace, notes })
-    }
+/// Reads the script's answer. It has a line each for the commit, whether the work tree is clean, what
+/// the checkout lacks, and the way from the repository's top to the workspace.
+fn tree_in(stage: &Path, answer: &[u8]) -> Result<Tree, CheckoutError> {
+    let lines: Vec<&[u8]> = answer.splitn(4, |&byte| byte == b'\n').collect();
+    let [commit, cleanness, lacks, [prefix @ .., b'\n']] = lines[..] else {
+        return Err(failed("git's answer about the checkout cannot be read; upgrade git"));
+    };
+    let [commit, lacks] = [commit, lacks].map(String::from_utf8_lossy);
+    let (root, prefix) = (stage.join("tree"), Path::new(OsStr::from_bytes(prefix)));
+    let workspace = root.join(prefix).canonicalize().ok().filter(|it| it.starts_with(&root));
+    let workspace = workspace.ok_or_else(|| {
+        refused(format!(
+            "commit {commit} has no directory {prefix:?}; choose a workspace that it has"
+        ))
+    })?;
+    let notes = NOTES.iter().filter(|(word, _)| lacks.contains(word));
+    let notes = notes.map(|(_, note)| (*note).to_owned()).collect();
+    Ok(Tree { checkout: Checkout::new(commit, cleanness != b"clean"), root, workspace, notes })
 }
 
 /// Gives the start of its stdout and of its stderr.

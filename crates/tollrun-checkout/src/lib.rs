@@ -4,7 +4,7 @@
 //! filled with a [`Tree`] and later removed.
 //!
 //! The repository is only read, and may have been written by anyone. Git runs through a
-//! [`Spawner`](tollrun_spawn::Spawner), so it sees no more than a command would, and even without a
+//! [`Spawner`], so it sees no more than a command would, and even without a
 //! sandbox it runs no program that the repository names. It needs `sh`, and git 2.32 or later.
 //!
 //! ```no_run
@@ -23,22 +23,13 @@
 
 #![forbid(unsafe_code)]
 
+mod error;
 mod git;
 mod stage;
 
-use tollrun_completion::Reason;
-
+pub use error::CheckoutError;
 pub use git::Tree;
 pub use stage::{Checkouts, Stage};
-
-/// Why there is no checkout, or why it is still there.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum CheckoutError {
-    /// There is no such commit to check out, or no sandbox to do it in.
-    #[error("{0}")]
-    Refused(Reason),
-    /// Git or the system failed.
-    #[error("{0}")]
-    Failed(Reason),
-}
+pub use tollrun_completion::{Checkout, Reason};
+pub use tollrun_policy::Policy;
+pub use tollrun_spawn::Spawner;

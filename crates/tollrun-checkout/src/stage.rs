@@ -1,3 +1,5 @@
+//! The directories that checkouts are made in, and their removal.
+
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
@@ -5,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::task::spawn_blocking;
+use tollrun_completion::Reason;
 use tollrun_spawn::unix::remove_tree;
 
 use crate::CheckoutError;
@@ -17,11 +20,11 @@ const TIME_TO_LOCK: Duration = Duration::from_mins(1);
 #[derive(Clone, Debug)]
 pub struct Checkouts(PathBuf);
 
-/// The place of one checkout. Dropping it removes that, and blocks meanwhile.
+/// The directory that one checkout is made in. Dropping it removes that, and blocks meanwhile.
 #[derive(Debug)]
 pub struct Stage {
     pub(crate) path: PathBuf,
-    /// It lapses with this process, which is how an abandoned stage is told.
+    /// This lock ends with the process, so a stage that is not locked has been abandoned.
     _lock: File,
 }
 
@@ -32,7 +35,7 @@ impl Checkouts {
         Self(std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned()))
     }
 
-    /// Makes an empty stage.
+    /// Makes an empty stage. It blocks while it does so.
     ///
     /// # Errors
     /// The directory cannot be written.
@@ -45,7 +48,7 @@ impl Checkouts {
         };
         make().map_err(|error| {
             let reason = format!("no checkout can be made in {:?}: {error}; mend that", self.0);
-            CheckoutError::Failed(reason.into())
+            CheckoutError::Failed(Reason::from(reason).with_source(error))
         })
     }
 
@@ -80,8 +83,12 @@ impl Stage {
     /// Some of it is still there.
     pub async fn remove(self) -> Result<(), CheckoutError> {
         let path = self.path.clone();
-        drop(spawn_blocking(move || drop(self)).await);
-        if path.exists() {
+        let remove = move || {
+            let path = self.path.clone();
+            drop(self);
+            path.exists()
+        };
+        if spawn_blocking(remove).await.unwrap_or(true) {
             let reason = format!("the checkout {path:?} could not be removed; gc will try again");
             return Err(CheckoutError::Failed(reason.into()));
         }

@@ -42,4 +42,4 @@ pub use gate::{Gate, GateError, GateExt, Verdict};
 pub use gates::{AllowAll, from_async_fn, from_fn};
 pub use proposal::Proposal;
 pub use rules::{CommandRules, Finding, Judgement};
-pub use workspace::{Directory, DirectoryError, Workspace};
+pub use workspace::{Directory, DirectoryError, DirectoryName, Workspace};

@@ -1,3 +1,7 @@
+//! What a gate and an approver are asked about.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use tollrun_policy::{CommandRule, Policy};
@@ -12,6 +16,8 @@ pub struct Proposal {
     policy: Arc<Policy>,
     directory: Directory,
     remembered: Vec<CommandRule>,
+    /// The wrapper keeps a proposal usable inside `catch_unwind`. Nothing here changes the value.
+    context: Arc<AssertUnwindSafe<Option<Arc<dyn Any + Send + Sync>>>>,
 }
 
 impl Proposal {
@@ -21,13 +27,30 @@ impl Proposal {
         policy: impl Into<Arc<Policy>>,
         directory: Directory,
     ) -> Self {
-        Self { request: request.into(), policy: policy.into(), directory, remembered: Vec::new() }
+        Self {
+            request: request.into(),
+            policy: policy.into(),
+            directory,
+            remembered: Vec::new(),
+            context: Arc::default(),
+        }
     }
 
     /// Adds the rules that an approver has asked to have remembered.
     #[must_use]
     pub fn with_remembered(self, remembered: Vec<CommandRule>) -> Self {
         Self { remembered, ..self }
+    }
+
+    /// Adds a value of the caller's own, such as who is asking.
+    #[must_use]
+    pub fn with_context(self, context: Option<Arc<dyn Any + Send + Sync>>) -> Self {
+        Self { context: Arc::new(AssertUnwindSafe(context)), ..self }
+    }
+
+    /// The caller's own value, if there is one of this type.
+    pub fn context<T: Any>(&self) -> Option<&T> {
+        self.context.0.as_deref()?.downcast_ref()
     }
 
     /// What needs no asking again.

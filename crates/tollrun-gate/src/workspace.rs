@@ -1,3 +1,5 @@
+//! Finds the directory that a request's `cwd` means, and refuses one outside the workspace.
+
 use std::path::{Component, Path, PathBuf};
 use std::{env, io};
 
@@ -5,6 +7,7 @@ use std::{env, io};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workspace {
     root: PathBuf,
+    /// Whether someone chose it, as opposed to its being the current directory by chance.
     named: bool,
 }
 
@@ -15,6 +18,13 @@ pub struct Directory {
     path: PathBuf,
 }
 
+/// The name of a directory that need not exist. See [`Workspace::name_of`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DirectoryName {
+    workspace: PathBuf,
+    relative: PathBuf,
+}
+
 /// A working directory that is refused. The message says why, and what to write instead.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
@@ -23,7 +33,7 @@ pub struct DirectoryError(#[from] Refusal);
 #[derive(Debug, thiserror::Error)]
 enum Refusal {
     #[error("the workspace {0:?} cannot be used: {1}; name a directory that exists")]
-    NoWorkspace(PathBuf, io::Error),
+    NoWorkspace(PathBuf, #[source] io::Error),
     #[error(
         "the current directory {0:?} is too broad to be a workspace by accident; change to a \
          project's directory, or name it (--workspace, or Workspace::at)"
@@ -51,7 +61,7 @@ enum Refusal {
     #[error("cwd {0:?} is a file; name the directory that holds it")]
     NotDirectory(String),
     #[error("cwd {0:?} cannot be entered: {1}; mend that, or choose another directory")]
-    Unusable(String, io::Error),
+    Unusable(String, #[source] io::Error),
 }
 
 impl Workspace {
@@ -67,7 +77,7 @@ impl Workspace {
         Self { named: false, ..Self::at(".") }
     }
 
-    /// Finds the directory that a request's `cwd` means.
+    /// Finds the directory that a request's `cwd` means. It blocks while it asks the file system.
     ///
     /// `cwd` is relative to the workspace. One leading `/` means the workspace's root, unless the
     /// path as it stands already lies inside the workspace.
@@ -93,13 +103,26 @@ impl Workspace {
         })
     }
 
-    /// The workspace's root without links, and the way from there that `cwd` spells. Neither
-    /// depends on whether that directory exists, so they are the same before a run and after it.
-    #[doc(hidden)]
-    pub fn spell(&self, cwd: &str) -> (PathBuf, PathBuf) {
+    /// The root as it was given, made absolute. It may hold links.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Names the directory that `cwd` means, whether or not it exists or is allowed. So the name is
+    /// the same before a run and after it, which makes it fit to tell one request from another. It
+    /// blocks while it asks the file system.
+    pub fn name_of(&self, cwd: &str) -> DirectoryName {
         let root = self.root.canonicalize().unwrap_or_else(|_| self.root.components().collect());
-        let way = self.relative_part(cwd, &root);
-        (root, way.components().filter(|part| *part != Component::CurDir).collect())
+        let relative = self.relative_part(cwd, &root);
+        let relative = relative.components().filter(|part| *part != Component::CurDir).collect();
+        DirectoryName { workspace: root, relative }
+    }
+
+    /// The two parts of [`name_of`](Self::name_of).
+    #[deprecated(note = "use `name_of`")]
+    pub fn spell(&self, cwd: &str) -> (PathBuf, PathBuf) {
+        let DirectoryName { workspace, relative } = self.name_of(cwd);
+        (workspace, relative)
     }
 
     fn resolve_below(
@@ -162,6 +185,18 @@ impl Directory {
     /// The way from the workspace's root to the directory. Empty for the root.
     pub fn relative(&self) -> &Path {
         self.path.strip_prefix(&self.workspace).unwrap_or(&self.path)
+    }
+}
+
+impl DirectoryName {
+    /// The workspace's root. It holds no links, if it exists.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// The way from there, as the request wrote it but without any `.`.
+    pub fn relative(&self) -> &Path {
+        &self.relative
     }
 }
 

@@ -5,6 +5,9 @@
 //! cancel or wait for, with [`LiveOutput`] if asked. [`Runner::status`] and its neighbours
 //! reach any run in the ledger by its id, whoever started it.
 //!
+//! One runner can serve many projects: [`StartOptions`] gives a call its own workspace, policy and
+//! context.
+//!
 //! Running has no error type. A refusal, a timeout, and a plug-in that fails, panics or hangs all
 //! end in a completion that says so.
 //!
@@ -29,36 +32,33 @@
 
 #![forbid(unsafe_code)]
 
-mod admission;
-mod approval;
-mod builder;
-mod cause;
-mod contain;
-mod control;
-mod damage;
-mod follow;
-mod gc;
-mod hiding;
-mod identity;
-mod input;
-mod live;
-mod lost;
-mod orphans;
+// To follow a run, read `pipeline::run`. Each module uses only those above it in this list.
+//
+// plugins    calls into the parts that a user supplies
+// config     holds what all runs of one runner share
+// record     reads runs back from the ledger and the store
+// retention  removes old runs
+// execution  follows a command, from its spawn until all of its output is stored
+// pipeline   takes one run from its request to its completion
+// runner     has the public methods, which start pipelines and look runs up
+mod config;
+mod execution;
 mod pipeline;
-mod reading;
-mod records;
-mod revision;
-mod run;
+mod plugins;
+mod record;
+mod retention;
 mod runner;
-mod secrecy;
-mod settle;
-mod spooling;
-mod stored;
 
-pub use builder::{PluginError, RunnerBuilder};
-pub use gc::{Freed, Retention};
-pub use live::LiveOutput;
-pub use records::{Listing, LookupError};
-pub use run::{Canceller, Run, StartOptions};
-pub use runner::Runner;
-pub use stored::StoredOutput;
+pub use execution::LiveOutput;
+pub use plugins::{CallInfo, PluginError};
+pub use record::{Listing, LookupError, StoredOutput};
+pub use retention::{Freed, Retention};
+pub use runner::{Canceller, Run, Runner, RunnerBuilder, StartOptions};
+pub use tollrun_artifact::{Artifact, ArtifactError};
+pub use tollrun_completion::{Completion, Reason, RunId, Status, Stream};
+pub use tollrun_gate::{Approver, Gate};
+pub use tollrun_ledger::{Depth, Ledger};
+pub use tollrun_policy::Policy;
+pub use tollrun_request::Request;
+pub use tollrun_spawn::{Chunk, Spawner};
+pub use tollrun_spool::SpoolStore;

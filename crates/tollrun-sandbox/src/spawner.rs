@@ -8,7 +8,8 @@ use async_trait::async_trait;
 use tollrun_egress::Egress;
 use tollrun_policy::Tier;
 use tollrun_spawn::{
-    Child, Environment, EnvironmentOptions, Launch, LostRun, ProcessGroupSpawner, Report, SpawnError, Spawner, TrimOptions, Trimmed,
+    Child, Environment, EnvironmentOptions, Launch, LostRun, ProcessGroupSpawner, Report,
+    SpawnError, Spawner, TrimOptions, Trimmed,
 };
 
 use crate::Diagnosis;

@@ -4,7 +4,9 @@
 use std::path::Path;
 
 use tollrun_completion::Sandbox;
-use tollrun_spawn::{Child, Environment, EnvironmentOptions, Launch, SpawnError, TrimOptions, Trimmed};
+use tollrun_spawn::{
+    Child, Environment, EnvironmentOptions, Launch, SpawnError, TrimOptions, Trimmed,
+};
 
 use crate::diagnosis::no_sandbox;
 use crate::{Check, Diagnosis};

@@ -101,9 +101,7 @@ pub(crate) fn build(
     }));
     variables.insert("PWD".into(), directory.components().as_path().into());
     variables.extend(request.env().map(|(name, value)| (name.into(), value.into())));
-    for secret in
-        request.secrets().filter(|secret| !secret.is_file() && !secret.is_withheld())
-    {
+    for secret in request.secrets().filter(|secret| !secret.is_file() && !secret.is_withheld()) {
         let value = secret.expose().map(|value| OsStr::from_bytes(value).to_owned());
         variables.extend(value.map(|value| (secret.name().into(), value)));
     }

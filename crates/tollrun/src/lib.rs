@@ -113,6 +113,7 @@
 //! | refuse some commands | [`gate::from_fn`], [`gate::GateExt::and`] |
 //! | ask a person | [`Approver`], [`RunnerBuilder::approver`] |
 //! | choose the policy per request | [`RunnerBuilder::policy_fn`] |
+//! | serve many projects with one runner | [`StartOptions`] |
 //! | audit every run | [`RunnerBuilder::on_completion`] |
 //! | keep output elsewhere | [`spool::SpoolStore`], [`spool::conformance`], [`Runner::builder`] |
 //! | keep the record elsewhere | [`ledger::Ledger`], [`ledger::conformance`], [`Runner::builder`] |
@@ -130,8 +131,8 @@ pub use tollrun_gate::{AllowAll, Answer, Approver, CommandRules, Gate, Verdict};
 pub use tollrun_policy::{Policy, Tier};
 pub use tollrun_request::{Command, Request, Secret, Timeout};
 pub use tollrun_runner::{
-    Canceller, Freed, Listing, LiveOutput, LookupError, PluginError, Retention, Run, Runner,
-    RunnerBuilder, StartOptions, StoredOutput,
+    CallInfo, Canceller, Freed, Listing, LiveOutput, LookupError, PluginError, Retention, Run,
+    Runner, RunnerBuilder, StartOptions, StoredOutput,
 };
 pub use {
     tollrun_artifact as artifact, tollrun_completion as completion, tollrun_egress as egress,

@@ -45,20 +45,33 @@ pub(crate) enum Program {
     },
     Timer(Timer),
     /// It keeps its new namespaces alive until it is killed, or the host with this pidfd dies.
-    HoldNamespaces { host: RawFd },
+    HoldNamespaces {
+        host: RawFd,
+    },
     /// It enters namespaces, does one task there, and exits. It shares the host's descriptors.
-    Helper { enter: [Option<RawFd>; 2], task: Task, result: SetOnce<sys::Result<usize>> },
+    Helper {
+        enter: [Option<RawFd>; 2],
+        task: Task,
+        result: SetOnce<sys::Result<usize>>,
+    },
 }
 
 /// What a thread of the host cannot do, because only a process with one thread may enter a user
 /// namespace.
 #[derive(Debug)]
 pub(crate) enum Task {
-    MountTmp { mounts: RawFd },
+    MountTmp {
+        mounts: RawFd,
+    },
     RaiseLoopback,
-    OpenTcpSocket { family: i32 },
+    OpenTcpSocket {
+        family: i32,
+    },
     /// Starts a process as a child of the host, and not of the helper.
-    StartSibling { memory: Arc<Memory>, flags: i32 },
+    StartSibling {
+        memory: Arc<Memory>,
+        flags: i32,
+    },
 }
 
 impl Memory {

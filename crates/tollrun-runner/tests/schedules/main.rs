@@ -33,6 +33,7 @@ const SCHEDULES: u32 = 10_000;
 fn every_schedule_settles_exactly_once_and_truthfully() {
     let scratch = tempfile::tempdir().unwrap();
     std::fs::write(scratch.path().join("a-file"), "").unwrap();
+    std::fs::create_dir(scratch.path().join(world::OWN_WORKSPACE)).unwrap();
     let taken = RefCell::new(paths::untaken());
     // `PROPTEST_RNG_SEED` replaces the seed, which is how `cargo xtask soak` varies it.
     let config = contextualize_config(Config {
@@ -77,7 +78,7 @@ async fn play(world: &Arc<World>, scratch: &std::path::Path) -> Completion {
             world.strike();
         }
     };
-    let (returned, ()) = tokio::join!(call(world, &runner), strike_on_time);
+    let (returned, ()) = tokio::join!(call(world, &runner, scratch), strike_on_time);
     if world.facts().begun.iter().any(|step| Step::APPROVERS.contains(step)) {
         runner.run(Request::shell("fake").with_id(RunId::new(FOLLOW_UP).unwrap())).await;
     }
@@ -95,9 +96,13 @@ async fn play(world: &Arc<World>, scratch: &std::path::Path) -> Completion {
 }
 
 /// Gives the completion that the caller got, unless the caller left.
-async fn call(world: &Arc<World>, runner: &Runner) -> Option<Completion> {
+async fn call(
+    world: &Arc<World>,
+    runner: &Runner,
+    scratch: &std::path::Path,
+) -> Option<Completion> {
     let (strike, runner) = (world.schedule.strike.map(|(how, _)| how), runner.clone());
-    let mut run = runner.start_with(setup::request(world), setup::options(world));
+    let mut run = runner.start_with(setup::request(world), setup::options(world, scratch));
     let (live, canceller) = (run.take_output(), run.canceller());
     let mut returned = None;
     if strike == Some(Strike::DropTheFuture) {

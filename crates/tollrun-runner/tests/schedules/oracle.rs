@@ -7,7 +7,7 @@ use tollrun_spawn::Chunk;
 use crate::paths::{Branch, Path, Step};
 use crate::schedule::{Fate, GitAnswer, Input, OnInput, Schedule, Strike};
 use crate::setup::{APPROVAL_TIMEOUT, PLUGIN_TIMEOUT};
-use crate::world::{COMMIT, Facts, SECRET, World, milliseconds};
+use crate::world::{COMMIT, Facts, OWN_WORKSPACE, SECRET, World, milliseconds};
 
 const GRACE: u64 = 2000;
 /// How long what is left of a tree has, once the wait for its first process is over.
@@ -25,6 +25,8 @@ pub(crate) fn check(world: &World, completion: &Completion) {
     assert_eq!(facts.leftovers, [""; 0], "nothing outlives its run");
     nothing_ran_without_leave(schedule, facts, &record);
     only_the_right_approver_was_heard(schedule, facts);
+    only_what_may_share_does(schedule, facts);
+    a_calls_own_project_reaches_its_plug_ins(schedule, facts);
     the_checkout_is_the_one_named(schedule, facts, completion);
     the_status_is_the_real_one(facts, &record);
     the_input_is_whole_or_has_no_end(schedule, facts);
@@ -103,10 +105,31 @@ fn only_the_right_approver_was_heard(schedule: &Schedule, facts: &Facts) {
     }
 }
 
+fn only_what_may_share_does(schedule: &Schedule, facts: &Facts) {
+    let may_share =
+        schedule.policy.is_none() && !schedule.own_project && schedule.secret_at.is_none();
+    assert!(facts.calls(Step::Prepare) <= usize::from(may_share && facts.succeeded(Step::Gate)));
+    let must_share = may_share && schedule.prepare.is_some() && facts.calls(Step::Spawn) > 0;
+    assert_eq!(facts.took(Branch::RanInAPreparedEnvironment), must_share);
+}
+
+fn a_calls_own_project_reaches_its_plug_ins(schedule: &Schedule, facts: &Facts) {
+    for step in [Step::Gate, Step::Hook].into_iter().chain(Step::APPROVERS) {
+        let expected = schedule.own_project && facts.calls(step) > 0;
+        assert_eq!(facts.saw_the_context.contains(&step), expected, "{step:?}");
+    }
+    if let (None, Some(directory)) = (&schedule.checkout, &facts.directory) {
+        assert_eq!(directory.ends_with(OWN_WORKSPACE), schedule.own_project);
+    }
+}
+
 fn the_checkout_is_the_one_named(schedule: &Schedule, facts: &mut Facts, completion: &Completion) {
     let commit = completion.details().checkout.as_ref().map(|checkout| checkout.commit.as_str());
     let is_checked_out = facts.paths.contains(&Path::Git(GitAnswer::CheckedOut));
-    assert_eq!(commit, is_checked_out.then_some(COMMIT));
+    // A cancel may come between git's end and the reading of its answer.
+    let was_given_up =
+        commit.is_none() && facts.struck_at.is_some() && facts.calls(Step::Gate) == 0;
+    assert!(commit == is_checked_out.then_some(COMMIT) || was_given_up);
     if let (Some(_), Some(directory)) = (&schedule.checkout, &facts.directory) {
         assert!(is_checked_out && *directory == facts.stage.as_ref().unwrap().join("tree"));
         facts.paths.insert(Path::Branch(Branch::RanInACheckout));

@@ -158,6 +158,10 @@ pub(crate) struct Schedule {
     pub(crate) checkout: Option<Checkout>,
     pub(crate) gate: Call,
     pub(crate) approval: Option<Approval>,
+    /// The call brings its own workspace and context, and its own policy unless a function chooses.
+    pub(crate) own_project: bool,
+    /// `None` for a spawner that prepares no environment.
+    pub(crate) prepare: Option<Call>,
     pub(crate) store: StoreCalls,
     pub(crate) spawn: Call,
     pub(crate) input: Option<Input>,
@@ -277,12 +281,12 @@ prop_compose! {
         secret_at in option::weighted(0.25, 0..30_usize),
         (ledger, store, process) in (ledger(), store(), process()),
         (policy, gate, spawn, hook) in (option::weighted(0.7, call(30)), call(30), call(20), call(1)),
-        checkout in option::weighted(0.12, checkout()),
+        (checkout, prepare) in (option::weighted(0.12, checkout()), option::weighted(0.7, call(3))),
         approval in option::weighted(0.3, approval()),
         input in option::weighted(0.4, input()),
         timeout in 1..3000_u64,
         output_limit in prop_oneof![4 => Just(u64::MAX), 1 => 0..100_u64],
-        (stalled_reader, detached) in (any::<bool>(), weighted(0.1)),
+        (stalled_reader, detached, own_project) in (any::<bool>(), weighted(0.1), weighted(0.2)),
         strike in option::weighted(0.6, strike()),
     ) -> Schedule {
         // A bad request brings its own revision where it needs one, and has a secret to give away.
@@ -290,7 +294,8 @@ prop_compose! {
         let secret_at = secret_at.or(bad_request.map(|_| 0));
         Schedule {
             bad_request, secret_at, ledger, policy, checkout, gate, approval, store, spawn, input,
-            process, hook, timeout, output_limit, stalled_reader, detached, strike,
+            process, hook, timeout, output_limit, stalled_reader, detached, strike, own_project,
+            prepare,
         }
     }
 }

@@ -11,7 +11,7 @@ use tollrun_runner::{Runner, StartOptions};
 use crate::fakes::{self, Fake, FakeApprover, FakeLedger};
 use crate::paths::{Branch, Step};
 use crate::schedule::{BadRequest, Input};
-use crate::world::{SECRET, World, milliseconds};
+use crate::world::{OWN_WORKSPACE, Project, SECRET, World, milliseconds};
 
 pub(crate) const PLUGIN_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const APPROVAL_TIMEOUT: Duration = Duration::from_secs(100);
@@ -23,8 +23,15 @@ pub(crate) fn runner(world: &Arc<World>, scratch: &Path) -> Runner {
     let mut builder = Runner::builder(gate, fake.clone(), fake, FakeLedger::new(world))
         .workspace(scratch)
         .plugin_timeout(PLUGIN_TIMEOUT)
-        .approval_timeout(APPROVAL_TIMEOUT)
-        .on_completion(move |completion| for_hook.clone().hook(completion));
+        .approval_timeout(APPROVAL_TIMEOUT);
+    builder = if schedule.own_project {
+        builder.on_completion_with_call(move |completion, call| {
+            for_hook.0.facts().saw_the_context.extend(call.context().map(|Project| Step::Hook));
+            for_hook.clone().hook(completion)
+        })
+    } else {
+        builder.on_completion(move |completion| for_hook.clone().hook(completion))
+    };
 
     let policy = Policy::default().with_output_limit(schedule.output_limit);
     builder = if schedule.policy.is_some() {
@@ -78,11 +85,19 @@ pub(crate) fn request(world: &World) -> Request {
     }
 }
 
-pub(crate) fn options(world: &Arc<World>) -> StartOptions {
+pub(crate) fn options(world: &Arc<World>, scratch: &Path) -> StartOptions {
     let schedule = &world.schedule;
     let mut options = StartOptions::new().with_live_output(schedule.stalled_reader);
     if schedule.approval.as_ref().is_some_and(|approval| approval.of_the_run) {
         options = options.with_approver(FakeApprover(Arc::clone(world), Step::AskOwnApprover));
+    }
+    if schedule.own_project {
+        world.take(Branch::CallBroughtItsOwnProject);
+        options = options.with_workspace(scratch.join(OWN_WORKSPACE)).with_context(Project);
+        if schedule.policy.is_none() {
+            options =
+                options.with_policy(Policy::default().with_output_limit(schedule.output_limit));
+        }
     }
     if let Some(Input::Reader(reads)) = &schedule.input {
         options = options.with_stdin(fakes::input_reader(Arc::clone(world), reads.clone()));

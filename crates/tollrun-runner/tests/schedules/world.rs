@@ -21,6 +21,12 @@ pub(crate) const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 /// The id of a second run, which meets no fault, and only shows what the first left in the runner.
 pub(crate) const FOLLOW_UP: &str = "follow-up";
 
+/// The workspace of a call that brings its own, in the runner's.
+pub(crate) const OWN_WORKSPACE: &str = "own";
+
+/// The context of such a call.
+pub(crate) struct Project;
+
 pub(crate) const ERROR: Option<&str> = Some("error");
 pub(crate) const DENIED: Option<&str> = Some("denied");
 
@@ -56,6 +62,7 @@ pub(crate) struct Facts {
     pub(crate) directory: Option<PathBuf>,
     /// What the gate was told is remembered, in the follow-up.
     pub(crate) remembered: Option<usize>,
+    pub(crate) saw_the_context: Vec<Step>,
     pub(crate) spawned_at: Option<Instant>,
     /// When and how the first process ends, as things stand.
     pub(crate) end: Option<(Instant, Exit)>,

@@ -63,7 +63,8 @@ async fn try_in_a_scratch_workspace(
         fs::create_dir(&workspace).map(|()| (scratch, workspace))
     };
     let (scratch, workspace) = on_a_blocking_thread(move || make().map_err(trial_failed)).await?;
-    let launch = Launch::new(Request::argv(["/bin/sh", "-c", TRIAL]), Policy::default(), &workspace);
+    let launch =
+        Launch::new(Request::argv(["/bin/sh", "-c", TRIAL]), Policy::default(), &workspace);
     let tried = try_tier(host, tier, launch).await;
 
     let caches = caches_of(&host.state, &workspace);
@@ -103,7 +104,8 @@ fn trial_failed(error: io::Error) -> SpawnError {
 }
 
 fn kernel(host: &Host) -> Check {
-    let [LandlockVersion(has), LandlockVersion(wanted)] = [host.landlock, LandlockVersion::UNIX_SOCKETS];
+    let [LandlockVersion(has), LandlockVersion(wanted)] =
+        [host.landlock, LandlockVersion::UNIX_SOCKETS];
     let remedy = format!("a kernel with Landlock version {wanted} (Linux 7.1) enforces more");
     let detail =
         if has == 0 { "has no Landlock".into() } else { format!("has Landlock version {has}") };

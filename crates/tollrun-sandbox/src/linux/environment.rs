@@ -158,7 +158,7 @@ impl Environment for SandboxEnvironment {
 fn tiers_for(policy: &Policy) -> Result<Vec<SandboxTier>, SpawnError> {
     let wanted = policy.tier();
     let tiers = TIERS.into_iter().filter(|tier| wanted == Tier::Auto || wanted == tier.in_a_policy);
-    match Vec::from_iter(tiers) {
+    match tiers.collect::<Vec<SandboxTier>>() {
         tiers if !tiers.is_empty() => Ok(tiers),
         _ if wanted == Tier::None => Err(SpawnError::refused(
             "a sandbox's environment cannot run the tier `none`; give that launch to the spawner",

@@ -78,7 +78,8 @@ impl Host {
     }
 
     pub(super) fn bad_state(&self, error: io::Error) -> SpawnError {
-        let reason = format!("state directory {:?}: {error}; mend that, or use another", self.state);
+        let reason =
+            format!("state directory {:?}: {error}; mend that, or use another", self.state);
         SpawnError::Failed(Reason::from(reason).with_source(error))
     }
 }

@@ -116,6 +116,9 @@ fn start(launch: &Launch) -> Result<Child, SpawnError> {
 
 fn check_directory(directory: &Path) -> Result<(), SpawnError> {
     access(&directory.join("."), AccessFlags::X_OK).map_err(|errno| {
-        SpawnError::failed(format!("{directory:?} cannot be entered: {}; choose another", errno.desc()))
+        SpawnError::failed(format!(
+            "{directory:?} cannot be entered: {}; choose another",
+            errno.desc()
+        ))
     })
 }

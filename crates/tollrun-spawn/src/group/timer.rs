@@ -18,7 +18,11 @@ pub(super) struct Timer {
 
 impl Timer {
     #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-    pub(super) fn start(leader: Pid, timeout: Duration, deadline: Arc<Deadline>) -> io::Result<Self> {
+    pub(super) fn start(
+        leader: Pid,
+        timeout: Duration,
+        deadline: Arc<Deadline>,
+    ) -> io::Result<Self> {
         let process = tollrun_init::Process::start_timer(leader.as_raw_pid(), timeout, deadline)
             .map_err(|errno| io::Error::from_raw_os_error(errno.into_raw()))?;
         Ok(Self { pid: Some(process.pid()), _process: Some(Box::new(process)) })

@@ -35,10 +35,15 @@ impl Exec {
         let words = match launch.request().command() {
             Command::Argv(words) => words.clone(),
             Command::Shell(text) => shell_words(launch.shell(), text)?,
-            _ => return Err(SpawnError::failed("this spawner does not know this kind of command; upgrade it")),
+            _ => {
+                return Err(SpawnError::failed(
+                    "this spawner does not know this kind of command; upgrade it",
+                ));
+            }
         };
         let program = words.first().cloned();
-        let program = program.ok_or_else(|| SpawnError::failed("the command is empty; name a program"))?;
+        let program =
+            program.ok_or_else(|| SpawnError::failed("the command is empty; name a program"))?;
         let arguments = words.into_iter().enumerate();
         Ok(Self {
             program,
@@ -90,7 +95,10 @@ fn shell_words(chosen: Option<&Path>, text: &str) -> Result<Vec<OsString>, Spawn
     }
     let shell = match chosen {
         Some(shell) => host_program(shell.as_os_str()).map_err(|errno| {
-            SpawnError::failed(format!("the shell {shell:?} cannot be run: {}; choose another", errno.desc()))
+            SpawnError::failed(format!(
+                "the shell {shell:?} cannot be run: {}; choose another",
+                errno.desc()
+            ))
         })?,
         None => host_program(OsStr::new("bash")).unwrap_or_else(|_| "/bin/sh".into()),
     };
@@ -129,7 +137,9 @@ fn search(
 
 fn assignment((name, value): (&OsString, &OsString)) -> Result<CString, SpawnError> {
     if name.is_empty() || name.as_bytes().contains(&b'=') {
-        return Err(SpawnError::failed(format!("{name:?} cannot name a variable; use a name without `=`")));
+        return Err(SpawnError::failed(format!(
+            "{name:?} cannot name a variable; use a name without `=`"
+        )));
     }
     let assignment = [name.as_os_str(), value].join(OsStr::new("="));
     c_string(assignment, format_args!("the variable {name:?}"))

@@ -17,7 +17,12 @@ impl Exec {
     /// Makes the child for a failed `exec`. As under a shell, it writes why and exits with 127 or 126.
     ///
     /// It gives `None` if the fault is the system's and not the program's.
-    pub fn failed_child(&self, error: &io::Error, launch: &Launch, sandbox: Sandbox) -> Option<Child> {
+    pub fn failed_child(
+        &self,
+        error: &io::Error,
+        launch: &Launch,
+        sandbox: Sandbox,
+    ) -> Option<Child> {
         let errno = Errno::from_raw(error.raw_os_error()?);
         let (code, why) = match errno {
             Errno::ENOENT if self.locate().is_ok() => (127, "its interpreter was not found"),

@@ -37,7 +37,8 @@ pub fn trace_of(pid: i32) -> Option<String> {
     static FIRST_HOST: OnceLock<Option<ProcessInfo>> = OnceLock::new();
     let own = rustix::process::getpid().as_raw_pid();
     // The host is read only once, unless this process has been forked since.
-    let known = FIRST_HOST.get_or_init(|| ProcessInfo::read(own)).clone().filter(|it| it.pid == own);
+    let known =
+        FIRST_HOST.get_or_init(|| ProcessInfo::read(own)).clone().filter(|it| it.pid == own);
     let host = known.or_else(|| ProcessInfo::read(own))?;
     Some(format!("{}\n{}", identity(&ProcessInfo::read_even_if_ended(pid)?)?, identity(&host)?))
 }
@@ -72,7 +73,10 @@ pub(crate) fn kill_survivors(run: &LostRun) -> Result<Report, SpawnError> {
     }
     while !alive.is_empty() {
         if began.elapsed() > DYING {
-            return Err(SpawnError::failed(format!("{} outlived its host and SIGKILL; end it", names(&alive))));
+            return Err(SpawnError::failed(format!(
+                "{} outlived its host and SIGKILL; end it",
+                names(&alive)
+            )));
         }
         for process in &alive {
             process.signal_outside(None, Signal::KILL);

@@ -108,7 +108,10 @@ impl fmt::Display for ProcessInfo {
 }
 
 /// `members`, and those of `others` that descend from them.
-pub(crate) fn with_descendants(mut members: Vec<ProcessInfo>, mut others: Vec<ProcessInfo>) -> Vec<ProcessInfo> {
+pub(crate) fn with_descendants(
+    mut members: Vec<ProcessInfo>,
+    mut others: Vec<ProcessInfo>,
+) -> Vec<ProcessInfo> {
     let mut generation = 0;
     while generation < members.len() {
         let parents: HashSet<i32> = members[generation..].iter().map(|member| member.pid).collect();

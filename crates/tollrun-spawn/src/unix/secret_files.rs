@@ -35,7 +35,8 @@ impl SecretFiles {
                 .tempdir_in(place())?;
             for (number, secret) in secrets().enumerate() {
                 let path = directory.path().join(number.to_string());
-                let mut file = File::options().write(true).create_new(true).mode(0o400).open(&path)?;
+                let mut file =
+                    File::options().write(true).create_new(true).mode(0o400).open(&path)?;
                 file.write_all(secret.expose().unwrap_or_default())?;
                 variables.insert(secret.name().into(), path.into());
             }
@@ -43,7 +44,8 @@ impl SecretFiles {
         };
         secrets().next().map(|_| write()).transpose().map_err(|error| {
             let place = place();
-            let reason = format!("no secret can be written to {place:?}: {error}; pass it as a variable");
+            let reason =
+                format!("no secret can be written to {place:?}: {error}; pass it as a variable");
             SpawnError::Failed(Reason::from(reason).with_source(error))
         })
     }

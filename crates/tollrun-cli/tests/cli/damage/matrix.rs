@@ -13,17 +13,17 @@ use tollrun_tests::host_has;
 use crate::{Ran, User};
 
 /// The same ids are sent again later, so each run leaves a line in `ran`.
-const RUNS: &str = r#"
+const RUNS: &str = r"
 plain() { run --id plain -c 'echo >>ran; echo plain; exit 3'; }
 split() { run --id split -c 'echo >>ran; seq 170000; sleep 0.1; seq 9000 >&2; sleep 0.1; echo end'; }
 last() { run --id last --idempotent -c 'echo >>ran; echo last'; }
-"#;
+";
 
 /// The filler makes SQLite move the first runs from its log into the database. `../older` is a copy
 /// from while the last run ran.
-const HISTORY: &str = r#"
+const HISTORY: &str = r"
 plain; for _ in $(seq 16); do run -- true; done; $TOLLRUN gc --max-size 0
-plain; split; run --cwd .. -- true; cp -r ../state ../older; last; cp -r ../state ../whole"#;
+plain; split; run --cwd .. -- true; cp -r ../state ../older; last; cp -r ../state ../whole";
 
 const VERBS: [&str; 15] = [
     "$TOLLRUN list --json",

@@ -55,8 +55,17 @@ fn without_sendto_a_signal_still_ends_the_run() {
     }
 }
 
+/// Whether any process has this user's home directory among its variables, as an init has.
+fn has_processes(user: &User) -> bool {
+    let home = format!("HOME={}\0", user.0.path("home").display());
+    std::fs::read_dir("/proc").unwrap().flatten().any(|process| {
+        let variables = std::fs::read(process.path().join("environ")).unwrap_or_default();
+        String::from_utf8_lossy(&variables).contains(&home)
+    })
+}
+
 #[test]
-fn whichever_call_is_refused_the_run_ends() {
+fn whichever_call_is_refused_the_run_ends_and_leaves_no_process() {
     let calls = [
         libc::SYS_clone,
         libc::SYS_close_range,
@@ -87,6 +96,7 @@ fn whichever_call_is_refused_the_run_ends() {
             eventually(|| host.try_wait().unwrap().is_some());
             let ran = Ran::from(host.wait_with_output().unwrap());
             assert!(ran.json()["outcome"].is_string(), "{ran:?}");
+            eventually(|| !has_processes(&user));
         }
     }
 }

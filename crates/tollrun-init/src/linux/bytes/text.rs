@@ -25,7 +25,8 @@ impl<const SIZE: usize> Text<SIZE> {
     }
 
     pub(crate) fn push(&mut self, bytes: &[u8]) -> Option<()> {
-        let (nul, room) = self.bytes.get_mut(self.length..)?.get_mut(..=bytes.len())?.split_last_mut()?;
+        let (nul, room) =
+            self.bytes.get_mut(self.length..)?.get_mut(..=bytes.len())?.split_last_mut()?;
         room.iter_mut().zip(bytes).for_each(|(place, byte)| *place = *byte);
         *nul = 0;
         self.length = self.length.saturating_add(bytes.len());

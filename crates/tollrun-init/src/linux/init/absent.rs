@@ -160,8 +160,9 @@ fn restore_owner_rights(directory: &[u8]) -> Option<()> {
     let path: Text = Text::join(&[directory])?;
     // It is changed through a descriptor, so that a link that has taken its place is not followed.
     let directory = sys::locate(path.as_c_str()).ok()?;
-    let mode =
-        sys::file_mode(directory.raw(), c"").ok().filter(|it| it & libc::S_IFMT == libc::S_IFDIR)?;
+    let mode = sys::file_mode(directory.raw(), c"")
+        .ok()
+        .filter(|it| it & libc::S_IFMT == libc::S_IFDIR)?;
     let by_descriptor = text::descriptor_path(directory.raw())?;
     sys::chmod(by_descriptor.as_c_str(), mode & 0o7777 | 0o700).ok().map(drop)
 }
@@ -170,7 +171,8 @@ fn restore_owner_rights(directory: &[u8]) -> Option<()> {
 fn has_left_its_call(thread: u32) -> Option<bool> {
     let path = text::proc_path(thread, b"syscall")?;
     let mut state = Text::<32>::new();
-    let read = |buffer: &mut [u8]| sys::read(sys::open(path.as_c_str(), libc::O_RDONLY)?.raw(), buffer);
+    let read =
+        |buffer: &mut [u8]| sys::read(sys::open(path.as_c_str(), libc::O_RDONLY)?.raw(), buffer);
     if let Err(errno) = state.fill(read) {
         return Some(matches!(errno, Errno::ENOENT | Errno::ESRCH));
     }

@@ -24,7 +24,9 @@ pub(super) fn perform_all(actions: &[Action], ruleset: Option<&Fd>) -> Result<()
 
 fn perform(action: &Action, trees: &mut [Option<Fd>], ruleset: Option<&Fd>) -> sys::Result<usize> {
     match action {
-        Action::Mount { kind, target, options } => sys::mount(kind, target, libc::MS_NOSUID, options),
+        Action::Mount { kind, target, options } => {
+            sys::mount(kind, target, libc::MS_NOSUID, options)
+        }
         Action::Overlay { lowers, upper, work, target } => overlay(lowers, upper, work, target),
         Action::Detach { tree, source, attributes } => {
             *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detach(source, *attributes)?);
@@ -87,7 +89,8 @@ fn overlay(lowers: &[CString], upper: &CStr, work: &CStr, target: &CStr) -> sys:
     let mut kept_open = [const { None }; 4];
     for ((option, path), kept) in layers.zip(&mut kept_open) {
         let layer = text::descriptor_path(kept.insert(sys::locate(path)?).raw());
-        let pushed = layer.and_then(|it| options.push(option.as_bytes()).and(options.push(it.as_bytes())));
+        let pushed =
+            layer.and_then(|it| options.push(option.as_bytes()).and(options.push(it.as_bytes())));
         pushed.ok_or(Errno::E2BIG)?;
     }
     sys::mount(c"overlay", target, libc::MS_NOSUID | libc::MS_NODEV, options.as_c_str())

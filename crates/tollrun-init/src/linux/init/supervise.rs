@@ -26,6 +26,10 @@ pub(super) struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     /// Opens all that it needs before the command starts, so that nothing can fail afterwards.
     pub(super) fn new(shared: &'a Shared, plan: &'a Plan) -> sys::Result<Self> {
+        // There is no child yet. Any other answer means that an outer sandbox refuses the call, and
+        // init could then never learn that the command has ended.
+        sys::wait_any(&mut 0, libc::WNOHANG)
+            .or_else(|it| (it == Errno::ECHILD).then_some(0).ok_or(it))?;
         let deaths = Fd::from_result(sys::signalfd(1 << (libc::SIGCHLD - 1))?);
         let timer = Fd::from_result(sys::make_timer()?);
         if let Some(wait) = plan.wait_before_sigterm {
@@ -54,8 +58,9 @@ impl<'a> Supervisor<'a> {
         }
         let calls = listener.unwrap_or(-1);
         let (timer, absent_timer) = (self.timer.raw(), self.absent.timer.raw());
-        let mut sources = [calls, self.deaths.raw(), timer, absent_timer, descriptors.channel, descriptors.host]
-            .map(sys::readable);
+        let mut sources =
+            [calls, self.deaths.raw(), timer, absent_timer, descriptors.channel, descriptors.host]
+                .map(sys::readable);
         let mut is_past_the_timeout = false;
 
         while sys::poll(&mut sources).is_ok() {
@@ -80,7 +85,8 @@ impl<'a> Supervisor<'a> {
             if absent_timer.revents != 0 {
                 self.absent.on_timer();
             }
-            if host.revents != 0 || channel.revents != 0 && !self.shared.receive(Message::Terminate) {
+            if host.revents != 0 || channel.revents != 0 && !self.shared.receive(Message::Terminate)
+            {
                 break;
             } else if channel.revents != 0 {
                 self.terminate();
@@ -145,8 +151,7 @@ fn signal_children(signal: i32) {
     let Ok(proc) = sys::open(c"/proc", libc::O_RDONLY) else { return };
     let mut buffer = [0; 8192];
     while let Ok(length @ 1..) = sys::getdents(proc.raw(), &mut buffer) {
-        let pids = names(buffer.get(..length).unwrap_or_default())
-            .filter_map(text::parse_decimal);
+        let pids = names(buffer.get(..length).unwrap_or_default()).filter_map(text::parse_decimal);
         for pid in pids.filter(|&pid| sys::is_child(pid)) {
             let group = sys::getpgid(pid).map(sys::to_int).ok().filter(|&group| group > 1);
             if let Some(group) = group {

@@ -4,8 +4,8 @@
 use core::cell::UnsafeCell;
 use core::fmt;
 use core::panic::RefUnwindSafe;
-use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::AtomicU8;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const EMPTY: u8 = 0;
 const BEING_SET: u8 = 1;

@@ -8,7 +8,9 @@ use async_trait::async_trait;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tollrun_completion::{Denial, Exit, Operation, Reason, Sandbox, Signal};
-use tollrun_spawn::{Child, Launch, ProcessTree, Report, SpawnError, Spawner};
+use tollrun_spawn::{
+    Child, Environment, EnvironmentOptions, Launch, ProcessTree, Report, SpawnError, Spawner,
+};
 
 use super::{Fake, git, input, output};
 use crate::paths::{Branch, Path, Step};
@@ -36,6 +38,25 @@ impl Spawner for Fake {
         let tree = Tree { world: Arc::clone(world), changed: watch::Sender::new(()), deadline };
         let stdin = launch.piped_stdin().then(|| input::pipe(Arc::clone(world)));
         Ok(Child::new(tree, output::of(Arc::clone(world)), Sandbox::None).with_stdin(stdin))
+    }
+
+    async fn prepare(
+        &self,
+        _: EnvironmentOptions,
+    ) -> Result<Option<Box<dyn Environment>>, SpawnError> {
+        let Some(call) = self.0.schedule.prepare else { return Ok(None) };
+        play_spawn(&self.0, Step::Prepare, call).await?;
+        Ok(Some(Box::new(FakeEnvironment(self.clone()))))
+    }
+}
+
+struct FakeEnvironment(Fake);
+
+#[async_trait]
+impl Environment for FakeEnvironment {
+    async fn spawn(&self, launch: Launch) -> Result<Child, SpawnError> {
+        self.0.0.take(Branch::RanInAPreparedEnvironment);
+        self.0.spawn(launch).await
     }
 }
 

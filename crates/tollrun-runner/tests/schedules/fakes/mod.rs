@@ -18,7 +18,7 @@ use tollrun_runner::PluginError;
 
 use crate::paths::{Branch, Path, Step};
 use crate::schedule::{BadRequest, Fate};
-use crate::world::{DENIED, ERROR, FOLLOW_UP, OnDrop, World};
+use crate::world::{DENIED, ERROR, FOLLOW_UP, OnDrop, Project, World};
 pub(crate) use input::reader as input_reader;
 pub(crate) use ledger::FakeLedger;
 
@@ -68,6 +68,7 @@ impl Fake {
             world.facts().remembered = Some(proposal.remembered().len());
             return Ok(Verdict::deny("it has been seen"));
         }
+        world.facts().saw_the_context.extend(proposal.context().map(|Project| Step::Gate));
         match (world.play(Step::Gate, call, DENIED).await, &world.schedule.approval) {
             (Err(error), _) if call.1 == Fate::Refuse => Ok(Verdict::deny(error.to_string())),
             (Err(error), _) => Err(error.into()),
@@ -104,8 +105,9 @@ impl Fake {
 
 #[async_trait]
 impl Approver for FakeApprover {
-    async fn approve(&self, _: &Proposal, _: &Question) -> Result<Answer, GateError> {
+    async fn approve(&self, proposal: &Proposal, _: &Question) -> Result<Answer, GateError> {
         let (world, step) = (&self.0, self.1);
+        world.facts().saw_the_context.extend(proposal.context().map(|Project| step));
         let approval = world.schedule.approval.as_ref().unwrap();
         if approval.of_the_run && approval.of_the_runner {
             world.take(Branch::OwnApproverBesideTheRunners);
@@ -114,6 +116,7 @@ impl Approver for FakeApprover {
             Ok(()) if approval.remember => {
                 world.take(match step {
                     Step::AskOwnApprover => Branch::OwnApproverRemembers,
+                    _ if world.schedule.own_project => Branch::ApprovalStayedInItsProject,
                     _ => Branch::RunnersApproverRemembers,
                 });
                 Ok(Answer::Remember(vec!["fake".parse().unwrap()]))

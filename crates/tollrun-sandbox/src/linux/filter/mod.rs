@@ -109,10 +109,11 @@ fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 7] {
     let new_user = Test::HasAnyBitOf(libc::CLONE_NEWUSER.cast_unsigned());
     let no_new_user = || when(Word::Low(0), new_user, forbid(), allow());
     // These two type into a terminal, whose reader may be a shell outside the sandbox.
-    let no_typing = [libc::TIOCSTI, libc::TIOCLINUX].into_iter().fold(allow(), |others, request| {
-        let request = u32::try_from(request).unwrap_or_default();
-        when(Word::Low(1), Test::Equals(request), forbid(), others)
-    });
+    let no_typing =
+        [libc::TIOCSTI, libc::TIOCLINUX].into_iter().fold(allow(), |others, request| {
+            let request = u32::try_from(request).unwrap_or_default();
+            when(Word::Low(1), Test::Equals(request), forbid(), others)
+        });
     // Lowering another process's limits is a way to kill it, so there the new limit must be null.
     let high_is_null = when(Word::High(2), Test::Equals(0), allow(), forbid());
     let only_reads = if_argument_is(2, 0, high_is_null, forbid());

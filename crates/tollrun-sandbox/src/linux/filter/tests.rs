@@ -22,8 +22,7 @@ const NO_FAMILY: Verdict = Fail(libc::EAFNOSUPPORT);
 const ALWAYS_FORBIDDEN: &str = "add_key bpf fsmount fsopen fspick keyctl mount mount_setattr \
     move_mount open_by_handle_at open_tree open_tree_attr perf_event_open pivot_root request_key \
     setns syslog umount2 userfaultfd";
-const FORBIDDEN_WITHOUT_NAMESPACES: &str =
-    "mq_open mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop semtimedop shmat shmctl shmget";
+const FORBIDDEN_WITHOUT_NAMESPACES: &str = "mq_open mq_unlink msgctl msgget msgrcv msgsnd semctl semget semop semtimedop shmat shmctl shmget";
 const SEEM_MISSING: &str = "clone3 io_uring_setup";
 const WATCHED: &str = "bind chdir chmod chown connect creat fchmod fchmodat fchmodat2 fchown \
     fchownat fremovexattr fsetxattr futimesat lchown link linkat lremovexattr lsetxattr mkdir \
@@ -105,7 +104,8 @@ fn cases_by_argument(options: FilterOptions) -> Vec<Case> {
 
 /// A filter with a verdict of its own for each of 600 numbers, which is too long for short jumps.
 fn long_filter() -> (Code, Vec<Case>) {
-    let cases: Vec<Case> = (1000..1600).map(|it: i32| (it.cast_unsigned(), [0; 6], Fail(it))).collect();
+    let cases: Vec<Case> =
+        (1000..1600).map(|it: i32| (it.cast_unsigned(), [0; 6], Fail(it))).collect();
     let calls = (1000..1600).map(|it: i32| (it.cast_unsigned(), verdict(fail(it)))).collect();
     let code = by_call_number(&calls, ALLOW);
     assert!(code.iter().any(|it| u32::from(it.code) == libc::BPF_JMP | libc::BPF_JA));

@@ -67,13 +67,16 @@ impl Caches {
     ) -> io::Result<Self> {
         let home = path_in(variables, "HOME").and_then(|home| home.canonicalize().ok());
         let overlaid_home = home.as_deref().filter(|home| {
-            method == CacheMethod::HomeOverlay && home.parent().is_some() && can_overlay(home, rules)
+            method == CacheMethod::HomeOverlay
+                && home.parent().is_some()
+                && can_overlay(home, rules)
         });
         // To add a missing cache, the overlay stands in for the whole home. That puts a workspace
         // in there on another device than its parent, so it is worth it only for `~/.cache`.
         let holds_a_writable_path =
             |home: &Path| rules.marks.with(Mark::AllowWrite).any(|it| it.starts_with(home));
-        let extensible = overlaid_home.filter(|home| !holds_a_writable_path(home) || !home.join(".cache").exists());
+        let extensible = overlaid_home
+            .filter(|home| !holds_a_writable_path(home) || !home.join(".cache").exists());
         if extensible.is_some_and(holds_a_writable_path) {
             variables.entry("GIT_DISCOVERY_ACROSS_FILESYSTEM".into()).or_insert("1".into());
         }
@@ -164,7 +167,11 @@ fn can_overlay(directory: &Path, rules: &Rules) -> bool {
 }
 
 /// A writable directory for the caches that cannot stay in their place.
-fn substitute(kept_in: &Path, overlaid: Option<&PathBuf>, rules: &mut Rules) -> io::Result<PathBuf> {
+fn substitute(
+    kept_in: &Path,
+    overlaid: Option<&PathBuf>,
+    rules: &mut Rules,
+) -> io::Result<PathBuf> {
     if let Some(cache) = overlaid.filter(|cache| cache.ends_with(".cache")) {
         return Ok(cache.join("tollrun"));
     }

@@ -73,7 +73,8 @@ pub(super) fn beside_mounts(version: Version, zones: &ZoneMap) -> LandlockRules 
     let tmp = Path::new("/tmp");
     let is_all_ours =
         zones.at(tmp) == Zone::Private && zones.boundaries_below(tmp).next().is_none();
-    let grants = grant_actions(grants.chain(is_all_ours.then_some((tmp, RESOLVE_UNIX))), zones, ruleset);
+    let grants =
+        grant_actions(grants.chain(is_all_ours.then_some((tmp, RESOLVE_UNIX))), zones, ruleset);
     LandlockRules { ruleset: Some(ruleset), grants, unenforced }
 }
 
@@ -110,9 +111,7 @@ pub(super) fn alone(
 
 /// Landlock cannot take a subtree out of a grant.
 fn check_enforceable(zones: &ZoneMap, marks: &Marks) -> Result<(), SpawnError> {
-    for (rule, mark) in
-        [(Rule::DenyWrite, Mark::DenyWrite), (Rule::DenyRead, Mark::DenyRead)]
-    {
+    for (rule, mark) in [(Rule::DenyWrite, Mark::DenyWrite), (Rule::DenyRead, Mark::DenyRead)] {
         if let Some(path) = marks.with(mark).find(|path| is_in_a_grant(path, zones)) {
             let rule = rule.key();
             return Err(SpawnError::refused(format!(

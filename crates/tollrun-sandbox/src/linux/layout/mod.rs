@@ -79,7 +79,9 @@ impl Layout {
         let state = host.make_state()?;
         let mut rules = gather_rules(host, launch, &state, &variables, isolation)?;
         let temporary = temporary_directory(launch, &mut rules, &mut variables, isolation)
-            .map_err(|it| failed(format!("no temporary directory can be made: {it}; set TMPDIR"), it))?;
+            .map_err(|it| {
+                failed(format!("no temporary directory can be made: {it}; set TMPDIR"), it)
+            })?;
         let secret_files = SecretFiles::write(launch, &mut variables)?;
         if let (Some(files), Isolation::Namespaces) = (&secret_files, isolation) {
             rules.reveal(files.directory());
@@ -94,7 +96,8 @@ impl Layout {
         let mut actions = mem::take(&mut caches.overlays);
         let landlock = match isolation {
             Isolation::Namespaces => {
-                let mounts = mounts::actions(&zones, &caches, network.namespaces().map(|it| it.mounts));
+                let mounts =
+                    mounts::actions(&zones, &caches, network.namespaces().map(|it| it.mounts));
                 actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
                 landlock::beside_mounts(host.landlock, &zones)
             }
@@ -131,7 +134,8 @@ fn gather_rules(
     variables: &Variables,
     isolation: Isolation,
 ) -> Result<Rules, SpawnError> {
-    let unusable = |error: io::Error| failed(format!("the sandbox cannot be planned: {error}"), error);
+    let unusable =
+        |error: io::Error| failed(format!("the sandbox cannot be planned: {error}"), error);
     let mut rules =
         Rules::new(launch.workspace(), host.home.as_deref(), isolation).map_err(|error| {
             failed(format!("the workspace {:?} cannot be used: {error}", launch.workspace()), error)

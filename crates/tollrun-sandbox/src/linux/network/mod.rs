@@ -35,7 +35,8 @@ impl RunNetwork {
         check_enforceable(rules, isolation)?;
         let needs_proxy = !rules.unrestricted && rules.allowed().next().is_some();
         let needs_ports = !rules.unrestricted && Ports::are_needed(rules);
-        if isolation == Isolation::LandlockOnly || shared.is_none() && !needs_proxy && !needs_ports {
+        if isolation == Isolation::LandlockOnly || shared.is_none() && !needs_proxy && !needs_ports
+        {
             return Ok(Self::default());
         }
         let membership = shared.cloned().unwrap_or_default().join(rules)?;
@@ -102,10 +103,12 @@ fn check_enforceable(network: &Network, isolation: Isolation) -> Result<(), Spaw
     ];
     // Landlock knows ports, but not addresses: the proxy's port would be open on every host.
     match grants.into_iter().find(|(_, is_empty)| !is_empty) {
-        Some((key, _)) if isolation == Isolation::LandlockOnly && !network.unrestricted => Err(SpawnError::refused(format!(
-            "network.{key} needs the full tier, which `tollrun doctor` tells how to get; in the \
+        Some((key, _)) if isolation == Isolation::LandlockOnly && !network.unrestricted => {
+            Err(SpawnError::refused(format!(
+                "network.{key} needs the full tier, which `tollrun doctor` tells how to get; in the \
              landlock tier, a command has no network, or all of it by network.unrestricted"
-        ))),
+            )))
+        }
         _ => Ok(()),
     }
 }

@@ -52,7 +52,8 @@ impl Init {
         ours.set_nonblocking(true)?;
         let (channel, theirs) = (register(ours.into())?, above_stdio(theirs.into())?);
         let host = above_stdio(pidfd_open(getpid(), PidfdFlags::empty())?)?;
-        let root = above_stdio(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
+        let root =
+            above_stdio(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
         let shared = Arc::new(Shared {
             isolation,
             has_host_network,
@@ -136,7 +137,10 @@ impl Init {
 
     /// Hands the run's directories over if init has ended. Dropping them removes files.
     pub(super) fn release_directories(&self) -> Option<Arc<RunDirectories>> {
-        self.directories.lock().unwrap_or_else(PoisonError::into_inner).take_if(|_| self.has_ended())
+        self.directories
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take_if(|_| self.has_ended())
     }
 
     /// Blocks until an init that has reported a failure is gone.

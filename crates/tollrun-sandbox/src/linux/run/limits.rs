@@ -67,7 +67,8 @@ impl Limits {
         if files + processes.iter().map(resident).sum::<u64>() <= limit {
             return None;
         }
-        let (private, shared): (Vec<u64>, Vec<u64>) = processes.iter().map(proportional_sizes).unzip();
+        let (private, shared): (Vec<u64>, Vec<u64>) =
+            processes.iter().map(proportional_sizes).unzip();
         let used = private.iter().sum::<u64>() + files.max(shared.iter().sum());
         (used > limit).then(|| {
             format!(

@@ -42,7 +42,8 @@ impl StartingRun {
         network: RunNetwork,
     ) -> Result<Self, StartFailure> {
         let (pipes, ends) = Pipes::open(launch).map_err(SpawnError::cannot_start)?;
-        let (has_host_network, joined) = (launch.policy().network().unrestricted, network.namespaces());
+        let (has_host_network, joined) =
+            (launch.policy().network().unrestricted, network.namespaces());
         let what = match isolation {
             Isolation::Namespaces => "create user namespaces",
             Isolation::LandlockOnly => "start a process",

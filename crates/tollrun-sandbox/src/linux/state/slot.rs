@@ -31,10 +31,14 @@ impl Slot {
             }
         };
         if number == 0 {
-            for number in (1..).take_while(|number: &usize| caches.join(number.to_string()).exists())
+            for number in
+                (1..).take_while(|number: &usize| caches.join(number.to_string()).exists())
             {
                 if let Some(other) = Self::try_take(caches, number)? {
-                    merge(&other.directory.join("upper"), &ensure_directory(slot.directory.join("upper"))?);
+                    merge(
+                        &other.directory.join("upper"),
+                        &ensure_directory(slot.directory.join("upper"))?,
+                    );
                 }
             }
         }
@@ -97,7 +101,10 @@ impl Slot {
             remove_tree(&trash);
             remove_tree(&work);
         }
-        Ok((ensure_directory(work)?, ensure_directory(self.directory.join(format!("merged-{nth}")))?))
+        Ok((
+            ensure_directory(work)?,
+            ensure_directory(self.directory.join(format!("merged-{nth}")))?,
+        ))
     }
 }
 
@@ -127,7 +134,8 @@ fn merge(layer: &Path, into: &Path) {
             let (source, target) = (entry.path(), into.join(entry.file_name()));
             let Ok(kind) = entry.file_type() else { continue };
             // Go, for one, makes its directories read-only.
-            let (is_directory, meets_directory) = (make_accessible(&source), make_accessible(&target));
+            let (is_directory, meets_directory) =
+                (make_accessible(&source), make_accessible(&target));
             if is_directory && meets_directory && !is_opaque(&source) {
                 pending.push((source, target));
                 continue;

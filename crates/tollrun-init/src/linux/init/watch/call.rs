@@ -135,7 +135,9 @@ impl Call {
                 Self::File(name.following(true), Change)
             }
             Sysno::lchown => Self::File(name, Change),
-            Sysno::futimesat => Self::File(Name::in_directory(first, second).following(true), Change),
+            Sysno::futimesat => {
+                Self::File(Name::in_directory(first, second).following(true), Change)
+            }
             _ => return None,
         })
     }

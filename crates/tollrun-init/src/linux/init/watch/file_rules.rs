@@ -75,11 +75,7 @@ impl FileRules<'_> {
 
     /// The rule that would be broken if `source`, or else a new link, got the name `place`, because
     /// that would bring a protected path below `place` into existence.
-    pub(super) fn rule_against_placing(
-        &self,
-        source: Option<&Text>,
-        place: &Text,
-    ) -> Option<Rule> {
+    pub(super) fn rule_against_placing(&self, source: Option<&Text>, place: &Text) -> Option<Rule> {
         let brings = |absent: &[u8]| -> Option<bool> {
             let Some(source) = source else { return Some(true) };
             let mut inside: Text = Text::join(&[source.as_bytes()])?;

@@ -189,7 +189,11 @@ impl<'a> Watcher<'a> {
         }
         if zone.rule_against_writing().is_none() {
             // It may be the command's own, or a dead one that the command is about to clear away.
-            self.results.dialled.add(Operation::Connect, Target::Text(place.as_bytes()), Rule::UnixSockets);
+            self.results.dialled.add(
+                Operation::Connect,
+                Target::Text(place.as_bytes()),
+                Rule::UnixSockets,
+            );
             return None;
         }
         self.note(Operation::Connect, place.as_bytes(), Rule::UnixSockets);

@@ -32,7 +32,8 @@ pub(super) fn path(thread: u32, name: Name, path: Text, zones: &Zones) -> Option
             libc::AT_FDCWD if path.as_bytes().is_empty() => return None,
             libc::AT_FDCWD => text::proc_path(thread, b"cwd"),
             fd => {
-                let file = Text::<32>::join(&[b"fd/", text::decimal(fd.try_into().ok()?).as_bytes()]);
+                let file =
+                    Text::<32>::join(&[b"fd/", text::decimal(fd.try_into().ok()?).as_bytes()]);
                 text::proc_path(thread, file?.as_bytes())
             }
         }?;

@@ -54,7 +54,8 @@ impl Rules {
             workspace: real,
             home: home.map(Path::to_owned),
         };
-        for path in SYSTEM.into_iter().chain((isolation == Isolation::Namespaces).then_some("/tmp")) {
+        for path in SYSTEM.into_iter().chain((isolation == Isolation::Namespaces).then_some("/tmp"))
+        {
             rules.marks.add(Path::new(path), Mark::Private);
         }
         rules.reveal(workspace);
@@ -82,7 +83,10 @@ impl Rules {
     }
 
     /// Hides the credentials under the command's home directory, and those under the host's.
-    pub(in crate::linux::layout) fn hide_credentials(&mut self, variables: &Variables) -> io::Result<()> {
+    pub(in crate::linux::layout) fn hide_credentials(
+        &mut self,
+        variables: &Variables,
+    ) -> io::Result<()> {
         let directories = |variable: &str, on_host: Option<PathBuf>| -> BTreeSet<PathBuf> {
             let commands = path_in(variables, variable).map(Path::to_owned);
             on_host.into_iter().chain(commands).filter(|path| path.is_absolute()).collect()
@@ -102,7 +106,11 @@ impl Rules {
         Ok(())
     }
 
-    pub(in crate::linux::layout) fn mark_existing(&mut self, path: &Path, mark: Mark) -> io::Result<()> {
+    pub(in crate::linux::layout) fn mark_existing(
+        &mut self,
+        path: &Path,
+        mark: Mark,
+    ) -> io::Result<()> {
         match resolve::route(path).map_err(|error| about(path, &error))? {
             Some(route) => self.mark(route, mark),
             None => Ok(()),

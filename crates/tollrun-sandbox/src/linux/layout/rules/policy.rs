@@ -8,10 +8,10 @@ use tollrun_policy::{PathRule, Policy};
 use tollrun_spawn::{Launch, SpawnError};
 
 use super::builder::{Rules, is_system};
+use super::git;
 use super::glob::{self, Glob};
 use super::resolve::{self, End};
 use super::search::{self, Budget, Wanted};
-use super::git;
 use crate::builtin;
 use crate::linux::layout::marks::Mark;
 use crate::linux::sockets::is_socket;

@@ -7,8 +7,8 @@ use std::{env, fs, io};
 use tollrun_init::{Rule, Zone};
 use tollrun_policy::Policy;
 
-use super::search::Budget;
 use super::builder::{Rules, about};
+use super::search::Budget;
 use super::{git, resolve};
 use crate::builtin::{CLAUDE, PROTECTED, PROTECTED_IN_GIT, protected_parts};
 use crate::linux::layout::marks::Mark;

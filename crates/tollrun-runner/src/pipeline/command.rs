@@ -1,0 +1,151 @@
+//! The phases around the command itself: its environment, its output, its spawn and its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tollrun_artifact::{ArtifactWriter, Summary};
+use tollrun_checkout::Tree;
+use tollrun_completion::{Outcome, Progress, Stopped};
+use tollrun_gate::Directory;
+use tollrun_policy::Policy;
+use tollrun_request::Timeout;
+use tollrun_spawn::{Child, Environment, EnvironmentOptions, Launch, SpawnError};
+
+use super::call::{Call, PhaseResult, denied, failed};
+use super::directory::Location;
+use super::facts::{Facts, Verbatim};
+use crate::execution::{Executed, Execution, Streams};
+use crate::plugins::{SPAWNER, STORE};
+
+/// Gives the environment that this run shares with the runner's others, and prepares it if this is the
+/// first. It gives `None` if the run is to have one to itself.
+pub(super) async fn shared_environment<'a>(
+    call: &'a Call,
+    policy: &Arc<Policy>,
+    location: &Location,
+) -> PhaseResult<Option<&'a dyn Environment>> {
+    let may_share = call.config.policy.fixed().is_some()
+        && !call.is_set_apart()
+        && call.request.secrets().next().is_none();
+    let Some(shared) = call.config.environment.as_ref().filter(|_| may_share) else {
+        return Ok(None);
+    };
+    let options = EnvironmentOptions::new(Arc::clone(policy), location.name.workspace());
+    let prepare =
+        call.config.bounded(SPAWNER, shared.get_or_prepare(&call.config.spawner, options));
+    call.cancellable(prepare).await?.map_err(failed)?.map(Some).map_err(outcome_of)
+}
+
+pub(super) async fn create_output(call: &Call) -> PhaseResult<(ArtifactWriter, Facts)> {
+    let (store, key) = (Arc::clone(&call.config.store), call.key.clone());
+    let create = call.config.call(STORE, ArtifactWriter::create(store, key, call.request.split()));
+    let writer = call.cancellable(create).await?.map_err(failed)?;
+    let artifact_ref = Some(Verbatim(writer.key().to_string()));
+    Ok((writer, Facts { artifact_ref, ..Facts::default() }))
+}
+
+/// Finishes the empty output of a command that was not spawned after all.
+pub(super) async fn abandon_output(call: &Call, mut writer: ArtifactWriter) -> Facts {
+    Facts::notes(call.config.call(STORE, writer.finish()).await.err())
+}
+
+pub(super) fn launch(
+    call: &Call,
+    policy: &Arc<Policy>,
+    location: &Location,
+    directory: &Directory,
+    checkout: Option<&Tree>,
+) -> Launch {
+    let launch = Launch::new(Arc::clone(&call.request), Arc::clone(policy), directory.workspace())
+        .with_directory(directory.path())
+        .with_shell(call.config.shell.clone())
+        .with_timeout(timeout(call, policy))
+        .with_cancel_flag(call.control.cancel_flag())
+        .with_tag(call.key.as_str());
+    match checkout {
+        Some(tree) => launch.with_checkout(&tree.root, location.name.workspace()),
+        None => launch,
+    }
+}
+
+pub(super) async fn spawn(
+    call: &Call,
+    environment: Option<&dyn Environment>,
+    launch: Launch,
+) -> PhaseResult<(Child, Facts)> {
+    if call.control.is_cancelled() {
+        return Err(Outcome::Cancelled { stopped: None });
+    }
+    // A cancel does not give this up, because only the answer tells whether the command started.
+    let spawn = async {
+        match environment {
+            Some(environment) => environment.spawn(launch).await,
+            None => call.config.spawner.spawn(launch).await,
+        }
+    };
+    let child = match (call.config.bounded(SPAWNER, spawn).await, call.control.is_cancelled()) {
+        (Ok(Ok(child)), _) => child,
+        (Ok(Err(_)), true) => return Err(Outcome::Cancelled { stopped: None }),
+        (Ok(Err(error)), false) => return Err(outcome_of(error)),
+        // The spawner panicked or hung, so the command may have started.
+        (Err(_), true) => {
+            return Err(Outcome::Cancelled { stopped: Some(Stopped::new(None, None)) });
+        }
+        (Err(reason), false) => return Err(Outcome::Error { reason, progress: Progress::Spawned }),
+    };
+    let (sandbox, unenforced) = (Some(child.sandbox()), child.unenforced().to_vec());
+    Ok((child, Facts { sandbox, unenforced, ..Facts::default() }))
+}
+
+/// Follows the command until all of its tree is gone and all of its output is stored.
+pub(super) async fn follow(
+    call: &Call,
+    policy: &Policy,
+    child: Child,
+    writer: ArtifactWriter,
+    streams: Streams,
+) -> (Outcome, Facts) {
+    let execution = Execution {
+        config: &call.config,
+        control: &call.control,
+        secrets: &call.secrets,
+        timeout: timeout(call, policy),
+        output_limit: policy.output_limit(),
+        tail: call.request.tail(),
+    };
+    let Executed { outcome, report, summary, checksum, notes } =
+        execution.follow(child, writer, streams).await;
+    let report = report.unwrap_or_default();
+    let diagnostics = note_on_a_cut_timeout(call, policy).into_iter().chain(report.diagnostics);
+    let facts = Facts {
+        output_bytes: summary.as_ref().map(Summary::bytes),
+        output_lines: summary.as_ref().map(Summary::lines),
+        tail: summary.map(|summary| Verbatim(summary.into_tail())),
+        output_checksum: checksum.map(Verbatim),
+        usage: report.usage,
+        denials: report.denials,
+        diagnostics: diagnostics.chain(notes).collect(),
+        ..Facts::default()
+    };
+    (outcome, facts)
+}
+
+fn timeout(call: &Call, policy: &Policy) -> Option<Duration> {
+    match policy.timeout_for(call.request.timeout()) {
+        Timeout::After(duration) => Some(duration),
+        Timeout::Never => None,
+    }
+}
+
+fn note_on_a_cut_timeout(call: &Call, policy: &Policy) -> Option<String> {
+    let asked = call.request.timeout()?;
+    let given = policy.timeout_for(Some(asked));
+    (given != asked).then(|| format!("limits.max_timeout cut the timeout from {asked} to {given}"))
+}
+
+fn outcome_of(error: SpawnError) -> Outcome {
+    match error {
+        SpawnError::Refused(reason) => denied(reason),
+        error => failed(error.to_string()),
+    }
+}

@@ -1,0 +1,212 @@
+//! What the phases of a run find out, and the one place where that is joined and scrubbed.
+//!
+//! A phase returns [`Facts`]. Only [`Draft::join`] can put those into the completion, and it passes
+//! each through [`Scrub`].
+//!
+//! # Adding a field to the completion
+//!
+//! Add it to `Details` in `tollrun-completion`, whose documentation says what else that takes. Then add
+//! it to [`Facts`], and return it from the phase that learns it. The compiler will ask for a line in
+//! [`Draft::join`], and for a [`Scrub`] of its type.
+
+use std::num::NonZeroU32;
+
+use tokio::time::Instant;
+use tollrun_completion::{
+    Checkout, Completion, Denial, Details, Outcome, RecordedCommand, RunId, Running, Sandbox, Usage,
+};
+use tollrun_request::Request;
+use tollrun_scrub::Secrets;
+
+/// What one phase has found out. It leaves all that it does not know empty. The fields mean what those
+/// of [`Details`] do.
+#[derive(Clone, Default)]
+#[must_use]
+pub(super) struct Facts {
+    pub(super) id: Option<Verbatim<RunId>>,
+    pub(super) attempt: Option<NonZeroU32>,
+    pub(super) replayed: Option<bool>,
+    pub(super) cwd: Option<String>,
+    /// A retry checks the same commit out again, so that must stay as it is.
+    pub(super) checkout: Option<Verbatim<Checkout>>,
+    pub(super) artifact_ref: Option<Verbatim<String>>,
+    pub(super) sandbox: Option<Sandbox>,
+    pub(super) unenforced: Vec<String>,
+    /// It is cut from output that was scrubbed as it was read.
+    pub(super) tail: Option<Verbatim<String>>,
+    pub(super) output_bytes: Option<u64>,
+    pub(super) output_lines: Option<u64>,
+    pub(super) output_checksum: Option<Verbatim<String>>,
+    pub(super) usage: Option<Usage>,
+    pub(super) denials: Vec<Denial>,
+    pub(super) diagnostics: Vec<String>,
+}
+
+impl Facts {
+    pub(super) fn notes(notes: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self {
+            diagnostics: notes.into_iter().map(|it| it.to_string()).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+/// A completion in the making. All that it holds has been scrubbed.
+#[derive(Clone)]
+pub(super) struct Draft {
+    details: Details,
+    secrets: Secrets,
+    began: Instant,
+}
+
+impl Draft {
+    pub(super) fn new(id: RunId, request: &Request, secrets: Secrets) -> Self {
+        let details = Details::new(id, RecordedCommand::from(request.command()).scrub(&secrets));
+        let mut draft = Self { details, secrets, began: Instant::now() };
+        draft.join(Facts { cwd: Some(request.cwd().to_owned()), ..Facts::default() });
+        draft
+    }
+
+    /// Scrubs the facts, and adds them. A list grows, and any other fact replaces an earlier one.
+    pub(super) fn join(&mut self, facts: Facts) {
+        // There is no `..` here on purpose, so that a new field cannot be left out.
+        let Facts {
+            id,
+            attempt,
+            replayed,
+            cwd,
+            checkout,
+            artifact_ref,
+            sandbox,
+            unenforced,
+            tail,
+            output_bytes,
+            output_lines,
+            output_checksum,
+            usage,
+            denials,
+            diagnostics,
+        } = facts;
+        let Self { details, secrets, .. } = self;
+        replace(&mut details.id, id, secrets);
+        replace(&mut details.attempt, attempt, secrets);
+        replace(&mut details.replayed, replayed, secrets);
+        replace(&mut details.cwd, cwd, secrets);
+        replace(&mut details.checkout, checkout, secrets);
+        replace(&mut details.artifact_ref, artifact_ref, secrets);
+        replace(&mut details.sandbox, sandbox, secrets);
+        append(&mut details.unenforced, unenforced, secrets);
+        replace(&mut details.tail, tail, secrets);
+        replace(&mut details.output_bytes, output_bytes, secrets);
+        replace(&mut details.output_lines, output_lines, secrets);
+        replace(&mut details.output_checksum, output_checksum, secrets);
+        replace(&mut details.usage, usage, secrets);
+        append(&mut details.denials, denials, secrets);
+        append(&mut details.diagnostics, diagnostics, secrets);
+    }
+
+    /// A copy that has these facts too.
+    pub(super) fn with(&self, facts: Facts) -> Self {
+        let mut copy = self.clone();
+        copy.join(facts);
+        copy
+    }
+
+    pub(super) fn details(&self) -> &Details {
+        &self.details
+    }
+
+    /// What the ledger keeps of a run that has not settled.
+    pub(super) fn running(&self) -> Running {
+        Running::new(&self.details)
+    }
+
+    /// The completion, if the run ends now with this outcome.
+    pub(super) fn complete(&self, mut outcome: Outcome) -> Completion {
+        if let Some(reason) = outcome.reason_mut() {
+            *reason = self.secrets.scrub(reason.as_str()).into();
+        }
+        let mut details = self.details.clone();
+        details.duration = self.began.elapsed();
+        Completion::new(outcome, details.clone())
+            .unwrap_or_else(|invalid| Completion::unknown(invalid.to_string(), details))
+    }
+}
+
+fn replace<Fact: Scrub>(
+    field: &mut impl From<Fact::Scrubbed>,
+    fact: Option<Fact>,
+    secrets: &Secrets,
+) {
+    if let Some(fact) = fact {
+        *field = fact.scrub(secrets).into();
+    }
+}
+
+fn append<Fact: Scrub>(list: &mut Vec<Fact::Scrubbed>, facts: Vec<Fact>, secrets: &Secrets) {
+    list.extend(facts.into_iter().map(|fact| fact.scrub(secrets)));
+}
+
+/// How secrets are taken out of one type of fact.
+trait Scrub {
+    type Scrubbed;
+
+    fn scrub(self, secrets: &Secrets) -> Self::Scrubbed;
+}
+
+/// A fact with text that must not be changed, and that cannot give a secret away. A key, an id or a
+/// checksum would stop working if a part of it happened to match a secret.
+#[derive(Clone)]
+pub(super) struct Verbatim<T>(pub(super) T);
+
+impl<T> Scrub for Verbatim<T> {
+    type Scrubbed = T;
+
+    fn scrub(self, _: &Secrets) -> T {
+        self.0
+    }
+}
+
+impl Scrub for String {
+    type Scrubbed = Self;
+
+    fn scrub(self, secrets: &Secrets) -> Self {
+        secrets.scrub(&self)
+    }
+}
+
+impl Scrub for Denial {
+    type Scrubbed = Self;
+
+    fn scrub(mut self, secrets: &Secrets) -> Self {
+        (self.target, self.rule) = (self.target.scrub(secrets), self.rule.scrub(secrets));
+        self
+    }
+}
+
+impl Scrub for RecordedCommand {
+    type Scrubbed = Self;
+
+    fn scrub(self, secrets: &Secrets) -> Self {
+        match self {
+            Self::Shell(text) => Self::Shell(text.scrub(secrets)),
+            Self::Argv(words) => {
+                Self::Argv(words.into_iter().map(|it| it.scrub(secrets)).collect())
+            }
+            other => Self::Shell(format!("{other:?}").scrub(secrets)),
+        }
+    }
+}
+
+macro_rules! holds_no_text {
+    ($($fact:ty),*) => {$(
+        impl Scrub for $fact {
+            type Scrubbed = Self;
+
+            fn scrub(self, _: &Secrets) -> Self {
+                self
+            }
+        }
+    )*};
+}
+holds_no_text!(bool, u64, NonZeroU32, Sandbox, Usage);

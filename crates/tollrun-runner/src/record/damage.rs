@@ -1,0 +1,43 @@
+//! Looks for damage in the stored output.
+
+use std::sync::Arc;
+
+use tollrun_completion::{Reason, Status};
+use tollrun_ledger::{Entry, Selection};
+
+use super::StoredOutput;
+use super::read::{self, Pages};
+use crate::config::Config;
+
+/// So many damaged outputs are named. More mean that the whole store is gone or down.
+const MOST_NAMED: usize = 20;
+
+pub(crate) async fn in_all_output(config: &Arc<Config>) -> Result<Vec<Reason>, Reason> {
+    let (mut pages, mut found) = (Pages::new(Selection::WithOutput, 32), Vec::new());
+    while let page = pages.next(config).await?
+        && !page.is_empty()
+    {
+        for entry in page.into_iter().filter(|it| matches!(it.status, Status::Settled(_))) {
+            found.extend(in_the_output_of(config, &entry).await);
+            if found.len() >= MOST_NAMED {
+                found.push("the remaining runs' output was not checked".into());
+                return Ok(found);
+            }
+        }
+    }
+    Ok(found)
+}
+
+async fn in_the_output_of(config: &Arc<Config>, entry: &Entry) -> Option<Reason> {
+    let mut output = StoredOutput::new(Arc::clone(config), entry.clone());
+    let error = loop {
+        match output.next_chunk().await {
+            Ok(Some(_)) => {}
+            Ok(None) => return None,
+            Err(error) => break error,
+        }
+    };
+    // A collection may have removed the output meanwhile, and that is no damage.
+    read::again(config, entry).await.ok()?.output?;
+    Some(format!("the run {:?}: {error}", entry.status.details().id.as_str()).into())
+}

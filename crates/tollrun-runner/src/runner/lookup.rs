@@ -1,0 +1,64 @@
+//! Finds runs by their ids, whichever process started them.
+
+use std::sync::Arc;
+
+use tollrun_completion::{Completion, RunId, Status};
+use tollrun_ledger::{Entry, Selection};
+
+use super::handle::Runner;
+use crate::plugins::LEDGER;
+use crate::record::read::{self, last_that_ran, undamaged};
+use crate::record::{Listing, LookupError, StoredOutput, lost, wait};
+
+/// These go by the id's last attempt that may have started a process, or else by its last. Each
+/// settles a lost run that it meets. They fail for an id that the ledger does not know or whose record
+/// is damaged, and when the ledger fails.
+#[expect(clippy::missing_errors_doc, reason = "said once, above")]
+impl Runner {
+    /// Where the run stands.
+    pub async fn status(&self, id: &RunId) -> Result<Status, LookupError> {
+        Ok(undamaged(lost::current(&self.config, self.last(id).await?).await?)?.status)
+    }
+
+    /// Waits until the run has settled. Dropping the future leaves the run as it is.
+    pub async fn wait(&self, id: &RunId) -> Result<Completion, LookupError> {
+        self.completion_of(self.last(id).await?).await
+    }
+
+    /// Cancels the run, if it still runs, and waits until it has settled.
+    pub async fn kill(&self, id: &RunId) -> Result<Completion, LookupError> {
+        let last = self.last(id).await?;
+        let stop =
+            async { self.config.ledger.request_stop(id, last.status.details().attempt).await };
+        self.config.call(LEDGER, stop).await?;
+        self.completion_of(last).await
+    }
+
+    /// The run's output.
+    pub async fn output(&self, id: &RunId) -> Result<StoredOutput, LookupError> {
+        Ok(StoredOutput::new(Arc::clone(&self.config), self.last(id).await?))
+    }
+
+    /// Every attempt, from the newest.
+    pub fn list(&self) -> Listing {
+        let in_scope = self.scope.as_deref().map(|root| Selection::InWorkspace(root.to_owned()));
+        Listing::new(Arc::clone(&self.config), in_scope.unwrap_or(Selection::All))
+    }
+
+    async fn last(&self, id: &RunId) -> Result<Entry, LookupError> {
+        let mut entry = read::entry(&self.config, id, None).await?;
+        if let Some(last) = &entry {
+            entry = last_that_ran(&self.config, last).await?.or(entry);
+        }
+        (entry.filter(|entry| self.scope.as_deref().is_none_or(|root| entry.workspace == root)))
+            .ok_or_else(|| LookupError::NotFound(id.clone()))
+    }
+
+    async fn completion_of(&self, entry: Entry) -> Result<Completion, LookupError> {
+        let settled = wait::until_settled(&self.config, entry).await?;
+        if settled.was_settled_here {
+            lost::tell_hook(&self.config, &settled.entry).await;
+        }
+        Ok(settled.completion)
+    }
+}

@@ -1,0 +1,103 @@
+//! What one call can bring beside its request.
+
+use std::any::Any;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::io::AsyncRead;
+use tollrun_gate::{Approver, Workspace};
+use tollrun_policy::Policy;
+
+use crate::execution::input::Source;
+use crate::pipeline::Overrides;
+
+/// What a run gets beyond its request: things that cannot be copied or stored, and things that whoever
+/// wrote the request must not choose.
+///
+/// A call with its own workspace, policy or context may be for another project or user than the
+/// runner's other calls. So it shares no environment with them, and no remembered approval.
+///
+/// ```
+/// # use tollrun_policy::Tier;
+/// use tollrun_runner::{Policy, Request, Runner, StartOptions};
+///
+/// struct Tenant(&'static str);
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> std::io::Result<()> {
+/// # let (spawner, project) = (tollrun_spawn::ProcessGroupSpawner::new(), tempfile::tempdir()?);
+/// # let (store, ledger) = (tollrun_spool::MemoryStore::new(), tollrun_ledger::MemoryLedger::new());
+/// # let policy = Policy::default().with_tier(Tier::None);
+/// let gate = tollrun_gate::from_fn(|proposal| match proposal.context() {
+///     Some(Tenant("acme")) => tollrun_gate::Verdict::Allow,
+///     _ => tollrun_gate::Verdict::deny("unknown tenant"),
+/// });
+/// let runner = Runner::builder(gate, spawner, store, ledger).build();
+///
+/// let options =
+///     StartOptions::new().with_workspace(&project).with_policy(policy).with_context(Tenant("acme"));
+/// runner.start_with(Request::shell("touch built"), options).wait().await;
+/// assert!(project.path().join("built").exists());
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct StartOptions {
+    pub(super) live_output: bool,
+    pub(super) stdin: Option<Source>,
+    pub(super) overrides: Overrides,
+}
+
+impl StartOptions {
+    /// No live output, and no input but the request's.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Whether [`Run::take_output`](crate::Run::take_output) has output to give.
+    pub fn with_live_output(self, live_output: bool) -> Self {
+        Self { live_output, ..self }
+    }
+
+    /// Who answers if the gate asks about this run, in place of the runner's approver.
+    pub fn with_approver(mut self, approver: impl Approver) -> Self {
+        self.overrides.approver = Some(Box::new(approver));
+        self
+    }
+
+    /// Runs the command in this workspace, in place of the runner's.
+    pub fn with_workspace(mut self, root: impl AsRef<Path>) -> Self {
+        self.overrides.workspace = Some(Workspace::at(root));
+        self
+    }
+
+    /// Runs it under this policy, in place of the runner's policy or policy function.
+    pub fn with_policy(mut self, policy: impl Into<Arc<Policy>>) -> Self {
+        self.overrides.policy = Some(policy.into());
+        self
+    }
+
+    /// Passes a value of your own, such as who is asking, to the gate and the approver
+    /// ([`Proposal::context`](tollrun_gate::Proposal::context)) and to the hook
+    /// ([`CallInfo::context`](crate::CallInfo::context)). It is not stored.
+    pub fn with_context(mut self, context: impl Any + Send + Sync) -> Self {
+        self.overrides.context = Some(Arc::new(context));
+        self
+    }
+
+    /// Streams standard input from `reader`, in place of the request's. If reading fails, the
+    /// command is stopped, so that it never takes half of its input for the whole.
+    pub fn with_stdin(self, reader: impl AsyncRead + Send + 'static) -> Self {
+        Self { stdin: Some(Box::pin(reader)), ..self }
+    }
+}
+
+impl fmt::Debug for StartOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("StartOptions").field("live_output", &self.live_output))
+            .field("stdin", &self.stdin.is_some())
+            .finish_non_exhaustive()
+    }
+}
