@@ -1,6 +1,8 @@
+//! The smaller JSON view of a completion, for workflow engines.
+
 use serde::{Deserialize, Serialize};
 
-use crate::record::present;
+use crate::optional_key::present;
 use crate::{Completion, Outcome, Reason, Signal};
 
 /// The small view of a [`Completion`], for workflow engines that route on four outcomes.

@@ -1,17 +1,16 @@
+//! The completion, and the rules that keep its outcome and its details consistent.
+
 use std::collections::HashSet;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::details::whole_milliseconds;
-use crate::record::Record;
 use crate::sandbox::DENIAL_PREFIX;
 use crate::{Details, Outcome, Reason, RunId};
 
 /// The one, final account of a run. It serializes as the JSON record.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "Record", try_from = "Record")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Completion {
     outcome: Outcome,
     details: Details,
@@ -75,6 +74,8 @@ impl Completion {
         &self.details.diagnostics
     }
 
+    /// Like [`new`](Self::new), but adds no diagnostics, so that a record is read as it was
+    /// written.
     pub(crate) fn checked(outcome: Outcome, details: Details) -> Result<Self, InvalidCompletion> {
         match broken_rule(&outcome, &details) {
             Some(rule) => Err(InvalidCompletion(rule.to_owned())),
@@ -82,7 +83,8 @@ impl Completion {
         }
     }
 
-    /// Keeps only what the record can hold, so that a completion equals itself read back.
+    /// Rounds the times to the milliseconds that the JSON record holds, so that a completion is
+    /// still equal to itself after it has been written and read back.
     fn rounded(outcome: Outcome, mut details: Details) -> Self {
         details.started_at = round_time(details.started_at);
         details.duration = Duration::from_millis(whole_milliseconds(details.duration));
@@ -94,12 +96,15 @@ impl Completion {
     }
 }
 
+/// Rounds down to a millisecond, and clamps to the range of dates that the record can express.
 pub(crate) fn round_time(time: SystemTime) -> SystemTime {
     let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     let latest = Timestamp::MAX.as_second().unsigned_abs() * 1000;
     SystemTime::UNIX_EPOCH + Duration::from_millis(whole_milliseconds(since_epoch).min(latest))
 }
 
+/// Puts an error's reason and each denial at the start of the diagnostics, unless they are there
+/// already. A caller that shows only the diagnostics then misses nothing.
 fn add_derived_diagnostics(outcome: &Outcome, details: &mut Details) {
     let error = matches!(outcome, Outcome::Error { .. }).then(|| outcome.reason()).flatten();
     let denials = details.denials.iter().map(|denial| format!("{DENIAL_PREFIX}{denial}"));
@@ -109,9 +114,10 @@ fn add_derived_diagnostics(outcome: &Outcome, details: &mut Details) {
     details.diagnostics.splice(..0, missing);
 }
 
+/// The first consistency rule that this outcome and these details break, if any.
 fn broken_rule(outcome: &Outcome, details: &Details) -> Option<&'static str> {
     let lost = matches!(outcome, Outcome::Unknown { .. });
-    let has_traces = details.output_bytes > 0
+    let has_signs_of_a_process = details.output_bytes > 0
         || details.output_lines > 0
         || !details.tail.is_empty()
         || !details.denials.is_empty()
@@ -120,7 +126,7 @@ fn broken_rule(outcome: &Outcome, details: &Details) -> Option<&'static str> {
 
     if outcome.spawned() && !lost && details.artifact_ref.is_none() {
         Some("a command that was spawned has an `artifactRef`")
-    } else if !outcome.spawned() && has_traces {
+    } else if !outcome.spawned() && has_signs_of_a_process {
         Some("a command that was never spawned has no output, `usage` or `denials`")
     } else if !details.denials.is_empty() && !lines.clone().any(|l| l.starts_with(DENIAL_PREFIX)) {
         Some("`denials` also appear in `diagnostics`")

@@ -1,9 +1,14 @@
+//! The facts about a run other than its outcome.
+//!
+//! A new field of the completion starts in [`Details`]. It gets its JSON key in `record.rs`, and
+//! also in `status.rs` if it is known before the run settles.
+
 use std::num::NonZeroU32;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::present;
+use crate::optional_key::present;
 use crate::{Denial, RunId, Sandbox};
 
 /// Everything in a [`Completion`](crate::Completion) but its outcome, open to be filled in.
@@ -20,7 +25,7 @@ pub struct Details {
     pub cwd: String,
     /// When the request was taken. A completion keeps whole milliseconds.
     pub started_at: SystemTime,
-    /// From then until the run settled. A completion keeps whole milliseconds.
+    /// The time from `started_at` until the run settled. A completion keeps whole milliseconds.
     pub duration: Duration,
     /// Where the spool store keeps the output. Present once the run reached the spawner.
     pub artifact_ref: Option<String>,
@@ -28,9 +33,9 @@ pub struct Details {
     pub tail: String,
     /// How many bytes the command wrote, up to the output limit.
     pub output_bytes: u64,
-    /// How many lines those are. A last line without a line feed counts.
+    /// How many lines those bytes make. A last line without a line feed counts.
     pub output_lines: u64,
-    /// By which damage to the stored output is told. Present if all of that was stored.
+    /// A checksum that reveals damage to the stored output. Present if all output was stored.
     pub output_checksum: Option<String>,
     /// The confinement that was in force.
     pub sandbox: Sandbox,

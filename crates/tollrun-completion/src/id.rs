@@ -1,3 +1,5 @@
+//! The id that names a run.
+
 use std::fmt;
 use std::str::FromStr;
 

@@ -25,6 +25,7 @@ mod command_output;
 mod completion;
 mod details;
 mod id;
+mod optional_key;
 mod outcome;
 mod reason;
 mod record;
@@ -44,4 +45,6 @@ pub use reason::Reason;
 pub use sandbox::{Denial, Operation, Sandbox};
 pub use signal::{InvalidSignal, Signal};
 pub use status::{Running, Status};
-pub use visible::{steers, visible};
+#[expect(deprecated, reason = "the earlier name stays available")]
+pub use visible::steers;
+pub use visible::{is_unsafe_to_display, visible};

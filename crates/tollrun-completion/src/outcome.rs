@@ -1,3 +1,5 @@
+//! How a run ended, and the facts that follow from that.
+
 use std::fmt;
 
 use crate::{Reason, Signal};
@@ -91,8 +93,8 @@ impl Stopped {
 }
 
 impl Outcome {
-    /// The reason, to be reworded.
-    #[doc(hidden)]
+    /// Gives mutable access to the [`reason`](Self::reason), so that its text can be rewritten
+    /// without matching on every variant. The runner uses this to remove secrets from it.
     pub fn reason_mut(&mut self) -> Option<&mut Reason> {
         match self {
             Self::OverLimit { reason, .. }

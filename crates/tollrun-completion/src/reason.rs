@@ -1,3 +1,5 @@
+//! The text that says why a run was refused, failed or was lost.
+
 use std::any::Any;
 use std::error::Error;
 use std::{fmt, iter};
@@ -10,14 +12,33 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 pub struct Reason(String);
 
 impl Reason {
-    /// Describes an error together with its sources.
+    /// Describes an error together with its sources, as `error: source: its source`.
+    ///
+    /// Some errors quote their source after a colon in their own message. Such a source is not
+    /// repeated.
     pub fn from_error(error: &(dyn Error + 'static)) -> Self {
-        let chain = iter::successors(Some(error), |&error| error.source());
-        chain.map(ToString::to_string).collect::<Vec<_>>().join(": ").into()
+        let mut text = error.to_string();
+        for source in iter::successors(error.source(), |&error| error.source()) {
+            let addition = format!(": {source}");
+            let is_quoted = text.ends_with(&addition) || text.contains(&format!("{addition};"));
+            if !is_quoted {
+                text += &addition;
+            }
+        }
+        text.into()
     }
 
-    /// Describes a panic that was caught.
-    #[doc(hidden)]
+    /// Takes the message of a caught panic. A payload that is not text gives a reason that says
+    /// none was given.
+    ///
+    /// Pass `&*payload`, not `&payload`: a reference to the box would be taken for the payload.
+    ///
+    /// ```
+    /// use tollrun_completion::Reason;
+    ///
+    /// let payload = std::panic::catch_unwind(|| panic!("out of range")).unwrap_err();
+    /// assert_eq!(Reason::from_panic(&*payload).as_str(), "out of range");
+    /// ```
     pub fn from_panic(payload: &(dyn Any + Send)) -> Self {
         let literal = payload.downcast_ref::<&str>().copied();
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
@@ -55,5 +76,27 @@ impl<'de> Deserialize<'de> for Reason {
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, thiserror::Error)]
+    #[error("{0}")]
+    struct Outer(&'static str, #[source] std::io::Error);
+
+    #[test]
+    fn each_source_appears_once() {
+        for (message, expected) in [
+            ("cannot save", "cannot save: full"),
+            ("cannot save: full", "cannot save: full"),
+            ("cannot save: full; make room", "cannot save: full; make room"),
+            ("cannot save: full backup", "cannot save: full backup: full"),
+        ] {
+            let error = Outer(message, std::io::Error::other("full"));
+            assert_eq!(Reason::from_error(&error).as_str(), expected);
+        }
     }
 }

@@ -4,9 +4,10 @@ use std::num::NonZeroU32;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::details::whole_milliseconds;
+use crate::optional_key::present;
 use crate::{
     Checkout, Completion, Denial, Details, Exit, InvalidCompletion, Outcome, Progress, Reason,
     RecordedCommand, RunId, Sandbox, Signal, Stopped, Usage,
@@ -67,6 +68,18 @@ pub(crate) struct Record {
     replayed: Option<bool>,
 }
 
+impl Serialize for Completion {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Record::from(self.clone()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Completion {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Record::deserialize(deserializer)?.try_into().map_err(de::Error::custom)
+    }
+}
+
 impl From<Completion> for Record {
     fn from(completion: Completion) -> Self {
         let (outcome, details) = completion.into_parts();
@@ -110,7 +123,7 @@ impl TryFrom<Record> for Completion {
 
     fn try_from(record: Record) -> Result<Self, InvalidCompletion> {
         let outcome = record.outcome()?;
-        if let Some(key) = record.key_at_odds_with(&outcome) {
+        if let Some(key) = record.key_that_contradicts(&outcome) {
             let name = outcome.name();
             return Err(InvalidCompletion(format!("`{key}` does not fit the outcome `{name}`")));
         }
@@ -144,6 +157,7 @@ impl TryFrom<Record> for Completion {
 }
 
 impl Record {
+    /// Rebuilds the outcome from its name and the keys that go with that name.
     fn outcome(&self) -> Result<Outcome, InvalidCompletion> {
         let name = self.outcome.as_str();
         let needs = |key: &str| InvalidCompletion(format!("the outcome `{name}` needs `{key}`"));
@@ -171,8 +185,8 @@ impl Record {
         })
     }
 
-    /// The first key that says something else than the outcome derives.
-    fn key_at_odds_with(&self, outcome: &Outcome) -> Option<&'static str> {
+    /// The record repeats the outcome in several keys. This finds the first one that disagrees.
+    fn key_that_contradicts(&self, outcome: &Outcome) -> Option<&'static str> {
         let agreements = [
             ("exitCode", self.exit_code == outcome.exit_code()),
             ("failed", self.failed == outcome.failed()),
@@ -187,13 +201,7 @@ impl Record {
     }
 }
 
-/// Reads an optional key, which may be absent but never null.
-pub(crate) fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(deserializer).map(Some)
-}
-
+/// Deserializes `version`, and refuses any but the one that this release writes.
 pub(crate) fn known_version<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
     match u32::deserialize(deserializer)? {
         VERSION => Ok(VERSION),

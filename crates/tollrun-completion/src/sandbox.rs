@@ -1,3 +1,5 @@
+//! What a completion says about confinement: the sandbox in force, and what it denied.
+
 use std::fmt;
 use std::num::NonZeroU64;
 

@@ -1,3 +1,5 @@
+//! A signal's name, as a completion records it.
+
 use std::borrow::Cow;
 use std::fmt;
 

@@ -1,9 +1,12 @@
+//! The status of a run that may still be running, and the JSON record of a running one.
+
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
 use crate::completion::round_time;
-use crate::record::{VERSION, format_time, known_version, parse_time, present};
+use crate::optional_key::present;
+use crate::record::{VERSION, format_time, known_version, parse_time};
 use crate::{Checkout, Completion, Details, InvalidCompletion, RecordedCommand, RunId, Sandbox};
 
 /// Where a run stands. It serializes as the record that it holds.
@@ -18,8 +21,10 @@ pub enum Status {
 
 /// What is known of a run before it settles. Its JSON record has the `outcome` `running`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "Record", try_from = "Record")]
-pub struct Running(Details);
+#[serde(into = "RunningRecord", try_from = "RunningRecord")]
+pub struct Running {
+    details: Details,
+}
 
 impl Status {
     /// What is known of the run so far.
@@ -34,7 +39,7 @@ impl Status {
 impl Running {
     /// Takes those details that are known at a run's start.
     pub fn new(details: &Details) -> Self {
-        Self(Details {
+        let details = Details {
             attempt: details.attempt,
             cwd: details.cwd.clone(),
             started_at: round_time(details.started_at),
@@ -44,23 +49,25 @@ impl Running {
             checkout: details.checkout.clone(),
             replayed: details.replayed,
             ..Details::new(details.id.clone(), details.command.clone())
-        })
+        };
+        Self { details }
     }
 
     /// The details. Until there is an `artifact_ref`, the command has certainly not started.
     pub fn details(&self) -> &Details {
-        &self.0
+        &self.details
     }
 }
 
+/// The keys of a completion's record that are already known when the run starts.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Record {
+struct RunningRecord {
     #[serde(deserialize_with = "known_version")]
     version: u32,
     id: RunId,
     attempt: NonZeroU32,
-    outcome: Name,
+    outcome: RunningOutcome,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     artifact_ref: Option<String>,
     sandbox: Sandbox,
@@ -77,17 +84,19 @@ struct Record {
     replayed: bool,
 }
 
+/// The only `outcome` that a running record may have. It is how [`Status`] tells the two records
+/// apart.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Name {
+enum RunningOutcome {
     Running,
 }
 
-impl From<Running> for Record {
-    fn from(Running(details): Running) -> Self {
+impl From<Running> for RunningRecord {
+    fn from(Running { details }: Running) -> Self {
         let Details { id, attempt, artifact_ref, sandbox, unenforced, command, cwd, .. } = details;
         let (version, outcome, started_at) =
-            (VERSION, Name::Running, format_time(details.started_at));
+            (VERSION, RunningOutcome::Running, format_time(details.started_at));
         let (commit, dirty) = details.checkout.map(|at| (at.commit, at.dirty)).unzip();
         Self {
             version,
@@ -107,11 +116,12 @@ impl From<Running> for Record {
     }
 }
 
-impl TryFrom<Record> for Running {
+impl TryFrom<RunningRecord> for Running {
     type Error = InvalidCompletion;
 
-    fn try_from(record: Record) -> Result<Self, InvalidCompletion> {
-        let Record { id, attempt, artifact_ref, sandbox, unenforced, command, cwd, .. } = record;
+    fn try_from(record: RunningRecord) -> Result<Self, InvalidCompletion> {
+        let RunningRecord { id, attempt, artifact_ref, sandbox, unenforced, command, cwd, .. } =
+            record;
         let started_at = parse_time(&record.started_at)?;
         let known = Details::new(id, command);
         Ok(Self::new(&Details {
