@@ -1,3 +1,5 @@
+//! The command: shell text, or a program with its arguments.
+
 use std::ffi::OsString;
 
 use tollrun_completion::RecordedCommand;

@@ -1,3 +1,5 @@
+//! The request, with its builder methods and accessors.
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -7,13 +9,37 @@ use bytes::Bytes;
 use crate::{Command, RunId, Secret, Timeout};
 
 /// One command to run, and what its caller chooses about it.
+///
+/// # Serialized form
+///
+/// Keys are in camelCase. `version` and `command` are required, other keys are written only if they
+/// differ from the default, and an unknown key is an error. An argument, a variable or input that is
+/// not UTF-8 is written as `{"bytes": [255, 0]}`.
+///
+/// A secret is written without its value, and is read back [without one](Secret#serialized-form).
+/// Serializing fails if a secret's value also appears elsewhere in the request.
+///
+/// ```
+/// use tollrun_request::{Request, Secret};
+///
+/// let request = Request::shell("./deploy").with_secret(Secret::new("TOKEN", "open sesame"));
+/// let json = serde_json::to_string(&request)?;
+/// assert_eq!(
+///     json,
+///     r#"{"version":1,"command":{"shell":"./deploy"},"secrets":[{"name":"TOKEN","kind":"variable"}]}"#
+/// );
+///
+/// let received: Request = serde_json::from_str(&json)?;
+/// assert_eq!(received.with_secret(Secret::new("TOKEN", "open sesame")), request);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
 #[derive(Clone, PartialEq, Eq)]
 #[must_use]
 pub struct Request {
     command: Command,
     id: Option<RunId>,
     cwd: String,
-    env: BTreeMap<OsString, OsString>,
+    variables: BTreeMap<OsString, OsString>,
     secrets: BTreeMap<String, Secret>,
     revision: Option<String>,
     stdin: Option<Bytes>,
@@ -35,7 +61,7 @@ impl Request {
             command,
             id: None,
             cwd: String::new(),
-            env: BTreeMap::new(),
+            variables: BTreeMap::new(),
             secrets: BTreeMap::new(),
             revision: None,
             stdin: None,
@@ -71,13 +97,13 @@ impl Request {
         Self { cwd: cwd.into(), ..self }
     }
 
-    /// Sets a variable, over any value that the command would otherwise get.
+    /// Sets a variable. It overrides any value that the command would otherwise get.
     pub fn with_env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
-        self.env.insert(name.into(), value.into());
+        self.variables.insert(name.into(), value.into());
         self
     }
 
-    /// Gives the command a secret, over any variable or earlier secret of that name.
+    /// Gives the command a secret. It overrides any variable or earlier secret of that name.
     pub fn with_secret(mut self, secret: Secret) -> Self {
         self.secrets.insert(secret.name().to_owned(), secret);
         self
@@ -130,7 +156,7 @@ impl Request {
 
     /// The variables that the request sets, by name.
     pub fn env(&self) -> impl Iterator<Item = (&OsStr, &OsStr)> {
-        self.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
+        self.variables.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()))
     }
 
     /// The secrets, by name.
@@ -176,7 +202,7 @@ impl fmt::Debug for Request {
         }
         let mut shown = f.debug_struct("Request");
         shown.field("secrets", &self.secrets.keys());
-        if self.secrets().any(|secret| texts.iter().any(|text| secret.is_in(text))) {
+        if self.secrets().any(|secret| texts.iter().any(|text| secret.appears_in(text))) {
             return shown.finish_non_exhaustive();
         }
         shown
@@ -185,7 +211,7 @@ impl fmt::Debug for Request {
             .field("idempotent", &self.idempotent)
             .field("cwd", &self.cwd)
             .field("revision", &self.revision)
-            .field("env", &self.env.keys())
+            .field("env", &self.variables.keys())
             .field("stdin_bytes", &self.stdin.as_ref().map(Bytes::len))
             .field("timeout", &self.timeout)
             .field("tail", &self.tail)

@@ -1,12 +1,19 @@
+//! A timeout, and the text that it is read from and written as.
+
 use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Span, SpanRelativeTo};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+/// How a duration of zero is serialized. A plain `0` is refused, since people use it for "never".
+const ZERO: &str = "zero";
 
 /// How long a command may run. Any [`Timeout::After`] is less than [`Timeout::Never`].
 ///
 /// Parses from `500ms`, `90` (seconds), `15m`, `1.5h`, `1h 30min` or `none`, in any letter case.
+/// It serializes as such text, to the nanosecond, and a duration of zero as `zero`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Timeout {
     /// This long, counted from the moment that the command is spawned.
@@ -63,6 +70,68 @@ impl fmt::Display for Timeout {
             }
             Self::Never => f.write_str("none"),
         }
+    }
+}
+
+impl Serialize for Timeout {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let readable = self.to_string();
+        match *self {
+            Self::After(duration) if duration.is_zero() => serializer.serialize_str(ZERO),
+            // The readable form has a limited range, so a huge duration is written in seconds.
+            Self::After(duration) if parse_serialized(&readable) != Ok(*self) => {
+                let (seconds, nanoseconds) = (duration.as_secs(), duration.subsec_nanos());
+                serializer.serialize_str(&format!("{seconds}.{nanoseconds:09}"))
+            }
+            _ => serializer.serialize_str(&readable),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Timeout {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(TimeoutVisitor)
+    }
+}
+
+/// Accepts all that [`FromStr`] does, and the two further forms that serializing can produce.
+fn parse_serialized(text: &str) -> Result<Timeout, InvalidTimeout> {
+    if text.trim().eq_ignore_ascii_case(ZERO) {
+        return Ok(Duration::ZERO.into());
+    }
+    // Seconds with nine decimals are read exactly, because a float would round a large number.
+    let exact = text.split_once('.').and_then(|(seconds, decimals)| {
+        let is_nanos = decimals.len() == 9 && decimals.bytes().all(|it| it.is_ascii_digit());
+        let nanos = decimals.parse().ok().filter(|_| is_nanos)?;
+        Some(Duration::new(seconds.parse().ok()?, nanos)).filter(|it| !it.is_zero())
+    });
+    exact.map_or_else(|| text.parse(), |duration| Ok(duration.into()))
+}
+
+/// Accepts text, or a bare number of seconds.
+struct TimeoutVisitor;
+
+impl de::Visitor<'_> for TimeoutVisitor {
+    type Value = Timeout;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("text in quotes")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Timeout, E> {
+        parse_serialized(text).map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, seconds: i64) -> Result<Timeout, E> {
+        self.visit_str(&seconds.to_string())
+    }
+
+    fn visit_u64<E: de::Error>(self, seconds: u64) -> Result<Timeout, E> {
+        self.visit_str(&seconds.to_string())
+    }
+
+    fn visit_f64<E: de::Error>(self, seconds: f64) -> Result<Timeout, E> {
+        self.visit_str(&seconds.to_string())
     }
 }
 
