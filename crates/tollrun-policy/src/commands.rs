@@ -1,3 +1,5 @@
+//! Command rules, and the decisions that they lead to.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -5,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::PolicyError;
 
-/// What happens to a command. A later one is stricter.
+/// What happens to a command. The variants are ordered from the most lenient to the strictest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
@@ -20,16 +22,18 @@ pub enum Decision {
 
 /// The first words of a command, such as `git push`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct CommandRule(Vec<String>);
+pub struct CommandRule {
+    words: Vec<String>,
+}
 
 impl CommandRule {
     /// The program, and then any arguments.
     pub fn words(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
+        self.words.iter().map(String::as_str)
     }
 }
 
-/// Patterns and quotes are refused: taken as they stand, they would match nothing.
+/// Patterns and quotes are refused. Words are compared literally, so such a rule would never match.
 impl FromStr for CommandRule {
     type Err = PolicyError;
 
@@ -39,18 +43,18 @@ impl FromStr for CommandRule {
             || text.split_whitespace().next().is_some_and(|program| program.contains('='))
             || text.contains(['*', '?', '\'', '"', '`', '$', '|', '&', ';', '<', '>', '(', ')'])
         {
-            return Err(PolicyError(format!(
+            return Err(PolicyError::new(format!(
                 "{text:?} is not a command rule; write a command's first words, such as \"git \
                  push\", without patterns, quotes, variables or operators"
             )));
         }
-        Ok(Self(text.split_whitespace().map(str::to_owned).collect()))
+        Ok(Self { words: text.split_whitespace().map(str::to_owned).collect() })
     }
 }
 
 impl fmt::Display for CommandRule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0.join(" "))
+        f.pad(&self.words.join(" "))
     }
 }
 
@@ -66,7 +70,7 @@ impl FromStr for Decision {
     fn from_str(text: &str) -> Result<Self, PolicyError> {
         let mut all = [Self::Allow, Self::Ask, Self::Deny].into_iter();
         (all.find(|decision| decision.to_string().eq_ignore_ascii_case(text.trim()))).ok_or_else(
-            || PolicyError(format!("{text:?} is not a decision; choose allow, ask or deny")),
+            || PolicyError::new(format!("{text:?} is not a decision; choose allow, ask or deny")),
         )
     }
 }

@@ -1,6 +1,7 @@
 //! What a command may do, as data. Other crates enforce it.
 //!
-//! Build a [`Policy`] in code, starting from the default, or read one from TOML.
+//! Build a [`Policy`] in code, starting from the default, or read one from TOML or JSON. With serde,
+//! a policy is written and read in the form of the policy file.
 //!
 //! ```
 //! use tollrun_policy::{Policy, Tier};
@@ -13,6 +14,8 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod domain;
+mod error;
 mod file;
 mod network;
 mod paths;
@@ -21,9 +24,11 @@ mod preset;
 mod tier;
 
 pub use commands::{CommandRule, Decision};
-pub use file::PolicyError;
-pub use network::{Domain, Network};
+pub use domain::Domain;
+pub use error::PolicyError;
+pub use network::Network;
 pub use paths::PathRule;
 pub use policy::Policy;
 pub use preset::Preset;
 pub use tier::{InvalidTier, Tier};
+pub use tollrun_request::Timeout;

@@ -1,3 +1,5 @@
+//! The kinds of path rule that a policy has.
+
 use std::fmt;
 
 /// One of a policy's lists of paths.

@@ -1,3 +1,5 @@
+//! The policy, with its builder methods and accessors.
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,6 +12,13 @@ use crate::{CommandRule, Decision, Network, PathRule, Tier};
 pub(crate) const MAX_PROTECT_DEPTH: u32 = 10;
 
 /// The rules that a host sets for its commands. A request cannot widen them.
+///
+/// # Serialized form
+///
+/// serde writes and reads the policy file's own sections and keys, with the same validation as
+/// [`from_toml`](Self::from_toml), in any self-describing format. Only the keys that are set are
+/// written. The [`source`](Self::source) and the [`notes`](Self::notes) are not. For camelCase keys
+/// and the settings of other sandboxes, use [`from_json`](Self::from_json).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Policy {
@@ -19,13 +28,14 @@ pub struct Policy {
     pub(crate) output_limit: u64,
     pub(crate) memory_limit: Option<u64>,
     pub(crate) process_limit: Option<u32>,
-    /// Only the lists that were set.
+    /// Only the lists that were set. [`Policy::paths`] supplies the default for the others.
     pub(crate) paths: BTreeMap<PathRule, Vec<PathBuf>>,
     pub(crate) protect_depth: u32,
     pub(crate) tier: Tier,
     pub(crate) report_denials: bool,
     pub(crate) source: Option<PathBuf>,
     pub(crate) command_default: Decision,
+    /// One list for each [`Decision`], indexed by its discriminant.
     pub(crate) command_rules: [Vec<CommandRule>; 3],
     pub(crate) network: Network,
     pub(crate) notes: Vec<String>,
@@ -93,7 +103,7 @@ impl Policy {
         Self { network, ..self }
     }
 
-    /// Passes a variable of the host on to commands. A last `*` stands for any ending.
+    /// Passes a variable of the host on to commands. A trailing `*` matches any ending.
     pub fn with_inherited(mut self, name: impl Into<String>) -> Self {
         self.inherit.push(name.into());
         self
@@ -160,7 +170,8 @@ impl Policy {
     }
 
     pub(crate) fn set_paths(&mut self, rule: PathRule, paths: Vec<PathBuf>) {
-        // Every other list is empty by default, and policies that mean the same must be equal.
+        // Every list but `AllowWrite` is empty by default. An empty one is therefore stored as "not
+        // set", so that two policies with the same meaning compare equal.
         if paths.is_empty() && rule != PathRule::AllowWrite {
             self.paths.remove(&rule);
         } else {
@@ -168,7 +179,7 @@ impl Policy {
         }
     }
 
-    pub(crate) fn pass_over(&mut self, key: &str) {
+    pub(crate) fn note_ignored_key(&mut self, key: &str) {
         self.notes.push(format!("the policy key {key} has no effect here"));
     }
 
@@ -203,7 +214,7 @@ impl Policy {
         &self.network
     }
 
-    /// What its file had that was passed over, for a person to read.
+    /// Notes for a person about the parts of the policy's file that have no effect.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
         self.notes.iter().map(String::as_str)
     }

@@ -1,3 +1,5 @@
+//! Named lists of the hosts that common services need.
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -37,17 +39,21 @@ const PRESETS: &[(&str, &[&str])] = &[
 
 /// The hosts of a package registry or a git host, under a name such as `npm` or `github`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Preset(&'static (&'static str, &'static [&'static str]));
+pub struct Preset {
+    name: &'static str,
+    hosts: &'static [&'static str],
+}
 
 impl Preset {
     /// Every preset.
     pub fn all() -> impl Iterator<Item = Self> {
-        PRESETS.iter().map(Self)
+        PRESETS.iter().map(|&(name, hosts)| Self { name, hosts })
     }
 
-    /// What it allows, which is HTTPS only. The list follows the service from release to release.
+    /// The hosts that it allows, on the HTTPS port only. The list may change between releases, as
+    /// the service does.
     pub fn domains(self) -> impl Iterator<Item = Domain> {
-        self.0.1.iter().map(|&host| Domain { host: host.to_owned(), port: Some(443) })
+        self.hosts.iter().map(|&host| Domain { host: host.to_owned(), port: Some(443) })
     }
 }
 
@@ -55,15 +61,15 @@ impl FromStr for Preset {
     type Err = PolicyError;
 
     fn from_str(text: &str) -> Result<Self, PolicyError> {
-        Self::all().find(|preset| preset.0.0.eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+        Self::all().find(|preset| preset.name.eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
             let names: Vec<&str> = PRESETS.iter().map(|(name, _)| *name).collect();
-            PolicyError(format!("{text:?} is no preset; choose from {}", names.join(", ")))
+            PolicyError::new(format!("{text:?} is no preset; choose from {}", names.join(", ")))
         })
     }
 }
 
 impl fmt::Display for Preset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.0.0)
+        f.pad(self.name)
     }
 }

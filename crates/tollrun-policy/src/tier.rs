@@ -1,3 +1,5 @@
+//! The sandbox tier that a policy asks for.
+
 use std::fmt;
 use std::str::FromStr;
 

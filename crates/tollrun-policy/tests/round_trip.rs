@@ -1,4 +1,4 @@
-//! Every policy that the API can build is read back from its TOML unchanged.
+//! Every policy that the API can build is read back unchanged, from its TOML and through serde.
 #![cfg(test)]
 
 use std::ffi::OsString;
@@ -14,6 +14,14 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 use tollrun_policy::{Decision, Domain, Network, PathRule, Policy, Preset, Tier};
 use tollrun_request::Timeout;
+
+fn check_serde(policy: &Policy) {
+    let json = serde_json::to_string(policy).unwrap();
+    assert_eq!(serde_json::from_str::<Policy>(&json).unwrap(), *policy);
+    assert_eq!(Policy::from_json(&json).unwrap(), *policy);
+    assert_eq!(toml::from_str::<Policy>(&policy.to_toml()).unwrap(), *policy);
+    assert_eq!(toml::Table::try_from(policy).unwrap().try_into::<Policy>().unwrap(), *policy);
+}
 
 /// Zero, the largest, round ones, and every magnitude between.
 fn number() -> impl Strategy<Value = u64> {
@@ -100,7 +108,8 @@ proptest! {
         if let Some(count) = processes {
             policy = policy.with_process_limit(count.try_into().unwrap_or(u32::MAX));
         }
-        prop_assert_eq!(Policy::from_toml(&policy.to_toml()), Ok(policy));
+        check_serde(&policy);
+prop_assert_eq!(Policy::from_toml(&policy.to_toml()), Ok(policy));
     }
 
     #[test]
@@ -126,6 +135,7 @@ proptest! {
                 policy = policy.with_command_rule(decision, rule);
             }
         }
+        check_serde(&policy);
         let written = policy.to_toml();
         prop_assert!(!written.contains(|it: char| it.is_control() && it != '\n'));
         prop_assert_eq!(Policy::from_toml(&written), Ok(policy));

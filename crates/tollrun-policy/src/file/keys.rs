@@ -7,6 +7,7 @@ pub(super) struct Key {
     pub(super) meaning: &'static str,
 }
 
+/// The type of a key's value, for the schema.
 #[derive(Clone, Copy)]
 pub(super) enum Shape {
     Texts,
@@ -64,9 +65,10 @@ pub(super) const KEYS: &[Key] = &[
 pub(super) const SECTIONS: [&str; 6] =
     ["commands", "filesystem", "network", "env", "limits", "sandbox"];
 
-/// sandbox-runtime's keys that concern another system or its own helpers, or that would only widen
-/// the sandbox or quieten its reports.
-pub(super) const PASSED_OVER: &[&str] = &[
+/// The keys of sandbox-runtime that are accepted and ignored, with a note. Ignoring them is safe:
+/// they concern another operating system or its own helper programs, or would only widen the
+/// sandbox or silence its reports.
+pub(super) const IGNORED_KEYS: &[&str] = &[
     "network.allowUnixSockets",
     "network.allowAllUnixSockets",
     "network.allowLocalBinding",
@@ -88,7 +90,8 @@ pub(super) const PASSED_OVER: &[&str] = &[
     "windows",
 ];
 
-/// Its restrictions that cannot be honoured, each with what to do instead.
+/// The restrictions of sandbox-runtime that tollrun cannot enforce, each with what to do instead. A
+/// file that has one is refused.
 pub(super) const UNSUPPORTED: &[(&str, &str)] = &[
     ("network.httpProxyPort", "remove it"),
     ("network.socksProxyPort", "remove it"),

@@ -1,4 +1,7 @@
-//! Reads either format through serde, which gives each error its place in the file.
+//! Reads the file's keys into a policy.
+//!
+//! The reader is a serde visitor rather than a derived struct. It can then suggest the nearest
+//! known key, while the TOML or JSON parser still adds the line and column to each error.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
@@ -8,25 +11,42 @@ use std::str::FromStr;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
-use super::keys::{KEYS, Key, PASSED_OVER, SECTIONS, UNSUPPORTED};
+use super::keys::{IGNORED_KEYS, KEYS, Key, SECTIONS, UNSUPPORTED};
 use super::sandbox_runtime::{self, SEARCH_DEPTH};
-use super::values::{Count, Depth, Parsed, Positive, Size, Spelled, TimeLimit, VariablePattern};
+use super::values::{Count, Depth, Parsed, Positive, Size, TextOrBytes, VariablePattern};
 use crate::{Decision, PathRule, Policy};
 
-/// One table of the file. The top one has no name.
+/// Which keys are accepted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dialect {
+    /// Only tollrun's own keys, in `snake_case`.
+    Native,
+    /// Also their camelCase spellings, `$schema`, and the keys of sandbox-runtime.
+    JsonFile,
+}
+
+/// Reads one table of the file into `policy`.
 pub(super) struct Table<'a> {
-    pub(super) name: &'static str,
-    pub(super) is_json: bool,
+    /// The section's name, which is empty for the top level.
+    pub(super) section: &'static str,
+    pub(super) dialect: Dialect,
     pub(super) policy: &'a mut Policy,
 }
 
-enum Found {
+impl<'a> Table<'a> {
+    pub(super) fn top(dialect: Dialect, policy: &'a mut Policy) -> Self {
+        Self { section: "", dialect, policy }
+    }
+}
+
+/// What a name in a table turned out to be.
+enum Entry {
     Section(&'static str),
     Key(&'static Key),
     AllowGitConfig,
     SearchDepth,
     Schema,
-    PassedOver(String),
+    Ignored(String),
 }
 
 impl<'de> DeserializeSeed<'de> for Table<'_> {
@@ -45,21 +65,24 @@ impl<'de> Visitor<'de> for Table<'_> {
     }
 
     fn visit_map<Map: MapAccess<'de>>(self, mut map: Map) -> Result<(), Map::Error> {
-        let Self { name: section, is_json, policy } = self;
+        let Self { section, dialect, policy } = self;
         let (mut seen, mut allow_git_config) = (BTreeSet::new(), false);
-        while let Some(found) = map.next_key_seed(Name { section, is_json, seen: &mut seen })? {
-            match found {
-                Found::Section(name) => map.next_value_seed(Table { name, is_json, policy })?,
-                Found::Key(key) => set(policy, key, &mut map)?,
-                Found::AllowGitConfig => allow_git_config = map.next_value()?,
-                Found::SearchDepth => {
-                    let levels = sandbox_runtime::protect_depth(one::<_, Depth>(&mut map)?.0);
+        while let Some(entry) = map.next_key_seed(KeyName { section, dialect, seen: &mut seen })? {
+            match entry {
+                Entry::Section(section) => {
+                    map.next_value_seed(Table { section, dialect, policy })?;
+                }
+                Entry::Key(key) => read_value(policy, key, &mut map)?,
+                Entry::AllowGitConfig => allow_git_config = map.next_value()?,
+                Entry::SearchDepth => {
+                    let Depth(search_depth) = parsed(&mut map)?;
+                    let levels = sandbox_runtime::protect_depth(search_depth);
                     policy.protect_depth = policy.protect_depth.max(levels);
                 }
-                Found::Schema => drop(map.next_value::<String>()?),
-                Found::PassedOver(key) => {
+                Entry::Schema => drop(map.next_value::<String>()?),
+                Entry::Ignored(key) => {
                     map.next_value::<IgnoredAny>()?;
-                    policy.pass_over(&key);
+                    policy.note_ignored_key(&key);
                 }
             }
         }
@@ -70,124 +93,140 @@ impl<'de> Visitor<'de> for Table<'_> {
     }
 }
 
-fn set<'de, Map: MapAccess<'de>>(
+/// Reads the value of `key` into the policy.
+fn read_value<'de, Map: MapAccess<'de>>(
     policy: &mut Policy,
     key: &Key,
     map: &mut Map,
 ) -> Result<(), Map::Error> {
     match key.name {
-        "default" => policy.command_default = one(map)?,
-        "allow" => policy.command_rules[Decision::Allow as usize] = many(map)?,
-        "ask" => policy.command_rules[Decision::Ask as usize] = many(map)?,
-        "deny" => policy.command_rules[Decision::Deny as usize] = many(map)?,
+        "default" => policy.command_default = parsed(map)?,
+        "allow" => policy.command_rules[Decision::Allow as usize] = parsed_list(map)?,
+        "ask" => policy.command_rules[Decision::Ask as usize] = parsed_list(map)?,
+        "deny" => policy.command_rules[Decision::Deny as usize] = parsed_list(map)?,
         "allow_write" => policy.set_paths(PathRule::AllowWrite, paths(map)?),
         "deny_write" => policy.set_paths(PathRule::DenyWrite, paths(map)?),
         "deny_read" => policy.set_paths(PathRule::DenyRead, paths(map)?),
         "allow_read" => policy.set_paths(PathRule::AllowRead, paths(map)?),
         "unprotect" => policy.set_paths(PathRule::Unprotect, paths(map)?),
-        "protect_depth" => policy.protect_depth = policy.protect_depth.max(one::<_, Depth>(map)?.0),
-        "allowed_domains" => policy.network.allowed_domains = many(map)?,
-        "presets" => policy.network.presets = many(map)?,
-        "denied_domains" => policy.network.denied_domains = many(map)?,
+        "protect_depth" => {
+            let Depth(levels) = parsed(map)?;
+            policy.protect_depth = policy.protect_depth.max(levels);
+        }
+        "allowed_domains" => policy.network.allowed_domains = parsed_list(map)?,
+        "presets" => policy.network.presets = parsed_list(map)?,
+        "denied_domains" => policy.network.denied_domains = parsed_list(map)?,
         "host_ports" => policy.network.host_ports = ports(map)?,
         "publish_ports" => policy.network.publish_ports = ports(map)?,
         "unix_sockets" => policy.network.unix_sockets = paths(map)?,
         "unrestricted" => policy.network.unrestricted = map.next_value()?,
         "inherit" => {
-            let patterns = map.next_value::<Vec<Spelled<VariablePattern>>>()?;
-            policy.inherit = patterns.into_iter().map(|Spelled(VariablePattern(it))| it).collect();
+            let patterns = map.next_value::<Vec<TextOrBytes<VariablePattern>>>()?;
+            policy.inherit =
+                patterns.into_iter().map(|TextOrBytes(VariablePattern(it))| it).collect();
         }
-        "timeout" => TimeLimit(policy.timeout) = one(map)?,
-        "max_timeout" => TimeLimit(policy.max_timeout) = one(map)?,
-        "output" => Size(policy.output_limit) = one(map)?,
-        "memory" => policy.memory_limit = Some(one::<_, Size>(map)?.0),
-        "processes" => policy.process_limit = Some(one::<_, Count>(map)?.0),
-        "tier" => policy.tier = one(map)?,
+        "timeout" => policy.timeout = map.next_value()?,
+        "max_timeout" => policy.max_timeout = map.next_value()?,
+        "output" => Size(policy.output_limit) = parsed(map)?,
+        "memory" => policy.memory_limit = Some(parsed(map).map(|Size(bytes)| bytes)?),
+        "processes" => policy.process_limit = Some(parsed(map).map(|Count(count)| count)?),
+        "tier" => policy.tier = parsed(map)?,
         "report_denials" => policy.report_denials = map.next_value()?,
         other => return Err(de::Error::custom(format!("`{other}` cannot be read"))),
     }
     Ok(())
 }
 
-fn one<'de, Map: MapAccess<'de>, T: FromStr<Err: Display>>(map: &mut Map) -> Result<T, Map::Error> {
+fn parsed<'de, Map: MapAccess<'de>, T: FromStr<Err: Display>>(
+    map: &mut Map,
+) -> Result<T, Map::Error> {
     map.next_value().map(|Parsed(value)| value)
 }
 
-fn many<'de, Map: MapAccess<'de>, T: FromStr<Err: Display>>(
+fn parsed_list<'de, Map: MapAccess<'de>, T: FromStr<Err: Display>>(
     map: &mut Map,
 ) -> Result<Vec<T>, Map::Error> {
     Ok(map.next_value::<Vec<Parsed<T>>>()?.into_iter().map(|Parsed(value)| value).collect())
 }
 
 fn paths<'de, Map: MapAccess<'de>>(map: &mut Map) -> Result<Vec<PathBuf>, Map::Error> {
-    Ok(map.next_value::<Vec<Spelled<PathBuf>>>()?.into_iter().map(|Spelled(path)| path).collect())
+    Ok(map
+        .next_value::<Vec<TextOrBytes<PathBuf>>>()?
+        .into_iter()
+        .map(|TextOrBytes(path)| path)
+        .collect())
 }
 
 fn ports<'de, Map: MapAccess<'de>>(map: &mut Map) -> Result<Vec<NonZeroU16>, Map::Error> {
-    Ok(many(map)?.into_iter().map(|Positive(port)| port).collect())
+    Ok(parsed_list(map)?.into_iter().map(|Positive(port)| port).collect())
 }
 
-struct Name<'a> {
+/// Reads one name of a table. An unknown or repeated name is refused here, and not later, so that
+/// the error's position points at the name.
+struct KeyName<'a> {
     section: &'static str,
-    is_json: bool,
+    dialect: Dialect,
     seen: &'a mut BTreeSet<&'static str>,
 }
 
-impl<'de> DeserializeSeed<'de> for Name<'_> {
-    type Value = Found;
+impl<'de> DeserializeSeed<'de> for KeyName<'_> {
+    type Value = Entry;
 
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Found, D::Error> {
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Entry, D::Error> {
         let name: String = serde::Deserialize::deserialize(deserializer)?;
-        let found = self.find(&name).map_err(de::Error::custom)?;
-        match found {
-            Found::Section(it) | Found::Key(&Key { name: it, .. }) if !self.seen.insert(it) => {
+        let entry = self.find(&name).map_err(de::Error::custom)?;
+        match entry {
+            Entry::Section(it) | Entry::Key(&Key { name: it, .. }) if !self.seen.insert(it) => {
                 Err(de::Error::custom(format!("`{name}` is given twice; merge the two")))
             }
-            found => Ok(found),
+            entry => Ok(entry),
         }
     }
 }
 
-impl Name<'_> {
-    fn find(&self, name: &str) -> Result<Found, String> {
+impl KeyName<'_> {
+    fn find(&self, name: &str) -> Result<Entry, String> {
         let path = if self.section.is_empty() {
             name.to_owned()
         } else {
             format!("{}.{name}", self.section)
         };
-        let is_it = |key: &&Key| {
+        let is_named = |key: &&Key| {
             key.section == self.section
-                && (key.name == name || self.is_json && key.camel_case() == name)
+                && (key.name == name
+                    || self.dialect == Dialect::JsonFile && key.camel_case() == name)
         };
         if let Some(section) = SECTIONS.into_iter().find(|section| *section == path) {
-            return Ok(Found::Section(section));
-        } else if let Some(key) = KEYS.iter().find(is_it) {
-            return Ok(Found::Key(key));
+            return Ok(Entry::Section(section));
+        } else if let Some(key) = KEYS.iter().find(is_named) {
+            return Ok(Entry::Key(key));
         }
         match (&*path, UNSUPPORTED.iter().find(|(key, _)| *key == path)) {
-            _ if !self.is_json => Err(self.unknown(name)),
-            (SEARCH_DEPTH, _) => Ok(Found::SearchDepth),
-            ("$schema", _) => Ok(Found::Schema),
-            ("filesystem.allowGitConfig", _) => Ok(Found::AllowGitConfig),
-            (path, _) if PASSED_OVER.contains(&path) => Ok(Found::PassedOver(path.to_owned())),
+            _ if self.dialect == Dialect::Native => Err(self.unknown_key_message(name)),
+            (SEARCH_DEPTH, _) => Ok(Entry::SearchDepth),
+            ("$schema", _) => Ok(Entry::Schema),
+            ("filesystem.allowGitConfig", _) => Ok(Entry::AllowGitConfig),
+            (path, _) if IGNORED_KEYS.contains(&path) => Ok(Entry::Ignored(path.to_owned())),
             (_, Some((key, remedy))) => {
                 Err(format!("{key} is a restriction that tollrun cannot honour; {remedy}"))
             }
-            _ => Err(self.unknown(name)),
+            _ => Err(self.unknown_key_message(name)),
         }
     }
 
-    fn unknown(&self, name: &str) -> String {
-        // The distance takes time by the length, and no key is nearly this long.
+    fn unknown_key_message(&self, name: &str) -> String {
+        // The edit distance costs time in proportion to the length, and no real key is this long.
         let name: String = name.chars().take(64).collect();
-        let bare = |text: &str| text.to_lowercase().replace(['_', '-'], "");
-        let is_camel = self.is_json && name.contains(|it: char| it.is_ascii_uppercase());
+        let normalized = |text: &str| text.to_lowercase().replace(['_', '-'], "");
+        let is_camel =
+            self.dialect == Dialect::JsonFile && name.contains(|it: char| it.is_ascii_uppercase());
         let keys = KEYS
             .iter()
             .map(|it| (it.section, if is_camel { it.camel_case() } else { it.name.to_owned() }));
+        // An edit costs 2 and another section costs 3, so a key in this section wins a close call.
         let nearest = SECTIONS.into_iter().map(|it| ("", it.to_owned())).chain(keys).min_by_key(
             |(section, key)| {
-                2 * strsim::levenshtein(&bare(key), &bare(&name))
+                2 * strsim::levenshtein(&normalized(key), &normalized(&name))
                     + 3 * usize::from(*section != self.section)
             },
         );

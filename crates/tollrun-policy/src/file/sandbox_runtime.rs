@@ -1,20 +1,22 @@
-//! What sandbox-runtime means by its settings, where tollrun means something else by the same keys.
+//! Adjusts a policy that was read from sandbox-runtime's settings, where the same key means
+//! something else to that tool.
 //!
-//! The two agree on the rest: a denial beats a grant for writes and for domains, and for reads the
-//! rule on the nearest path wins. Where a read is allowed and denied on one path, tollrun is stricter.
+//! The two tools agree on everything else: a denial beats a grant for writes and for domains, and
+//! for reads the rule on the nearest path wins. If one path is both allowed and denied for reading,
+//! tollrun is the stricter one.
 
 use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::keys::PASSED_OVER;
+use super::keys::IGNORED_KEYS;
 use crate::{PathRule, Policy};
 
 pub(super) const SEARCH_DEPTH: &str = "mandatoryDenySearchDepth";
 pub(super) const DEFAULT_SEARCH_DEPTH: u32 = 3;
 
-/// A file with one of these, or with a key that is passed over, was written for sandbox-runtime.
-const ITS_KEYS: [&str; 8] = [
+/// A file with one of these keys, or one of [`IGNORED_KEYS`], was written for sandbox-runtime.
+const IDENTIFYING_KEYS: [&str; 8] = [
     "network.allowedDomains",
     "network.deniedDomains",
     "filesystem.denyRead",
@@ -25,7 +27,8 @@ const ITS_KEYS: [&str; 8] = [
     SEARCH_DEPTH,
 ];
 
-/// sandbox-runtime counts the file itself as a level: its 3 reaches `a/b/.mcp.json`.
+/// Converts a search depth to `protect_depth`. sandbox-runtime counts the file itself as a level,
+/// so its depth of 3 reaches `a/b/.mcp.json`, which is 2 directories down.
 pub(super) fn protect_depth(search_depth: u32) -> u32 {
     search_depth.saturating_sub(1)
 }
@@ -33,7 +36,7 @@ pub(super) fn protect_depth(search_depth: u32) -> u32 {
 /// Completes a policy that was read from `settings`, if they are sandbox-runtime's.
 pub(super) fn adapt(policy: &mut Policy, settings: &Value) {
     let has = |key: &&str| key.split('.').try_fold(settings, |it, name| it.get(name)).is_some();
-    if !ITS_KEYS.iter().chain(PASSED_OVER).any(has) {
+    if !IDENTIFYING_KEYS.iter().chain(IGNORED_KEYS).any(has) {
         return;
     }
     if ![SEARCH_DEPTH, "filesystem.protectDepth", "filesystem.protect_depth"].iter().any(has) {
@@ -44,8 +47,9 @@ pub(super) fn adapt(policy: &mut Policy, settings: &Value) {
     }
 }
 
-/// On Linux, sandbox-runtime skips a glob among the writable paths. And it shows a writable path
-/// that lies in a hidden directory, as a workspace in a hidden home directory does.
+/// Gives `allow_write` the meaning that it has in sandbox-runtime on Linux. There, a glob among the
+/// writable paths is skipped, and a writable path is readable even if it lies inside a directory
+/// that is denied for reading, such as a workspace inside a denied home directory.
 pub(super) fn adapt_writable_paths(policy: &mut Policy) {
     let (globs, writable): (Vec<PathBuf>, Vec<PathBuf>) = (policy.paths(PathRule::AllowWrite))
         .map(|path| without_last_stars(path).to_owned())
@@ -55,7 +59,8 @@ pub(super) fn adapt_writable_paths(policy: &mut Policy) {
     }
     let hidden: Vec<&Path> = policy.paths(PathRule::DenyRead).collect();
     let hidden_in_workspace: Vec<&Path> = hidden.iter().copied().filter_map(in_workspace).collect();
-    // `allow_read` also lifts built-in rules and follows links, so it gets no more than it needs.
+    // `allow_read` also lifts built-in rules and follows links, so a path is added to it only if a
+    // denial might really cover that path.
     let may_be_hidden = |path: &&PathBuf| match in_workspace(path) {
         Some(path) => path.ancestors().skip(1).any(|above| hidden_in_workspace.contains(&above)),
         None => !hidden.is_empty() && *path != Path::new("/"),
@@ -70,7 +75,7 @@ pub(super) fn is_glob(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().iter().any(|byte| b"*?[".contains(byte))
 }
 
-/// `src/**` means `src`.
+/// Removes a trailing `/**`, because a rule on `src` already covers all that is in it.
 pub(super) fn without_last_stars(path: &Path) -> &Path {
     let directory = path.parent().filter(|it| path.ends_with("**") && *it != Path::new(""));
     directory.unwrap_or(path)

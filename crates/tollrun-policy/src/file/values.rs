@@ -1,4 +1,4 @@
-//! Values as people write them.
+//! Parsers for the file's values, which accept them as people write them.
 
 use std::ffi::OsString;
 use std::fmt::{self, Display};
@@ -7,21 +7,20 @@ use std::num::NonZeroU32;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::str::FromStr;
-use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Deserializer, de};
-use tollrun_request::{InvalidTimeout, Timeout};
 
 use crate::policy::MAX_PROTECT_DEPTH;
 
-/// People type `0` to mean "no limit", so that is refused, and a limit of zero is spelled out.
+/// How a limit of zero is written. A plain `0` is refused, since people use it to mean "no limit".
 pub(super) const ZERO: &str = "zero";
 
 fn is_zero(text: &str) -> bool {
     text.trim().eq_ignore_ascii_case(ZERO)
 }
 
+/// A number above zero, or [`ZERO`].
 pub(super) struct Count(pub(super) u32);
 
 impl FromStr for Count {
@@ -35,25 +34,7 @@ impl FromStr for Count {
     }
 }
 
-pub(super) struct TimeLimit(pub(super) Timeout);
-
-impl FromStr for TimeLimit {
-    type Err = InvalidTimeout;
-
-    fn from_str(text: &str) -> Result<Self, InvalidTimeout> {
-        if is_zero(text) {
-            return Ok(Self(Duration::ZERO.into()));
-        }
-        // Seconds with nine decimals are read exactly, where a float would round a large number.
-        let exact = text.split_once('.').and_then(|(seconds, decimals)| {
-            let is_nanos = decimals.len() == 9 && decimals.bytes().all(|it| it.is_ascii_digit());
-            let nanos = decimals.parse().ok().filter(|_| is_nanos)?;
-            Some(Duration::new(seconds.parse().ok()?, nanos)).filter(|it| !it.is_zero())
-        });
-        exact.map_or_else(|| text.parse(), |duration| Ok(duration.into())).map(Self)
-    }
-}
-
+/// A number of directory levels.
 pub(super) struct Depth(pub(super) u32);
 
 impl FromStr for Depth {
@@ -67,6 +48,7 @@ impl FromStr for Depth {
     }
 }
 
+/// A number of bytes, such as `500MB`, or [`ZERO`].
 pub(super) struct Size(pub(super) u64);
 
 impl FromStr for Size {
@@ -83,6 +65,7 @@ impl FromStr for Size {
     }
 }
 
+/// A variable's name, or a prefix followed by `*`.
 pub(super) struct VariablePattern(pub(super) String);
 
 impl FromStr for VariablePattern {
@@ -145,8 +128,8 @@ impl<T: FromStr> FromStr for Positive<T> {
     }
 }
 
-/// A value that is written as text or, where text cannot say it, as `{ bytes = [47, 255] }`.
-pub(super) struct Spelled<T>(pub(super) T);
+/// A value that is written as text, or as `{ bytes = [47, 255] }` if text cannot express it.
+pub(super) struct TextOrBytes<T>(pub(super) T);
 
 pub(super) trait FromBytes: FromStr<Err: Display> {
     fn from_bytes(bytes: Vec<u8>) -> Option<Self>;
@@ -164,32 +147,34 @@ impl FromBytes for VariablePattern {
     }
 }
 
-impl<'de, T: FromBytes> Deserialize<'de> for Spelled<T> {
+impl<'de, T: FromBytes> Deserialize<'de> for TextOrBytes<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(SpelledVisitor(PhantomData))
+        deserializer.deserialize_any(TextOrBytesVisitor(PhantomData))
     }
 }
 
-struct SpelledVisitor<T>(PhantomData<T>);
+struct TextOrBytesVisitor<T>(PhantomData<T>);
 
-impl<'de, T: FromBytes> de::Visitor<'de> for SpelledVisitor<T> {
-    type Value = Spelled<T>;
+impl<'de, T: FromBytes> de::Visitor<'de> for TextOrBytesVisitor<T> {
+    type Value = TextOrBytes<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("text in quotes")
     }
 
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Spelled<T>, E> {
-        text.parse().map(Spelled).map_err(E::custom)
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<TextOrBytes<T>, E> {
+        text.parse().map(TextOrBytes).map_err(E::custom)
     }
 
-    fn visit_map<Map: de::MapAccess<'de>>(self, map: Map) -> Result<Spelled<T>, Map::Error> {
+    fn visit_map<Map: de::MapAccess<'de>>(self, map: Map) -> Result<TextOrBytes<T>, Map::Error> {
         #[derive(Deserialize)]
         #[serde(deny_unknown_fields)]
         struct Table {
             bytes: Vec<u8>,
         }
         let Table { bytes } = Table::deserialize(de::value::MapAccessDeserializer::new(map))?;
-        T::from_bytes(bytes).map(Spelled).ok_or_else(|| de::Error::custom("a name must be UTF-8"))
+        T::from_bytes(bytes)
+            .map(TextOrBytes)
+            .ok_or_else(|| de::Error::custom("a name must be UTF-8"))
     }
 }

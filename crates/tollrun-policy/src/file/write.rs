@@ -1,32 +1,27 @@
-//! A policy as a file, and the file's schema.
+//! Writes a policy with the file's keys.
 
 use std::fmt::Display;
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
-use tollrun_request::Timeout;
 
-use super::keys::{KEYS, Key, PASSED_OVER, Shape};
-use super::sandbox_runtime::SEARCH_DEPTH;
-use super::values::{Size, TimeLimit, VariablePattern, ZERO};
-use crate::policy::MAX_PROTECT_DEPTH;
+use super::keys::{KEYS, Key};
+use super::values::{Size, VariablePattern, ZERO};
 use crate::{Decision, PathRule, Policy};
 
 impl Policy {
-    /// The policy as TOML, with every key explained. One that has its default is commented out.
+    /// The policy as TOML, with every key explained. Keys that are not set are commented out.
     ///
-    /// [`from_toml`](Self::from_toml) reads back an equal policy, but for its source and notes.
+    /// [`from_toml`](Self::from_toml) reads back an equal policy, except for its source and notes.
     pub fn to_toml(&self) -> String {
-        let (default, mut lines, mut section) = (Self::default(), Vec::new(), "");
+        let (mut lines, mut section) = (Vec::new(), "");
         for key in KEYS {
             if key.section != section {
                 section = key.section;
                 lines.push(format!("\n[{section}]"));
             }
-            let (name, value) = (key.name, self.value(key));
-            // Written out, even the default list is a rule that a tier has to enforce.
-            let is_set = value != default.value(key)
-                || name == "allow_write" && self.paths.contains_key(&PathRule::AllowWrite);
+            let (name, value) = (key.name, self.value_of(key));
+            let is_set = self.is_set(key);
             lines.push(format!("# {}", key.meaning));
             lines.push(match value {
                 Value::Null => format!("# {name} is not set"),
@@ -36,61 +31,22 @@ impl Policy {
         lines.join("\n").trim_start().to_owned() + "\n"
     }
 
-    /// A JSON Schema of the policy file, in either format, for editors.
-    pub fn json_schema() -> String {
-        let table =
-            || json!({"type": "object", "additionalProperties": false, "properties": Map::new()});
-        let (default, mut schema) = (Self::default(), table());
-        for key in KEYS {
-            let mut property = match key.shape {
-                Shape::Texts => json!({"type": "array", "items": {"type": "string"}}),
-                Shape::Names => json!({"type": "array", "items": {"$ref": "#/$defs/name"}}),
-                Shape::Ports => {
-                    json!({"type": "array", "items": {"type": "integer", "minimum": 1, "maximum": 65535}})
-                }
-                Shape::Flag => json!({"type": "boolean"}),
-                Shape::Count => {
-                    json!({"anyOf": [{"type": "integer", "minimum": 1}, {"const": ZERO}]})
-                }
-                Shape::Depth => {
-                    json!({"type": "integer", "minimum": 0, "maximum": MAX_PROTECT_DEPTH})
-                }
-                Shape::Amount => json!({"type": ["string", "number"]}),
-                Shape::OneOf(choices) => json!({"enum": choices}),
-            };
-            property["description"] = key.meaning.into();
-            if !default.value(key).is_null() {
-                property["default"] = default.value(key);
-            }
-            let section = &mut schema["properties"][key.section];
-            if section.is_null() {
-                *section = table();
-            }
-            let reference = format!("#/properties/{}/properties/{}", key.section, key.name);
-            section["properties"][key.camel_case()] = json!({"$ref": reference});
-            section["properties"][key.name] = property;
-        }
-        for path in PASSED_OVER {
-            let place = path.split('.').fold(&mut schema, |it, name| &mut it["properties"][name]);
-            *place = json!({"description": "From sandbox-runtime. It has no effect."});
-        }
-        schema["properties"]["filesystem"]["properties"]["allowGitConfig"] =
-            json!({"type": "boolean"});
-        schema["properties"][SEARCH_DEPTH] =
-            json!({"type": "integer", "minimum": 1, "maximum": MAX_PROTECT_DEPTH});
-        schema["$defs"]["name"] = json!({
-            "type": ["string", "object"],
-            "properties": {"bytes": {"type": "array", "items": {"type": "integer", "minimum": 0, "maximum": 255}}},
-            "required": ["bytes"],
-            "additionalProperties": false,
-        });
-        schema["properties"]["$schema"] = json!({"type": "string"});
-        schema["$schema"] = "https://json-schema.org/draft/2020-12/schema".into();
-        schema["title"] = "tollrun policy".into();
-        format!("{schema:#}\n")
+    /// The keys of one section that are set, with their values.
+    pub(super) fn set_keys_in(&self, section: &str) -> Map<String, Value> {
+        let keys = KEYS.iter().filter(|key| key.section == section && self.is_set(key));
+        keys.map(|key| (key.name.to_owned(), self.value_of(key))).collect()
     }
 
-    fn value(&self, key: &Key) -> Value {
+    /// Whether the key has to be written for the policy to read back the same.
+    fn is_set(&self, key: &Key) -> bool {
+        // An explicit `allow_write` needs a sandbox to enforce it, even if it equals the default.
+        let is_explicit =
+            key.name == "allow_write" && self.paths.contains_key(&PathRule::AllowWrite);
+        is_explicit || self.value_of(key) != Self::default().value_of(key)
+    }
+
+    /// The key's value as the file has it, or null for a limit that is not set.
+    pub(super) fn value_of(&self, key: &Key) -> Value {
         let paths = |rule: PathRule| self.paths(rule).map(path).collect();
         match key.name {
             "default" => json!(self.command_default),
@@ -111,8 +67,8 @@ impl Policy {
             "unix_sockets" => self.network.unix_sockets.iter().map(|it| path(it)).collect(),
             "unrestricted" => json!(self.network.unrestricted),
             "inherit" => self.inherited().map(variable_pattern).collect(),
-            "timeout" => json!(time_limit(self.timeout)),
-            "max_timeout" => json!(time_limit(self.max_timeout)),
+            "timeout" => json!(self.timeout),
+            "max_timeout" => json!(self.max_timeout),
             "output" => json!(size(self.output_limit)),
             "memory" => json!(self.memory_limit.map(size)),
             "processes" if self.process_limit == Some(0) => json!(ZERO),
@@ -128,7 +84,8 @@ fn texts(items: impl IntoIterator<Item = impl Display>) -> Value {
     items.into_iter().map(|item| item.to_string()).collect()
 }
 
-/// JSON's numbers and lists are TOML's too, and so are its texts once no control character is bare.
+/// Writes a value in TOML. Numbers and lists look the same as in JSON. So do strings, except that
+/// TOML needs more control characters escaped.
 fn as_toml(value: &Value) -> String {
     let escape = |it: char| {
         if it.is_control() { format!("\\u{:04x}", u32::from(it)) } else { it.to_string() }
@@ -151,19 +108,7 @@ fn variable_pattern(pattern: &str) -> Value {
     if reads_back { json!(pattern) } else { json!({"bytes": pattern.as_bytes()}) }
 }
 
-fn time_limit(limit: Timeout) -> String {
-    let friendly = limit.to_string();
-    let reads_back = friendly.parse().is_ok_and(|TimeLimit(read)| read == limit);
-    match limit {
-        Timeout::After(time) if time.is_zero() => ZERO.to_owned(),
-        Timeout::After(time) if !reads_back => {
-            format!("{}.{:09}", time.as_secs(), time.subsec_nanos())
-        }
-        _ => friendly,
-    }
-}
-
-/// Exactly, in the largest unit that divides it.
+/// Writes a size exactly, in the largest unit that divides it.
 fn size(bytes: u64) -> String {
     if bytes == 0 {
         return ZERO.to_owned();

@@ -7,13 +7,15 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::keys::{PASSED_OVER, SECTIONS, UNSUPPORTED};
+use super::keys::{IGNORED_KEYS, SECTIONS, UNSUPPORTED};
 use super::sandbox_runtime;
 use crate::{Decision, Domain, PathRule, Policy, PolicyError};
 use paths::Root;
+use permissions::PermissionReader;
 
-/// Keys that tell its files from tollrun's, which have a `sandbox` table too.
-const ITS_KEYS: [&str; 9] = [
+/// Keys that only Claude Code's files have. `sandbox` alone is not enough, as tollrun's have it
+/// too.
+const IDENTIFYING_KEYS: [&str; 9] = [
     "/permissions",
     "/hooks",
     "/sandbox/enabled",
@@ -26,8 +28,8 @@ const ITS_KEYS: [&str; 9] = [
 ];
 
 /// Keys that would only widen the sandbox, or that concern Claude Code's prompts, its own tools or
-/// the merging of its files. Those that it shares with sandbox-runtime are in [`PASSED_OVER`].
-const ALSO_PASSED_OVER: &[&str] = &[
+/// the merging of its files. Those that it shares with sandbox-runtime are in [`IGNORED_KEYS`].
+const ALSO_IGNORED_KEYS: &[&str] = &[
     "sandbox.allowManagedExcludedCommandsOnly",
     "sandbox.allowNestedUserNamespaces",
     "sandbox.allowNewRepositories",
@@ -51,9 +53,10 @@ const ALSO_PASSED_OVER: &[&str] = &[
     "permissions.webFetchAllowRulesSkipAsk",
 ];
 
-pub(super) fn wrote(settings: &Value) -> bool {
+/// Whether this JSON was written for Claude Code.
+pub(super) fn is_its_settings(settings: &Value) -> bool {
     let schema = settings.get("$schema").and_then(Value::as_str);
-    ITS_KEYS.iter().any(|key| settings.pointer(key).is_some())
+    IDENTIFYING_KEYS.iter().any(|key| settings.pointer(key).is_some())
         || schema.is_some_and(|it| it.contains("claude-code-settings"))
 }
 
@@ -75,8 +78,9 @@ struct Reader {
 }
 
 impl Reader {
-    /// There are over a hundred of these, and more with each release. They set up the agent, and
-    /// are passed over unless they look like a restriction that is misspelled or misplaced.
+    /// Claude Code has over a hundred top-level keys, and gains more with each release. They
+    /// configure the agent, so they are ignored unless they look like a misspelled or misplaced
+    /// restriction.
     fn top_level(&mut self, key: &str, value: &Value) -> Result<(), PolicyError> {
         let resembles = |known: &str| {
             key.len() < 2 * known.len() && strsim::levenshtein(&key.to_lowercase(), known) <= 2
@@ -84,18 +88,18 @@ impl Reader {
         match key {
             "sandbox" | "permissions" => return self.section(key, value),
             "$schema" => {}
-            "env" => self.pass_over(key),
+            "env" => self.note_ignored_key(key),
             _ if SECTIONS.contains(&key)
                 || UNSUPPORTED.iter().any(|(unsupported, _)| *unsupported == key)
                 || resembles("sandbox")
                 || resembles("permissions") =>
             {
-                return Err(PolicyError(format!(
+                return Err(PolicyError::new(format!(
                     "{key:?} does not belong at the top of Claude Code's settings; put its rules \
                      in `sandbox` or `permissions`"
                 )));
             }
-            _ => self.pass_over(key),
+            _ => self.note_ignored_key(key),
         }
         Ok(())
     }
@@ -121,19 +125,19 @@ impl Reader {
             "sandbox.network.deniedDomains" => {
                 self.policy.network.denied_domains.extend(domains(key, value)?);
             }
-            "permissions.allow" => self.permissions(Decision::Allow, &texts(key, value)?)?,
-            "permissions.ask" => self.permissions(Decision::Ask, &texts(key, value)?)?,
-            "permissions.deny" => self.permissions(Decision::Deny, &texts(key, value)?)?,
+            "permissions.allow" => self.permissions(Decision::Allow, key, value)?,
+            "permissions.ask" => self.permissions(Decision::Ask, key, value)?,
+            "permissions.deny" => self.permissions(Decision::Deny, key, value)?,
             // tollrun always behaves as these values ask.
             "sandbox.enabled" | "sandbox.failIfUnavailable" if *value == true => {}
             "sandbox.allowUnsandboxedCommands"
             | "permissions.blockReadsOutsideWorkingDirectories"
                 if *value == false => {}
-            _ if ALSO_PASSED_OVER.contains(&key) || PASSED_OVER.contains(&in_sandbox) => {
-                self.pass_over(key);
+            _ if ALSO_IGNORED_KEYS.contains(&key) || IGNORED_KEYS.contains(&in_sandbox) => {
+                self.note_ignored_key(key);
             }
             _ => {
-                return Err(PolicyError(format!(
+                return Err(PolicyError::new(format!(
                     "{key:?} may be a restriction, and tollrun cannot honour it; check its \
                      spelling, or say it with denyRead, denyWrite or deniedDomains and remove it"
                 )));
@@ -149,22 +153,29 @@ impl Reader {
         Ok(())
     }
 
-    fn pass_over(&mut self, key: &str) {
-        self.policy.pass_over(&key.escape_debug().to_string());
+    fn permissions(&mut self, list: Decision, key: &str, value: &Value) -> Result<(), PolicyError> {
+        PermissionReader { policy: &mut self.policy, root: &self.root }
+            .read(list, &texts(key, value)?)
+    }
+
+    fn note_ignored_key(&mut self, key: &str) {
+        self.policy.note_ignored_key(&key.escape_debug().to_string());
     }
 }
 
 fn table<'a>(key: &str, value: &'a Value) -> Result<&'a Map<String, Value>, PolicyError> {
-    value.as_object().ok_or_else(|| PolicyError(format!("{key} must be an object, in {{ }}")))
+    value.as_object().ok_or_else(|| PolicyError::new(format!("{key} must be an object, in {{ }}")))
 }
 
 fn texts<'a>(key: &str, value: &'a Value) -> Result<Vec<&'a str>, PolicyError> {
     let text = |item: &'a Value| item.as_str().map(str::trim).filter(|it| !it.is_empty());
-    (value.as_array().and_then(|items| items.iter().map(text).collect()))
-        .ok_or_else(|| PolicyError(format!("{key} must be a list of texts, none of them empty")))
+    (value.as_array().and_then(|items| items.iter().map(text).collect())).ok_or_else(|| {
+        PolicyError::new(format!("{key} must be a list of texts, none of them empty"))
+    })
 }
 
 fn domains(key: &str, value: &Value) -> Result<Vec<Domain>, PolicyError> {
-    let parse = |text: &str| text.parse().map_err(|error| PolicyError(format!("{key}: {error}")));
+    let parse =
+        |text: &str| text.parse().map_err(|error| PolicyError::new(format!("{key}: {error}")));
     texts(key, value)?.into_iter().map(parse).collect()
 }

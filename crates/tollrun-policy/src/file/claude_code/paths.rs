@@ -13,20 +13,27 @@ use std::path::{Path, PathBuf};
 use crate::PathRule;
 use crate::file::sandbox_runtime::{is_glob, without_last_stars};
 
-/// The project, for a project's settings, and else the file's directory. Text has no root, and the
-/// workspace stands in for it.
-pub(super) struct Root(Option<PathBuf>);
+/// The directory that relative paths start from: the project for a project's settings, and
+/// otherwise the directory of the file. Settings that came from text have none, and use the
+/// workspace.
+pub(super) struct Root {
+    directory: Option<PathBuf>,
+}
 
 impl Root {
     pub(super) fn of(file: Option<&Path>) -> Self {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let home = std::env::home_dir().map(|home| real(&home));
-        Self(file.and_then(Path::parent).map(|directory| match directory.parent().map(real) {
-            Some(project) if directory.ends_with(".claude") && Some(&project) != home.as_ref() => {
-                project
-            }
-            _ => real(directory),
-        }))
+        let directory =
+            file.and_then(Path::parent).map(|directory| match directory.parent().map(real) {
+                Some(project)
+                    if directory.ends_with(".claude") && Some(&project) != home.as_ref() =>
+                {
+                    project
+                }
+                _ => real(directory),
+            });
+        Self { directory }
     }
 
     pub(super) fn sandbox_paths(&self, rule: PathRule, written: &str) -> Vec<PathBuf> {
@@ -50,10 +57,11 @@ impl Root {
         vec![path]
     }
 
-    /// A denial holds in the workspace too, since that may be another copy of the project.
+    /// Resolves a path against the root. A denial is also applied relative to the workspace,
+    /// because the workspace may be another copy of the same project.
     fn below(&self, rule: PathRule, relative: &str) -> Vec<PathBuf> {
         let in_workspace = tidy(&format!("./{relative}"));
-        let Some(root) = &self.0 else { return vec![in_workspace] };
+        let Some(root) = &self.directory else { return vec![in_workspace] };
         let root = if restricts(rule) { escaped(root) } else { root.clone() };
         let in_root = root.join(&in_workspace).components().collect();
         if restricts(rule) { vec![in_root, in_workspace] } else { vec![in_root] }
@@ -64,12 +72,12 @@ fn restricts(rule: PathRule) -> bool {
     matches!(rule, PathRule::DenyRead | PathRule::DenyWrite)
 }
 
-/// Without doubled slashes, or a last `/` or `/**`.
+/// Removes doubled slashes, and a trailing `/` or `/**`.
 fn tidy(written: &str) -> PathBuf {
     without_last_stars(Path::new(written)).components().collect()
 }
 
-/// A directory named `[old]` must not be taken for a pattern.
+/// Escapes glob characters, so that a directory named `[old]` is not taken for a pattern.
 fn escaped(directory: &Path) -> PathBuf {
     match directory.to_str().filter(|_| is_glob(directory)) {
         Some(text) => text.replace('[', "[[]").replace('*', "[*]").replace('?', "[?]").into(),

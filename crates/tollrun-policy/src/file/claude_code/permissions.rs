@@ -1,18 +1,20 @@
 //! Claude Code's permission rules, such as `Read(./.env)` and `Bash(git push *)`.
 
-use super::Reader;
-use crate::{CommandRule, Decision, PathRule, PolicyError};
+use super::paths::Root;
+use crate::{CommandRule, Decision, PathRule, Policy, PolicyError};
 
-impl Reader {
-    pub(super) fn permissions(
-        &mut self,
-        list: Decision,
-        rules: &[&str],
-    ) -> Result<(), PolicyError> {
+/// Adds the rules of one `permissions` list to a policy.
+pub(super) struct PermissionReader<'a> {
+    pub(super) policy: &'a mut Policy,
+    pub(super) root: &'a Root,
+}
+
+impl PermissionReader<'_> {
+    pub(super) fn read(&mut self, list: Decision, rules: &[&str]) -> Result<(), PolicyError> {
         let mut unused = 0;
         for rule in rules {
             let is_used = self.permission(list, rule).map_err(|error| {
-                PolicyError(format!("permissions.{list} has {rule:?}: {error}"))
+                PolicyError::new(format!("permissions.{list} has {rule:?}: {error}"))
             })?;
             unused += usize::from(!is_used);
         }
@@ -24,19 +26,21 @@ impl Reader {
         Ok(())
     }
 
-    /// Whether the rule has an effect on commands.
+    /// Adds one rule to the policy. Returns whether the rule has any effect on commands.
     fn permission(&mut self, list: Decision, rule: &str) -> Result<bool, PolicyError> {
         let (tool, content) = match rule.split_once('(') {
             None => (rule, ""),
             Some((tool, rest)) => match rest.strip_suffix(')') {
                 Some(content) => (tool.trim(), content.trim()),
                 None if list == Decision::Allow => return Ok(false),
-                None => return Err(PolicyError("it does not end in `)`; close it".to_owned())),
+                None => {
+                    return Err(PolicyError::new("it does not end in `)`; close it".to_owned()));
+                }
             },
         };
         let content = content.replace("\\(", "(").replace("\\)", ")");
         let domain = content.strip_prefix("domain:");
-        // A leading `!` makes an exception, and to leave one out is the safe side.
+        // A leading `!` makes an exception to other rules. Such a rule is left out.
         let is_path = !content.is_empty() && !content.starts_with('!');
         let mut add_paths = |rule: PathRule| {
             self.policy.add_paths(rule, self.root.permission_paths(rule, &content));
@@ -60,12 +64,13 @@ impl Reader {
         Ok(true)
     }
 
-    /// A command rule is a command's first words. Where a pattern says more than that, all that
-    /// starts as the pattern does needs approval.
+    /// Turns a `Bash(…)` pattern into a command rule, which can only name a command's first words.
+    /// If the pattern says more than that, as `git * --force` does, then every command with the
+    /// same first words needs approval, and a note says so.
     fn restrict_command(&mut self, list: Decision, pattern: &str) {
         let spaced = pattern.split_whitespace().collect::<Vec<&str>>().join(" ");
         let words = spaced.strip_suffix(":*").or(spaced.strip_suffix(" *")).unwrap_or(&spaced);
-        let policy = &mut self.policy;
+        let policy = &mut *self.policy;
         if matches!(words, "" | "*") {
             policy.command_default = policy.command_default.max(list);
             return;
