@@ -20,12 +20,17 @@
 
 #![forbid(unsafe_code)]
 
+// From the bottom up: `form` lists the ways in which a value can be written, and `matcher` tests one
+// form at one offset. `prefilter` finds the few offsets that are worth testing. `table` holds all
+// of that for a set of secrets, and `scrubber` applies it to a stream.
 mod form;
 mod invisible;
-mod probe;
+mod matcher;
+mod prefilter;
 mod scrubber;
 mod secrets;
-mod sieve;
+mod table;
 
+pub use bytes::Bytes;
 pub use scrubber::Scrubber;
 pub use secrets::{InvalidSecret, Secrets};

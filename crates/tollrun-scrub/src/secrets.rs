@@ -1,21 +1,26 @@
+//! A set of secrets, and the checks that each value must pass.
+
 use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::Scrubber;
-use crate::form::{self, FEWEST_CHARACTERS, Form};
-use crate::probe::{Role, role};
-use crate::sieve::Sieve;
+use crate::form::{self, FEWEST_CHARACTERS};
+use crate::table::{Pattern, Table, debug_markers};
 
 const MOST_BYTES: usize = 64 << 10;
 const MOST_SECRETS: usize = 256;
-/// Each repeat at its start is a probe more for every byte of output that repeats likewise.
+/// A value such as `aaaa…b` matches far into output that repeats in the same way, at every offset,
+/// before it fails. Limiting the repeats at a value's start bounds that work for each byte.
 const MOST_REPEATS: usize = 100;
 
 /// Named values to remove. Clones are cheap, and `Debug` shows only the names.
 #[derive(Clone, Default)]
-pub struct Secrets(pub(crate) Option<Arc<Table>>);
+pub struct Secrets {
+    /// `None` if there are no secrets.
+    table: Option<Arc<Table>>,
+}
 
 /// Why a value cannot be scrubbed. The message names it, and never shows it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,15 +28,6 @@ pub struct Secrets(pub(crate) Option<Arc<Table>>);
 pub struct InvalidSecret {
     name: String,
     fault: String,
-}
-
-pub(crate) struct Table {
-    pub(crate) markers: Vec<String>,
-    /// Each with the number of its secret.
-    pub(crate) forms: Vec<(usize, Form)>,
-    /// For each byte, the numbers of the forms that may start with it.
-    pub(crate) by_first_byte: Vec<Vec<usize>>,
-    pub(crate) sieve: Sieve,
 }
 
 impl Secrets {
@@ -43,22 +39,25 @@ impl Secrets {
     pub fn new(
         secrets: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<[u8]>)>,
     ) -> Result<Self, InvalidSecret> {
-        let (mut markers, mut forms) = (Vec::new(), Vec::new());
+        let (mut markers, mut patterns) = (Vec::new(), Vec::new());
         for (number, (name, value)) in secrets.into_iter().enumerate() {
-            // White space around a value is often lost on its way out, and is no secret.
+            // White space around a value is often trimmed before it is printed, so it is not
+            // required.
             let (name, value) = (name.as_ref(), value.as_ref().trim_ascii());
             if let Some(fault) = fault(number, value) {
                 return Err(InvalidSecret { name: name.to_owned(), fault });
             }
             markers.push(format!("[secret:{name}]"));
-            forms.extend(form::all_of(value).into_iter().map(|form| (number, form)));
+            patterns.extend(
+                form::all_of(value).into_iter().map(|form| Pattern { secret: number, form }),
+            );
         }
-        Ok(Self((!forms.is_empty()).then(|| Arc::new(Table::new(markers, forms)))))
+        Ok(Self { table: (!patterns.is_empty()).then(|| Arc::new(Table::new(markers, patterns))) })
     }
 
-    /// Starts on a stream.
+    /// Makes a scrubber for one stream.
     pub fn scrubber(&self) -> Scrubber {
-        Scrubber::new(self.clone())
+        Scrubber::new(self.table.clone())
     }
 
     /// Scrubs a whole text.
@@ -69,6 +68,7 @@ impl Secrets {
     }
 }
 
+/// Why this value cannot be the secret with the index `number`, in words that follow its name.
 fn fault(number: usize, value: &[u8]) -> Option<String> {
     if number >= MOST_SECRETS {
         Some(format!("is one more than the {MOST_SECRETS} that a run can have; pass fewer"))
@@ -92,21 +92,8 @@ fn starts_with_repeats(value: &[u8]) -> bool {
         .any(|period| value[period..].starts_with(&value[..period * MOST_REPEATS]))
 }
 
-impl Table {
-    fn new(markers: Vec<String>, forms: Vec<(usize, Form)>) -> Self {
-        let starting_with = |byte: u8| -> Vec<usize> {
-            (0..forms.len())
-                .filter(|&it| !matches!(role(&forms[it].1, 0, byte), Role::None))
-                .collect()
-        };
-        let by_first_byte = (0..=u8::MAX).map(starting_with).collect();
-        let sieve = Sieve::new(forms.iter().map(|(_, form)| form));
-        Self { markers, forms, by_first_byte, sieve }
-    }
-}
-
 impl fmt::Debug for Secrets {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().flat_map(|table| &table.markers)).finish()
+        fmt::Debug::fmt(&debug_markers(self.table.as_deref()), f)
     }
 }
