@@ -1,23 +1,10 @@
+//! The trait for whoever answers when a gate asks.
+
 use async_trait::async_trait;
 use tollrun_completion::Reason;
 use tollrun_policy::CommandRule;
 
-use crate::{GateError, Proposal};
-
-/// Why a gate wants someone's word.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Question {
-    /// Names the parts and the rules. It quotes the command, so escape it before you show it.
-    pub reason: Reason,
-}
-
-impl Question {
-    /// A question with this reason.
-    pub fn new(reason: impl Into<Reason>) -> Self {
-        Self { reason: reason.into() }
-    }
-}
+use crate::{GateError, Proposal, Question};
 
 /// What an [`Approver`] says.
 #[derive(Clone, Debug, PartialEq, Eq)]

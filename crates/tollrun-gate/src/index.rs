@@ -7,7 +7,7 @@ use tollrun_policy::CommandRule;
 use crate::matching::is_option;
 use crate::shell::{Word, base_name};
 
-/// Comparing a long word costs as much as comparing one short word for each this many bytes.
+/// For the estimate of work, every this many bytes of a long word count as one more word.
 const BYTES_PER_WORD: usize = 16;
 
 /// One list of rules, grouped by program and then by subcommand.
@@ -25,17 +25,23 @@ struct Program<'a> {
 
 #[derive(Default)]
 struct Group<'a> {
-    /// Each with its position in the list.
-    rules: Vec<(usize, &'a CommandRule)>,
+    rules: Vec<Listed<'a>>,
+    /// The total [`weight`] of the rules' words.
     words: usize,
 }
 
-/// What a rule's subcommand is compared with.
+struct Listed<'a> {
+    /// The rule's position in its list. The earliest rule that matches is the one reported.
+    position: usize,
+    rule: &'a CommandRule,
+}
+
+/// Which kind of match is sought. It decides where in the command a rule's subcommand may be.
 #[derive(Clone, Copy)]
 pub(crate) enum Match {
-    /// The command's second word.
+    /// The subcommand must be the command's second word.
     Certain,
-    /// Any of its words, and one that is not known yet could be anything.
+    /// The subcommand may be any word, including one that is only known when the command runs.
     Possible,
 }
 
@@ -57,7 +63,7 @@ impl<'a> Index<'a> {
                 None => &mut program.without_subcommand,
             };
             for group in [group, &mut program.all] {
-                group.rules.push((position, rule));
+                group.rules.push(Listed { position, rule });
                 group.words += rule.words().map(weight).sum::<usize>();
             }
         }
@@ -90,8 +96,9 @@ impl<'a> Index<'a> {
 impl<'a> Candidates<'a> {
     /// The earliest rule in the list that `matches`.
     pub(crate) fn first(&self, matches: impl Fn(&CommandRule) -> bool) -> Option<&'a CommandRule> {
-        let firsts = self.groups.iter().filter_map(|it| it.rules.iter().find(|it| matches(it.1)));
-        firsts.min_by_key(|(position, _)| position).map(|(_, rule)| *rule)
+        let firsts =
+            self.groups.iter().filter_map(|it| it.rules.iter().find(|it| matches(it.rule)));
+        firsts.min_by_key(|it| it.position).map(|it| it.rule)
     }
 
     /// How many pairs of words a search of them may compare.
@@ -100,6 +107,7 @@ impl<'a> Candidates<'a> {
     }
 }
 
+/// The cost of comparing this word, where a short word costs 1.
 fn weight(word: &str) -> usize {
     1 + word.len() / BYTES_PER_WORD
 }
@@ -112,8 +120,8 @@ mod tests {
     use tollrun_request::Request;
 
     use super::*;
-    use crate::matching::{certainly, possibly};
-    use crate::shell::{self, Kind};
+    use crate::matching::{Evidence, matches_certainly, matches_possibly};
+    use crate::shell::{self, PartKind};
 
     fn line(arguments: &'static [&'static str]) -> impl Strategy<Value = String> {
         let program = select(&["git", "/usr/bin/git", "./git", "rm"][..]);
@@ -137,12 +145,12 @@ mod tests {
             let rules: Vec<CommandRule> = rules.iter().map(|it| it.parse().unwrap()).collect();
             let index = Index::new(rules.iter());
             let parts = shell::parts(&Request::shell(text));
-            let Kind::Command(words) = &parts[0].kind else { panic!("no command") };
-            let is_certain = |rule: &CommandRule| certainly(rule, words);
+            let PartKind::Command(words) = &parts[0].kind else { panic!("no command") };
+            let is_certain = |rule: &CommandRule| matches_certainly(rule, words);
             let found = index.candidates(words, Match::Certain).first(is_certain);
             prop_assert_eq!(found, rules.iter().find(|rule| is_certain(rule)));
-            for guessing in [false, true] {
-                let is_possible = |rule: &CommandRule| possibly(rule, words, guessing);
+            for evidence in [Evidence::Known, Evidence::Guessed] {
+                let is_possible = |rule: &CommandRule| matches_possibly(rule, words, evidence);
                 let found = index.candidates(words, Match::Possible).first(is_possible);
                 prop_assert_eq!(found, rules.iter().find(|rule| is_possible(rule)));
             }

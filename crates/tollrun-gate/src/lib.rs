@@ -3,8 +3,8 @@
 //! A [`Workspace`] turns a request's `cwd` into a [`Directory`] inside itself. A [`Gate`] then
 //! sees the whole [`Proposal`] and gives a [`Verdict`]. [`CommandRules`] applies the policy's
 //! rules, and an [`Approver`] answers when a gate asks. Make a gate from a closure with [`from_fn`]
-//! or [`from_async_fn`], chain gates with [`GateExt::and`], or say in so many words that anything
-//! goes with [`AllowAll`]. A gate that fails or panics denies.
+//! or [`from_async_fn`], chain gates with [`GateExt::and`], or allow everything
+//! explicitly with [`AllowAll`]. A gate that fails or panics denies.
 //!
 //! ```
 //! use tollrun_gate::{GateExt, Proposal, Verdict, Workspace};
@@ -29,17 +29,26 @@
 
 mod approver;
 mod gate;
+mod gate_ext;
 mod gates;
 mod index;
 mod matching;
 mod proposal;
 mod rules;
 mod shell;
+mod verdict;
 mod workspace;
 
-pub use approver::{Answer, Approver, Question};
-pub use gate::{Gate, GateError, GateExt, Verdict};
+pub use approver::{Answer, Approver};
+/// The attribute that an implementation of [`Gate`] or [`Approver`] needs.
+pub use async_trait::async_trait;
+pub use gate::Gate;
+pub use gate_ext::GateExt;
 pub use gates::{AllowAll, from_async_fn, from_fn};
 pub use proposal::Proposal;
 pub use rules::{CommandRules, Finding, Judgement};
+pub use tollrun_completion::Reason;
+pub use tollrun_policy::{CommandRule, Decision, Policy};
+pub use tollrun_request::Request;
+pub use verdict::{GateError, Question, Verdict};
 pub use workspace::{Directory, DirectoryError, Workspace};

@@ -1,4 +1,9 @@
-use std::{fmt, thread};
+//! The gate that applies the policy's command rules.
+//!
+//! `shell` splits a request into parts. Each part gets a decision from the rules, and the strictest
+//! one is the decision for the request.
+
+use std::{fmt, io, thread};
 
 use async_trait::async_trait;
 use serde::Serialize;
@@ -7,15 +12,16 @@ use tollrun_policy::{CommandRule, Decision, Policy};
 use tollrun_request::{Command, Request};
 
 use crate::index::{Index, Match};
-use crate::matching::{certainly, possibly};
-use crate::shell::{self, Kind, MAX_BYTES, MAX_NESTING, Part, Word};
+use crate::matching::{Evidence, matches_certainly, matches_possibly};
+use crate::shell::{self, MAX_BYTES, MAX_NESTING, Part, PartKind, Word};
 use crate::{Gate, GateError, Proposal, Question, Verdict};
 
 /// How many parts a verdict names.
-const NAMED: usize = 5;
+const MAX_NAMED_PARTS: usize = 5;
 /// A request that would take more comparisons of a rule's word with a command's is denied.
 const MAX_COMPARISONS: usize = 20_000_000;
-/// Up to this product of rules and bytes of text, judging is too brief to hold up other tasks.
+/// If the number of rules times the bytes of text is at most this, judging is quick enough to do on
+/// the executor. Anything larger gets a thread.
 const MAX_INLINE_WORK: usize = 100_000;
 
 /// The gate that applies the policy's command rules to every command in a request.
@@ -45,7 +51,7 @@ pub struct Finding {
     /// The rule that decided, if one did.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<CommandRule>,
-    /// Why, in words that follow the part.
+    /// Why, as the rest of a sentence that starts with the part: "matches no rule, and …".
     pub reason: String,
 }
 
@@ -62,7 +68,7 @@ impl Gate for CommandRules {
         if allows_everything(proposal.policy()) {
             return Ok(Verdict::Allow);
         }
-        let judgement = if is_brief(proposal) {
+        let judgement = if is_quick_to_judge(proposal) {
             Judge::new(proposal.policy(), proposal.remembered())
                 .request(proposal.request(), || true)
         } else {
@@ -78,7 +84,7 @@ impl Gate for CommandRules {
     }
 }
 
-fn is_brief(proposal: &Proposal) -> bool {
+fn is_quick_to_judge(proposal: &Proposal) -> bool {
     let lists = [Decision::Allow, Decision::Ask, Decision::Deny];
     let rules: usize = lists.map(|list| proposal.policy().command_rules(list).count()).iter().sum();
     let bytes = match proposal.request().command() {
@@ -98,11 +104,13 @@ async fn judge_on_a_thread(proposal: Proposal) -> Result<Judgement, GateError> {
         let judgement = judge.request(proposal.request(), || !sender.is_closed());
         drop(sender.send(judgement));
     };
-    thread::Builder::new().name("tollrun-gate".to_owned()).spawn(work).map_err(|error| {
-        format!("cannot start a thread ({error}); raise the limit on processes")
-    })?;
+    thread::Builder::new().name("tollrun-gate".to_owned()).spawn(work).map_err(NoThread)?;
     Ok(receiver.await?)
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot start a thread: {0}; raise the limit on processes")]
+struct NoThread(#[source] io::Error);
 
 impl Judgement {
     /// The parts that have the strictest decision.
@@ -114,16 +122,18 @@ impl Judgement {
 /// The deciding parts, each with its reason.
 impl fmt::Display for Judgement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (nth, Finding { part, reason, .. }) in self.deciding().take(NAMED).enumerate() {
+        for (nth, Finding { part, reason, .. }) in self.deciding().take(MAX_NAMED_PARTS).enumerate()
+        {
             write!(f, "{}`{part}` {reason}", if nth == 0 { "" } else { "; " })?;
         }
-        match self.deciding().skip(NAMED).count() {
+        match self.deciding().skip(MAX_NAMED_PARTS).count() {
             0 => Ok(()),
             more => write!(f, "; and {more} more"),
         }
     }
 }
 
+/// A policy's rule lists, indexed for judging one request.
 struct Judge<'a> {
     policy: &'a Policy,
     allow: Index<'a>,
@@ -132,7 +142,22 @@ struct Judge<'a> {
     remembered: Index<'a>,
 }
 
-type Ruling = (Decision, Option<CommandRule>, String);
+/// The decision on one part. With the part's text, it becomes a [`Finding`].
+struct Ruling {
+    decision: Decision,
+    rule: Option<CommandRule>,
+    reason: String,
+}
+
+impl Ruling {
+    fn by_rule(decision: Decision, rule: &CommandRule, reason: String) -> Self {
+        Self { decision, rule: Some(rule.clone()), reason }
+    }
+
+    fn without_rule(decision: Decision, reason: String) -> Self {
+        Self { decision, rule: None, reason }
+    }
+}
 
 impl<'a> Judge<'a> {
     fn new(policy: &'a Policy, remembered: &'a [CommandRule]) -> Self {
@@ -146,12 +171,14 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Judges every part. It gives up, and denies, as soon as `is_awaited` returns false.
     fn request(&self, request: &Request, is_awaited: impl Fn() -> bool) -> Judgement {
         let mut parts = shell::parts(request);
-        if parts.iter().all(|part| matches!(part.kind, Kind::Wrapper(_))) {
-            parts.push(Part { text: String::new(), kind: Kind::Effect("runs no command") });
+        if parts.iter().all(|part| matches!(part.kind, PartKind::Wrapper(_))) {
+            parts.push(Part { text: String::new(), kind: PartKind::Effect("runs no command") });
         }
-        let analysed = !parts.iter().any(|it| matches!(it.kind, Kind::Opaque(_) | Kind::OverLimit));
+        let analysed =
+            !parts.iter().any(|it| matches!(it.kind, PartKind::Opaque(_) | PartKind::OverLimit));
         let comparisons = parts.iter().map(|it| self.comparisons(&it.kind));
         if comparisons.fold(0, usize::saturating_add) > MAX_COMPARISONS {
             let reason = format!(
@@ -172,7 +199,7 @@ impl<'a> Judge<'a> {
                     "was not judged, as the run was cancelled".to_owned(),
                 );
             }
-            if let Some((decision, rule, reason)) = self.part(&kind) {
+            if let Some(Ruling { decision, rule, reason }) = self.part(&kind) {
                 findings.push(Finding { part: text, decision, rule, reason });
             }
         }
@@ -181,8 +208,9 @@ impl<'a> Judge<'a> {
         Judgement { decision, analysed, parts: findings }
     }
 
-    fn comparisons(&self, kind: &Kind) -> usize {
-        let (Kind::Command(words) | Kind::Wrapper(words)) = kind else { return 0 };
+    /// An upper bound on the pairs of words that judging this part compares.
+    fn comparisons(&self, kind: &PartKind) -> usize {
+        let (PartKind::Command(words) | PartKind::Wrapper(words)) = kind else { return 0 };
         let searches = [
             (&self.allow, Match::Certain),
             (&self.remembered, Match::Certain),
@@ -193,60 +221,76 @@ impl<'a> Judge<'a> {
         counts.into_iter().fold(0, usize::saturating_add)
     }
 
-    fn part(&self, kind: &Kind) -> Option<Ruling> {
+    /// The ruling on one part. A wrapper has none, unless a deny or ask rule names it.
+    fn part(&self, kind: &PartKind) -> Option<Ruling> {
         let default = self.policy.command_default();
-        let by_default =
-            |why: &str| (default, None, format!("{why}, and commands.default is {default}"));
+        let by_default = |why: &str| {
+            Ruling::without_rule(default, format!("{why}, and commands.default is {default}"))
+        };
         Some(match kind {
-            Kind::Wrapper(words) => self.restriction(words, Decision::Allow)?,
-            Kind::Command(words) => {
+            PartKind::Wrapper(words) => self.restriction(words, Decision::Allow)?,
+            PartKind::Command(words) => {
                 let rules = self.allow.candidates(words, Match::Certain);
-                let allowed = rules.first(|rule| certainly(rule, words));
+                let allowed = rules.first(|rule| matches_certainly(rule, words));
                 let remembered = self.remembered(words).filter(|_| default == Decision::Ask);
                 let otherwise = match (allowed, remembered) {
                     (Some(rule), _) => matched(Decision::Allow, rule),
                     (None, Some(ruling)) => ruling,
                     (None, None) => by_default("matches no rule"),
                 };
-                self.restriction(words, otherwise.0).unwrap_or(otherwise)
+                self.restriction(words, otherwise.decision).unwrap_or(otherwise)
             }
-            Kind::Effect(what) => by_default(what),
-            Kind::Opaque(what) if default == Decision::Allow && has_restrictions(self.policy) => {
-                (Decision::Ask, None, format!("cannot be analysed ({what}), so a rule might apply"))
+            PartKind::Effect(what) => by_default(what),
+            PartKind::Opaque(what)
+                if default == Decision::Allow && has_restrictions(self.policy) =>
+            {
+                Ruling::without_rule(
+                    Decision::Ask,
+                    format!("cannot be analysed ({what}), so a rule might apply"),
+                )
             }
-            Kind::Opaque(what) => by_default(&format!("cannot be analysed ({what})")),
-            Kind::OverLimit if allows_everything(self.policy) => {
+            PartKind::Opaque(what) => by_default(&format!("cannot be analysed ({what})")),
+            PartKind::OverLimit if allows_everything(self.policy) => {
                 by_default("is too large to analyse")
             }
-            Kind::OverLimit => {
+            PartKind::OverLimit => {
                 let limits =
                     format!("{} KiB of text or {MAX_NESTING} levels of nesting", MAX_BYTES >> 10);
-                (Decision::Deny, None, format!("is over {limits}, which a script in a file is not"))
+                Ruling::without_rule(
+                    Decision::Deny,
+                    format!("is over {limits}, which a script in a file is not"),
+                )
             }
         })
     }
 
-    /// What the deny and ask rules say, if anything.
+    /// What the deny and ask rules say about a command, if anything. `otherwise` is the decision
+    /// that it would get without them.
+    ///
+    /// A known match with a deny rule denies. A guessed match with either list asks, or denies if
+    /// `otherwise` does. A remembered approval answers an ask rule, but never a deny rule.
     fn restriction(&self, words: &[Word], otherwise: Decision) -> Option<Ruling> {
-        let find = |decision: Decision, guessing: bool| {
+        let find = |decision: Decision, evidence: Evidence| {
             let index = if decision == Decision::Deny { &self.deny } else { &self.ask };
-            index.candidates(words, Match::Possible).first(|rule| possibly(rule, words, guessing))
+            index
+                .candidates(words, Match::Possible)
+                .first(|rule| matches_possibly(rule, words, evidence))
         };
-        if let Some(rule) = find(Decision::Deny, false) {
+        if let Some(rule) = find(Decision::Deny, Evidence::Known) {
             return Some(matched(Decision::Deny, rule));
         }
         let might = |list: Decision| {
-            let rule = find(list, true)?;
+            let rule = find(list, Evidence::Guessed)?;
             let reason = format!("might match `{rule}` in commands.{list}");
-            Some((otherwise.max(Decision::Ask), Some(rule.clone()), reason))
+            Some(Ruling::by_rule(otherwise.max(Decision::Ask), rule, reason))
         };
         let asking = || {
-            find(Decision::Ask, false)
+            find(Decision::Ask, Evidence::Known)
                 .map(|rule| matched(Decision::Ask, rule))
                 .or_else(|| might(Decision::Ask))
         };
         let asking = asking().map(|ruling| {
-            self.remembered(words).filter(|_| ruling.0 == Decision::Ask).unwrap_or(ruling)
+            self.remembered(words).filter(|_| ruling.decision == Decision::Ask).unwrap_or(ruling)
         });
         might(Decision::Deny).or(asking)
     }
@@ -255,8 +299,8 @@ impl<'a> Judge<'a> {
         let rule = self
             .remembered
             .candidates(words, Match::Certain)
-            .first(|rule| certainly(rule, words))?;
-        Some((Decision::Allow, Some(rule.clone()), format!("was approved as `{rule}`")))
+            .first(|rule| matches_certainly(rule, words))?;
+        Some(Ruling::by_rule(Decision::Allow, rule, format!("was approved as `{rule}`")))
     }
 }
 
@@ -268,6 +312,7 @@ fn has_restrictions(policy: &Policy) -> bool {
     [Decision::Deny, Decision::Ask].iter().any(|it| policy.command_rules(*it).next().is_some())
 }
 
+/// The judgement on a request that was given up on before the rules were applied.
 fn unjudged(part: String, decision: Decision, reason: String) -> Judgement {
     Judgement {
         decision,
@@ -277,5 +322,5 @@ fn unjudged(part: String, decision: Decision, reason: String) -> Judgement {
 }
 
 fn matched(decision: Decision, rule: &CommandRule) -> Ruling {
-    (decision, Some(rule.clone()), format!("matches `{rule}` in commands.{decision}"))
+    Ruling::by_rule(decision, rule, format!("matches `{rule}` in commands.{decision}"))
 }

@@ -3,9 +3,11 @@
 //! bash evaluates a subscript wherever it takes a variable's name, so even `read` and `test` can be
 //! made to run a command.
 
-use super::parser::name_length;
-use super::{Analysis, Parsed, Stop, Word};
+use super::analysis::{Analysis, Parsed, Role, Stop};
+use super::syntax::name_length;
+use super::word::Word;
 
+/// Commands that can run other commands in ways that are not analysed. They are always opaque.
 const NOT_FOLLOWED: &[&str] = &[
     "alias",
     "bind",
@@ -46,15 +48,15 @@ const ARITHMETIC_TESTS: [&str; 6] = ["-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
 const UNKNOWN: Stop = Stop::Opaque("what this command would evaluate");
 
 impl Analysis {
-    /// Says whether the parts that it adds are all that the command does.
-    pub(super) fn builtin(&mut self, name: &str, arguments: &[Word]) -> Parsed<bool> {
+    /// Adds the parts that a builtin runs or sets. Any other program passes through unchanged.
+    pub(super) fn builtin(&mut self, name: &str, arguments: &[Word]) -> Parsed<Role> {
         let is_safe = match name {
             "eval" => {
                 let words: Option<Vec<&str>> = arguments.iter().map(Word::fixed).collect();
                 self.script(
                     &words.filter(|it| it.first() != Some(&"--")).ok_or(UNKNOWN)?.join(" "),
                 );
-                return Ok(true);
+                return Ok(Role::OnlyWraps);
             }
             "trap" => {
                 let action = arguments.iter().find(|word| word.fixed() != Some("--"));
@@ -65,7 +67,7 @@ impl Analysis {
                 true
             }
             "export" if !arguments.is_empty() => {
-                return self.variables(arguments, Self::export).map(|()| true);
+                return self.variables(arguments, Self::export).map(|()| Role::OnlyWraps);
             }
             "local" | "declare" | "typeset" | "readonly" | "unset" => {
                 // These parse a value in parentheses as an array, and expand it.
@@ -87,9 +89,10 @@ impl Analysis {
                 .is_some_and(Word::could_be_a_stream),
             _ => !NOT_FOLLOWED.contains(&name),
         };
-        if is_safe { Ok(false) } else { Err(UNKNOWN) }
+        if is_safe { Ok(Role::Acts) } else { Err(UNKNOWN) }
     }
 
+    /// Calls `set` with the name in each `NAME` or `NAME=value`, and stops at any other argument.
     fn variables(&mut self, arguments: &[Word], set: fn(&mut Self, &str)) -> Parsed {
         for word in arguments {
             let (name, after) = word.start().split_at(name_length(word.start()));
@@ -105,6 +108,7 @@ impl Analysis {
     }
 }
 
+/// Whether this is an option for `set -o` that does not change how later text is parsed.
 pub(super) fn is_safe_option(name: &Word) -> bool {
     matches!(name.fixed(), Some("pipefail" | "errexit" | "nounset" | "xtrace"))
 }
@@ -117,6 +121,7 @@ fn is_safe_set(arguments: &[Word]) -> bool {
     })
 }
 
+/// Whether `test` may get `-v` with a name that has a subscript, which bash would evaluate.
 fn names_a_variable(arguments: &[Word]) -> bool {
     let is_plain = |word: &Word| word.fixed().is_some_and(|text| !text.contains('['));
     arguments.windows(2).any(|pair| pair[0].could_be("-v") && !is_plain(&pair[1]))
@@ -126,14 +131,15 @@ fn evaluates_operands(word: &Word) -> bool {
     word.fixed().is_some_and(|it| it == "-v" || ARITHMETIC_TESTS.contains(&it))
 }
 
-/// Options come first, after any words that may vanish.
+/// Whether the command may get an option. Options come first, but a word before one may expand to
+/// nothing, so this looks as far as the first word that certainly exists.
 fn has_options(arguments: &[Word]) -> bool {
     let first_certain = arguments.iter().position(Word::is_single).unwrap_or(arguments.len());
     let mut leading = arguments.iter().take(first_certain + 1);
     leading.any(|word| word.could_be_an_option() && word.fixed() != Some("--"))
 }
 
-/// `%n` sets the variable that an argument names.
+/// Whether `printf`'s format may contain `%n`, which sets the variable that an argument names.
 fn format_may_assign(arguments: &[Word]) -> bool {
     let is_n = |conversion: &str| {
         let is_modifier =

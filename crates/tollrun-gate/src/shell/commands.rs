@@ -1,13 +1,17 @@
-//! What one command, with its words known, goes on to run.
+//! Adds a command whose words are known, and finds the commands that it runs in turn.
 
-use super::parser::is_keyword;
-use super::{Analysis, Kind, Parsed, Stop, Word, word};
+use super::analysis::{Analysis, Parsed, PartKind, Role, Stop};
+use super::builtins::is_safe_option;
+use super::syntax::is_keyword;
+use super::word::{self, Word};
+use super::wrappers::with_placeholder;
 
-/// Where a path means the program that its last part names.
+/// A program in one of these is trusted to be what its name says: `/usr/bin/git` is `git`.
 const SYSTEM_DIRECTORIES: [&str; 5] =
     ["/usr/bin/", "/bin/", "/usr/local/bin/", "/usr/sbin/", "/sbin/"];
 
-/// The program's name, if the path cannot stand for a file that a command made.
+/// The program's name, if it is a bare name or lies in a system directory. Any other path, such as
+/// `./git`, could be a file that an earlier command made.
 pub(crate) fn trusted_name(program: &str) -> Option<&str> {
     let name = SYSTEM_DIRECTORIES.iter().find_map(|it| program.strip_prefix(it)).unwrap_or(program);
     (!name.contains('/')).then_some(name)
@@ -37,11 +41,11 @@ impl Analysis {
             }
             let named = || [&[Word::Fixed(program.clone())], arguments].concat();
             let index = analysis.parts.len();
-            analysis.add(text, Kind::Command(named()));
-            if analysis.look_inside(base_name(program), arguments)?
+            analysis.add(text, PartKind::Command(named()));
+            if analysis.look_inside(base_name(program), arguments)? == Role::OnlyWraps
                 && trusted_name(program).is_some()
             {
-                analysis.parts[index].kind = Kind::Wrapper(named());
+                analysis.parts[index].kind = PartKind::Wrapper(named());
             }
             Ok(())
         });
@@ -51,29 +55,31 @@ impl Analysis {
         self.command(words, &word::join(words));
     }
 
-    /// Adds the parts that a program runs in turn. Says whether that is all that it does.
-    fn look_inside(&mut self, name: &str, arguments: &[Word]) -> Parsed<bool> {
+    /// Adds the parts that a program runs in turn.
+    fn look_inside(&mut self, name: &str, arguments: &[Word]) -> Parsed<Role> {
         match name {
             "sh" | "bash" | "dash" => self.shell(arguments),
-            // Their languages differ, so what is found there only counts against them.
+            // These shells have other languages, so the analysis may miss something. What it finds
+            // can still deny the command, but the shell itself needs an allow rule too.
             "zsh" | "ksh" | "mksh" | "ash" | "rbash" | "csh" | "tcsh" | "fish" => {
-                self.shell(arguments).map(|_| false)
+                self.shell(arguments).map(|_| Role::Acts)
             }
-            "find" => self.find(arguments).map(|()| false),
+            "find" => self.find(arguments).map(|()| Role::Acts),
             _ => match self.wrapper(name, arguments)? {
-                Some(is_all) => Ok(is_all),
+                Some(role) => Ok(role),
                 None => self.builtin(name, arguments),
             },
         }
     }
 
-    fn shell(&mut self, mut arguments: &[Word]) -> Parsed<bool> {
+    /// Adds the parts of a shell's `-c` text. A script file is not read.
+    fn shell(&mut self, mut arguments: &[Word]) -> Parsed<Role> {
         let (unknown, mut has_text) = (Stop::Opaque("what this shell would run"), false);
         loop {
             let (first, rest) = arguments.split_first().ok_or(unknown)?;
             arguments = rest;
             match first.fixed().ok_or(unknown)? {
-                "--version" | "--help" => return Ok(false),
+                "--version" | "--help" => return Ok(Role::Acts),
                 "--norc" | "--noprofile" => {}
                 option if option.starts_with(['-', '+']) => {
                     let letters =
@@ -84,20 +90,20 @@ impl Analysis {
                     has_text |= letters.contains('c');
                     for _ in letters.matches('o') {
                         let (name, rest) = arguments.split_first().ok_or(unknown)?;
-                        arguments =
-                            super::builtins::is_safe_option(name).then_some(rest).ok_or(unknown)?;
+                        arguments = is_safe_option(name).then_some(rest).ok_or(unknown)?;
                     }
                 }
                 text if has_text => {
                     self.script(text);
-                    return Ok(true);
+                    return Ok(Role::OnlyWraps);
                 }
                 _script if first.could_be_a_stream() => return Err(unknown),
-                _script => return Ok(false),
+                _script => return Ok(Role::Acts),
             }
         }
     }
 
+    /// Adds the commands of `find`'s `-exec` and similar actions.
     fn find(&mut self, mut arguments: &[Word]) -> Parsed {
         let starts =
             |word: &Word| ["-exec", "-execdir", "-ok", "-okdir"].iter().any(|it| word.could_be(it));
@@ -109,14 +115,15 @@ impl Analysis {
             };
             let end = (0..rest.len()).find(ends);
             match (action, end) {
-                // With a second action inside, the first may be only another option's value.
+                // If another action appears before the end, the first may be only the value of an
+                // option, as in `-name -exec`. That is too unclear to follow.
                 (Word::Fixed(_), Some(end))
                     if rest[end].fixed().is_some() && !rest[..end].iter().any(starts) =>
                 {
-                    self.inner_command(&super::wrappers::with_placeholder(&rest[..end], "{}"));
+                    self.inner_command(&with_placeholder(&rest[..end], "{}"));
                     arguments = &rest[end + 1..];
                 }
-                // Without an end, it cannot be an action.
+                // An action needs its `;` or `+`, so without one `find` runs nothing.
                 (_, None) if action.is_single() => return Ok(()),
                 _ => return Err(Stop::Opaque("what this `find` would run")),
             }

@@ -1,26 +1,28 @@
-//! Words: quoting, patterns and substitutions.
+//! Parses one word: its quoting, patterns and substitutions.
 
-use super::parser::{Parser, ends_a_word, name_length};
-use super::word::Builder;
-use super::{Parsed, Stop, Word};
+use super::analysis::{Parsed, Stop};
+use super::parser::{ListEnd, Parser, Quoting};
+use super::syntax::{ends_a_word, name_length};
+use super::word::{Word, WordBuilder};
 
 /// What may follow the name in `${name…}` without evaluating anything.
 const SAFE_OPERATORS: [&str; 11] = [":-", ":+", ":?", "-", "+", "?", "#", "%", "/", "^", ","];
 
 impl Parser<'_, '_> {
     pub(super) fn word(&mut self) -> Parsed<Word> {
-        let (mut word, mut open_braces) = (Builder::default(), 0_usize);
+        let (mut word, mut open_braces) = (WordBuilder::default(), 0_usize);
         let is_alone = |it: &&str| {
             self.rest.strip_prefix(*it).is_some_and(|rest| {
                 rest.chars().next().is_none_or(|it| ends_a_word(it) && !"<>".contains(it))
             })
         };
         if let Some(last_pid) = ["$!", "\"$!\""].into_iter().find(is_alone) {
-            // It is empty until something has run in the background.
+            // `$!` is a pid, or no word at all if nothing has run in the background yet.
             self.eat(last_pid);
             word.number();
             word.pattern();
         } else if self.eat("~") {
+            // The home directory is unknown, except that it is an absolute path.
             word.text("/");
             word.unknown();
         }
@@ -29,7 +31,8 @@ impl Parser<'_, '_> {
             let plain = self.take(self.rest.find(special).unwrap_or(self.rest.len()));
             word.text(plain);
             if open_braces > 0 && (plain.contains(',') || plain.contains("..")) {
-                // A range of letters passes through the backtick and the backslash.
+                // A range such as `{Z..a}` includes the backtick and the backslash, which bash may
+                // then interpret.
                 if plain.contains("..")
                     && self.rest.starts_with('}')
                     && plain.contains(|it: char| it.is_ascii_alphabetic())
@@ -54,19 +57,20 @@ impl Parser<'_, '_> {
         Ok(word.finish())
     }
 
-    fn special_piece(&mut self, word: &mut Builder, braces: &mut usize) -> Parsed {
+    /// Reads the piece of a word that starts with a special character.
+    fn special_piece(&mut self, word: &mut WordBuilder, braces: &mut usize) -> Parsed {
         match self.take(1) {
             "\\" => match self.rest.chars().next() {
                 Some('\n') | None => return Err(Stop::Opaque("a line that goes on inside a word")),
                 Some(escaped) => word.text(self.take(escaped.len_utf8())),
             },
             "'" => word.text(self.take_through("'")?),
-            "\"" => self.quoted(word, true)?,
+            "\"" => self.quoted(word, Quoting::DoubleQuotes)?,
             "`" => {
                 self.backticks()?;
                 word.anything();
             }
-            "$" => self.dollar(word, false)?,
+            "$" => self.dollar(word, Quoting::Unquoted)?,
             "*" | "?" => word.pattern(),
             "[" if self.rest.starts_with(|it| !ends_a_word(it) && it != '[') => word.pattern(),
             "]" if word.is_pattern() => word.pattern(),
@@ -78,8 +82,9 @@ impl Parser<'_, '_> {
         Ok(())
     }
 
-    /// Reads through the closing quote, or without `in_quotes`, a here-document's whole body.
-    pub(super) fn quoted(&mut self, word: &mut Builder, in_quotes: bool) -> Parsed {
+    /// Reads through the closing double quote, or to the end of a here-document's body.
+    pub(super) fn quoted(&mut self, word: &mut WordBuilder, quoting: Quoting) -> Parsed {
+        let in_quotes = quoting == Quoting::DoubleQuotes;
         while let Some(special) = self.rest.find(['"', '\\', '`', '$']) {
             word.text(self.take(special));
             match self.take(1) {
@@ -90,17 +95,19 @@ impl Parser<'_, '_> {
                     self.backticks()?;
                     word.unknown();
                 }
-                "$" => self.dollar(word, true)?,
+                "$" => self.dollar(word, quoting)?,
                 literal => word.text(literal),
             }
         }
         if in_quotes { Err(Stop::Opaque("a quote that is not closed")) } else { Ok(()) }
     }
 
-    fn dollar(&mut self, word: &mut Builder, is_quoted: bool) -> Parsed {
+    /// Reads what follows a `$`.
+    fn dollar(&mut self, word: &mut WordBuilder, quoting: Quoting) -> Parsed {
+        let is_quoted = quoting != Quoting::Unquoted;
         let mut splits = !is_quoted;
         if self.eat("((") {
-            // A variable's value would be evaluated in turn, commands and all.
+            // Arithmetic evaluates a variable's value in turn, and that value could hold a command.
             if !self.take_through("))")?.bytes().all(|it| b"0123456789+-*/% ".contains(&it)) {
                 return Err(Stop::Opaque("arithmetic on variables"));
             }
@@ -112,7 +119,7 @@ impl Parser<'_, '_> {
             check_parameter(inside)?;
             splits |= inside.contains('@');
         } else if !is_quoted && self.eat("'") {
-            // Other shells do not know this quote, and would end it there.
+            // A shell that lacks `$'…'` would end the quote at `\'`, and read the rest differently.
             if self.take_through("'")?.ends_with('\\') {
                 return Err(Stop::Opaque("an escaped quote in $'…'"));
             }
@@ -150,7 +157,7 @@ impl Parser<'_, '_> {
         if !self.here_documents.is_empty() {
             return unsupported;
         }
-        self.nested(|parser| parser.list(true))?;
+        self.nested(|parser| parser.list(ListEnd::ClosingParenthesis))?;
         if self.here_documents.is_empty() { Ok(()) } else { unsupported }
     }
 
@@ -164,6 +171,7 @@ impl Parser<'_, '_> {
     }
 }
 
+/// Accepts the forms of `${…}` that cannot run a command, given the text between the braces.
 fn check_parameter(inside: &str) -> Parsed {
     let inside = inside.strip_prefix('#').unwrap_or(inside);
     let digits = inside.bytes().take_while(u8::is_ascii_digit).count();

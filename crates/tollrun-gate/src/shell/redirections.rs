@@ -1,22 +1,17 @@
 //! Redirections and here-documents.
 
-use super::parser::Parser;
-use super::word::Builder;
-use super::{Kind, Parsed, Stop, Word};
+use super::analysis::{Parsed, PartKind, Stop};
+use super::parser::{HereDocument, Parser, Quoting};
+use super::word::{Word, WordBuilder};
 
-/// The longer ones come first.
+/// An operator comes before any that is a prefix of it, so that the first match is the longest.
 const OPERATORS: [&str; 12] =
     ["<<<", "<<-", "<<", "<&", "<>", "<", "&>>", "&>", ">>", ">&", ">|", ">"];
+/// Writing to these changes no file.
 const SINKS: [&str; 3] = ["/dev/null", "/dev/stdout", "/dev/stderr"];
 
-pub(super) struct HereDocument<'text> {
-    delimiter: &'text str,
-    strips_tabs: bool,
-    expands: bool,
-}
-
 impl Parser<'_, '_> {
-    /// Reads one, if one comes next.
+    /// Reads a redirection if one comes next, and says whether one did.
     pub(super) fn redirection(&mut self) -> Parsed<bool> {
         let start = self.rest;
         let after_number = start.trim_start_matches(|it: char| it.is_ascii_digit());
@@ -28,12 +23,12 @@ impl Parser<'_, '_> {
             return Ok(false);
         }
         if start.len() - after_number.len() > 1 {
-            // Depending on the shell and its size, it is a word instead.
+            // Some shells read a longer number as a descriptor, and others as an argument.
             return Err(Stop::Opaque("a descriptor above 9"));
         }
         self.rest = &after_number[operator.len()..];
         if matches!(operator, "<<" | "<<-") {
-            return self.here_document(operator == "<<-").map(|()| true);
+            return self.here_document(operator).map(|()| true);
         }
 
         let is_a_process = self.rest.trim_start().starts_with(">(");
@@ -42,7 +37,7 @@ impl Parser<'_, '_> {
             "<<<" => None,
             "<" => is_network(&target).then_some("may open a connection"),
             "<&" | ">&" if target.fixed().is_some_and(is_descriptor) => None,
-            // bash expands such a target twice.
+            // bash expands a file name here twice, so even a quoted one could run a command.
             "<&" | ">&" => return Err(Stop::Opaque("a file's name after >&")),
             _ if is_a_process
                 && matches!(&target, Word::Partial { end, several: false, .. } if end.is_empty()) =>
@@ -54,12 +49,13 @@ impl Parser<'_, '_> {
             }
         };
         if let Some(effect) = effect {
-            self.analysis.add(&start[..start.len() - self.rest.len()], Kind::Effect(effect));
+            self.analysis.add(&start[..start.len() - self.rest.len()], PartKind::Effect(effect));
         }
         Ok(true)
     }
 
-    fn here_document(&mut self, strips_tabs: bool) -> Parsed {
+    fn here_document(&mut self, operator: &str) -> Parsed {
+        let strips_tabs = operator == "<<-";
         self.skip_blanks();
         let quote = ["'", "\""].into_iter().find(|quote| self.eat(quote));
         let expands = quote.is_none() && !self.eat("\\");
@@ -75,11 +71,13 @@ impl Parser<'_, '_> {
         Ok(())
     }
 
+    /// Reads the bodies of the here-documents that were opened on the line that has just ended.
     pub(super) fn here_document_bodies(&mut self) -> Parsed {
         for document in std::mem::take(&mut self.here_documents) {
             let body = self.body(&document)?;
             if document.expands {
-                Parser::new(body, self.analysis).quoted(&mut Builder::default(), false)?;
+                Parser::new(body, self.analysis)
+                    .quoted(&mut WordBuilder::default(), Quoting::HereDocument)?;
             }
         }
         Ok(())
@@ -97,7 +95,7 @@ impl<'text> Parser<'text, '_> {
             if line == document.delimiter {
                 return Ok(body);
             }
-            // Either could end the body somewhere else, depending on the shell.
+            // Shells disagree about where the body ends if a line is like `EOF)`, or is continued.
             if line.starts_with(document.delimiter) && line.contains(')')
                 || document.expands && line.ends_with('\\')
             {

@@ -1,8 +1,9 @@
-//! Which variables leave a command what it seems to be.
+//! Reports the variables that could make an allowed program run something else, as `PATH` can.
 
-use super::{Analysis, Kind};
+use super::analysis::{Analysis, PartKind};
 
-/// They change how a program talks, never what it loads or runs. A last `*` is any ending.
+/// Variables that change a program's output, but never what it loads or runs. A trailing `*`
+/// matches any ending.
 const HARMLESS: &[&str] = &[
     "LANG",
     "LANGUAGE",
@@ -34,7 +35,8 @@ const HARMLESS: &[&str] = &[
 ];
 
 impl Analysis {
-    /// A variable that a program will get.
+    /// Notes a variable that a program will receive. Unless it is harmless, that is a part to
+    /// judge.
     pub(super) fn export(&mut self, name: &str) {
         let is_harmless = HARMLESS.iter().any(|pattern| match pattern.strip_suffix('*') {
             Some(start) => name.starts_with(start),
@@ -43,12 +45,13 @@ impl Analysis {
         if !is_harmless {
             self.add(
                 &format!("{name}=…"),
-                Kind::Effect("sets a variable that may change what runs"),
+                PartKind::Effect("sets a variable that may change what runs"),
             );
         }
     }
 
-    /// A variable of the shell's own, unless it is one that may be exported already.
+    /// Notes a plain shell assignment. It reaches programs only if the variable is exported
+    /// already, which is assumed for the kinds of name that exported variables have.
     pub(super) fn assign(&mut self, name: &str) {
         let is_upper = name.contains(|it: char| it.is_ascii_uppercase());
         if is_upper || name.starts_with("npm_") || name.ends_with("_proxy") {

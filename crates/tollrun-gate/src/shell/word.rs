@@ -1,14 +1,17 @@
+//! A word of a command, as far as it can be known without running the shell.
+
+/// The most characters of a command that are shown in a verdict.
+pub(super) const SHOWN_CHARACTERS: usize = 200;
+
 /// An argument, as far as it is known before the shell expands it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Word {
+    /// Text that is known in full.
     Fixed(String),
-    /// One word, or for a glob several, each with this start and this end.
-    Partial {
-        start: String,
-        end: String,
-        several: bool,
-    },
-    /// Any number of any words.
+    /// A word of which only the start and the end are known, like `"a$x.c"`. With `several`, it is
+    /// a glob that may expand to any number of such words.
+    Partial { start: String, end: String, several: bool },
+    /// Any number of any words, like an unquoted `$x`.
     Any,
 }
 
@@ -25,6 +28,7 @@ impl Word {
         }
     }
 
+    /// Whether it certainly expands to exactly one word.
     pub(crate) fn is_single(&self) -> bool {
         matches!(self, Self::Fixed(_) | Self::Partial { several: false, .. })
     }
@@ -41,7 +45,7 @@ impl Word {
         self.start().starts_with('-') || self.start().is_empty() && self.fixed().is_none()
     }
 
-    /// Whether it ends as a file's name does, and no option without a value.
+    /// Whether it ends like a file name, as `*.c` does. It is then unlikely to be a bare option.
     pub(crate) fn ends_like_a_file(&self) -> bool {
         matches!(self, Self::Partial { start, end, .. } if start.is_empty() && end.contains(['.', '/']))
     }
@@ -57,8 +61,9 @@ impl Word {
     }
 }
 
+/// The words as text for a message, with `…` for what is unknown.
 pub(super) fn join(words: &[Word]) -> String {
-    let shown = words.iter().take(super::SHOWN_CHARACTERS).map(|word| match word {
+    let shown = words.iter().take(SHOWN_CHARACTERS).map(|word| match word {
         Word::Fixed(text) if text.is_empty() || text.contains(' ') => format!("'{text}'"),
         Word::Fixed(text) => text.clone(),
         Word::Partial { start, end, .. } => format!("{start}…{end}"),
@@ -69,7 +74,7 @@ pub(super) fn join(words: &[Word]) -> String {
 
 /// Gathers a word from its pieces.
 #[derive(Default)]
-pub(super) struct Builder {
+pub(super) struct WordBuilder {
     start: String,
     /// The text since the last unknown piece, once there was one.
     end: Option<String>,
@@ -77,23 +82,24 @@ pub(super) struct Builder {
     any: bool,
 }
 
-impl Builder {
+impl WordBuilder {
     pub(super) fn text(&mut self, text: &str) {
         self.end.as_mut().unwrap_or(&mut self.start).push_str(text);
     }
 
-    /// A piece that stays in this word.
+    /// Adds unknown text that stays within this word, like `"$x"`.
     pub(super) fn unknown(&mut self) {
         self.end = Some(String::new());
     }
 
-    /// A piece that may repeat the word.
+    /// Adds a glob, which may turn the word into several.
     pub(super) fn pattern(&mut self) {
         self.unknown();
         self.several = true;
     }
 
-    /// A status or a pid. It is no option and no subcommand, so any digit can stand for it.
+    /// Adds an exit status or a pid. A number is never an option or a subcommand, so it is enough
+    /// to record that it starts with some digit.
     pub(super) fn number(&mut self) {
         self.text("0");
         self.unknown();
@@ -103,7 +109,7 @@ impl Builder {
         self.several
     }
 
-    /// A piece that may be split into words.
+    /// Adds unknown text that the shell may split into further words, like `$x`.
     pub(super) fn anything(&mut self) {
         self.any = true;
     }

@@ -1,18 +1,18 @@
 //! Programs that run the rest of their arguments as a command.
 
-use super::{Analysis, Parsed, Stop, Word};
+use super::analysis::{Analysis, Parsed, Role, Stop};
+use super::word::Word;
 
 #[derive(Clone, Copy)]
 struct Wrapper {
     name: &'static str,
     /// Options without a value.
     switches: &'static [&'static str],
-    /// Options with one.
+    /// Options that take a value.
     options: &'static [&'static str],
     /// Words between the options and the command.
     operands: usize,
-    /// Whether it does nothing else worth a rule.
-    is_harmless: bool,
+    role: Role,
 }
 
 const fn wrapper(
@@ -20,11 +20,12 @@ const fn wrapper(
     switches: &'static [&str],
     options: &'static [&str],
 ) -> Wrapper {
-    Wrapper { name, switches, options, operands: 0, is_harmless: true }
+    Wrapper { name, switches, options, operands: 0, role: Role::OnlyWraps }
 }
 
-const fn mighty(wrapper: Wrapper, operands: usize) -> Wrapper {
-    Wrapper { operands, is_harmless: false, ..wrapper }
+/// A wrapper that does more than run its command, such as changing the user or writing a file.
+const fn needing_a_rule(wrapper: Wrapper, operands: usize) -> Wrapper {
+    Wrapper { operands, role: Role::Acts, ..wrapper }
 }
 
 const WRAPPERS: &[Wrapper] = &[
@@ -51,20 +52,20 @@ const WRAPPERS: &[Wrapper] = &[
             &["-k", "-s", "--kill-after", "--signal"],
         )
     },
-    mighty(wrapper("sudo", &["-n", "-E", "-H"], &["-u", "-g"]), 0),
-    mighty(wrapper("doas", &["-n"], &["-u"]), 0),
-    mighty(wrapper("busybox", &[], &[]), 0),
-    mighty(wrapper("strace", &["-f", "-c"], &["-e", "-o"]), 0),
-    mighty(wrapper("flock", &["-n", "-s", "-x"], &["-w"]), 1),
-    mighty(wrapper("chroot", &[], &[]), 1),
-    mighty(wrapper("taskset", &["-c"], &[]), 1),
+    needing_a_rule(wrapper("sudo", &["-n", "-E", "-H"], &["-u", "-g"]), 0),
+    needing_a_rule(wrapper("doas", &["-n"], &["-u"]), 0),
+    needing_a_rule(wrapper("busybox", &[], &[]), 0),
+    needing_a_rule(wrapper("strace", &["-f", "-c"], &["-e", "-o"]), 0),
+    needing_a_rule(wrapper("flock", &["-n", "-s", "-x"], &["-w"]), 1),
+    needing_a_rule(wrapper("chroot", &[], &[]), 1),
+    needing_a_rule(wrapper("taskset", &["-c"], &[]), 1),
 ];
 
 const UNKNOWN: Stop = Stop::Opaque("this wrapper's options");
 
 impl Analysis {
-    /// `None` if it is no wrapper. Otherwise, whether running the command is all that it does.
-    pub(super) fn wrapper(&mut self, name: &str, arguments: &[Word]) -> Parsed<Option<bool>> {
+    /// Adds the command that a wrapper runs. Returns `None` if the program is no known wrapper.
+    pub(super) fn wrapper(&mut self, name: &str, arguments: &[Word]) -> Parsed<Option<Role>> {
         let Some(wrapper) = WRAPPERS.iter().find(|wrapper| wrapper.name == name) else {
             return Ok(None);
         };
@@ -73,12 +74,12 @@ impl Analysis {
             (name, first),
             ("command", Some("-v" | "-V")) | (_, Some("--version" | "--help"))
         ) {
-            return Ok(Some(false));
+            return Ok(Some(Role::Acts));
         }
         let (mut command, placeholder) = wrapper.skip_options(arguments)?;
         let options = &arguments[..arguments.len() - command.len()];
         if name == "env" && options.iter().any(may_unset_path) {
-            // bash then looks for programs in the current directory too.
+            // Without `PATH`, bash also looks for programs in the current directory.
             self.export("PATH");
         }
         while let ("env" | "sudo", [first, rest @ ..]) = (name, command)
@@ -91,7 +92,9 @@ impl Analysis {
             return Err(UNKNOWN);
         }
         match (name, placeholder) {
-            _ if command.is_empty() => return Ok(Some(name == "exec")),
+            // Without a command, `exec` only applies its redirections, which are parts already.
+            ("exec", _) if command.is_empty() => return Ok(Some(Role::OnlyWraps)),
+            _ if command.is_empty() => return Ok(Some(Role::Acts)),
             // A later option can cancel the placeholder, so words may be added either way.
             ("xargs", Some(mark)) => {
                 self.inner_command(&[with_placeholder(command, mark), vec![Word::Any]].concat());
@@ -99,12 +102,12 @@ impl Analysis {
             ("xargs", None) => self.inner_command(&[command, &[Word::Any]].concat()),
             _ => self.inner_command(command),
         }
-        Ok(Some(wrapper.is_harmless))
+        Ok(Some(wrapper.role))
     }
 }
 
 impl Wrapper {
-    /// Gives the command, and the value of `-I`.
+    /// Returns the wrapped command, and the placeholder that `xargs -I` names.
     fn skip_options<'a>(&self, mut words: &'a [Word]) -> Parsed<(&'a [Word], Option<&'a str>)> {
         let mut placeholder = None;
         while let [first, rest @ ..] = words
@@ -156,7 +159,7 @@ fn may_unset_path(option: &Word) -> bool {
     })
 }
 
-/// The words, with what stands at `mark` unknown.
+/// The words as they are after `find` or `xargs` has replaced `mark` with something unknown.
 pub(super) fn with_placeholder(words: &[Word], mark: &str) -> Vec<Word> {
     let replace = |word: &Word| match word.fixed().map(|text| text.split_once(mark)) {
         Some(None) => word.clone(),
