@@ -1,10 +1,12 @@
+//! Produces the answer to a query, one piece at a time.
+
 use std::fmt;
 use std::ops::{Range, RangeInclusive};
 
 use crate::blocks::{Blocks, narrow};
 use crate::grep::Grep;
 use crate::render::Renderer;
-use crate::{Artifact, ArtifactError, Query, line};
+use crate::{ArtifactError, Query, line};
 
 /// A query's text, a piece at a time, in bounded memory.
 pub struct Answer<'a> {
@@ -13,28 +15,34 @@ pub struct Answer<'a> {
     state: State,
 }
 
+/// What is still to be given.
 enum State {
     Lines(RangeInclusive<u64>),
+    /// The renderer is gone once its last text has been given.
     Bytes(Range<u64>, Option<Renderer>),
     Grep(Box<Grep>),
 }
 
 impl<'a> Answer<'a> {
     pub(crate) async fn new(
-        artifact: &'a mut Artifact,
+        blocks: &'a mut Blocks,
+        total_lines: u64,
         query: &Query,
         width: usize,
     ) -> Result<Self, ArtifactError> {
-        let (total, blocks) = (artifact.lines(), &mut artifact.blocks);
         let state = match query {
-            Query::Head(count) => State::Lines(1..=total.min(*count)),
-            Query::Tail(count) => State::Lines(total.saturating_sub(*count) + 1..=total),
-            Query::Lines(range) => State::Lines(1.max(*range.start())..=total.min(*range.end())),
+            Query::Head(count) => State::Lines(1..=total_lines.min(*count)),
+            Query::Tail(count) => {
+                State::Lines(total_lines.saturating_sub(*count) + 1..=total_lines)
+            }
+            Query::Lines(range) => {
+                State::Lines(1.max(*range.start())..=total_lines.min(*range.end()))
+            }
             Query::Bytes(range) => {
                 State::Bytes(offsets(blocks, range).await?, Some(Renderer::default()))
             }
             Query::Grep(search) => {
-                State::Grep(Grep::new(blocks, search.clone(), total, width).await?.into())
+                State::Grep(Grep::new(blocks, search.clone(), total_lines, width).await?.into())
             }
         };
         Ok(Self { blocks, width, state })
@@ -55,11 +63,12 @@ impl<'a> Answer<'a> {
                 let Some(renderer) = renderer.as_mut().filter(|_| !offsets.is_empty()) else {
                     return Ok(renderer.take().map(Renderer::finish));
                 };
-                let mut bytes = self.blocks.from(offsets.start).await?;
+                let mut bytes = self.blocks.rest_of_block(offsets.start).await?;
                 bytes.truncate(narrow(offsets.end - offsets.start));
                 offsets.start += bytes.len() as u64;
                 renderer.push(&bytes);
-                // The open line waits for a rewrite, unless it is too long to hold.
+                // An unfinished line is held back, as a carriage return may still erase it. One
+                // that is longer than a block is given anyway, to bound the memory.
                 let (ended, all) = (renderer.line_start(), renderer.text().len());
                 Ok(Some(renderer.take(if all - ended > self.blocks.block_bytes {
                     all
@@ -70,7 +79,8 @@ impl<'a> Answer<'a> {
         }
     }
 
-    /// The query for what this one has not given: once it has ended, the matches past its cap.
+    /// The query for what this answer has not given yet. After the last piece, that is the matches
+    /// beyond a search's `max_matches`, if there are any.
     ///
     /// # Errors
     /// The store failed.
@@ -85,7 +95,7 @@ impl<'a> Answer<'a> {
     }
 }
 
-/// The offsets of the characters that start in these bytes.
+/// Converts a query's bytes, which count from 1, to offsets that do not cut a character in two.
 pub(crate) async fn offsets(
     blocks: &mut Blocks,
     bytes: &RangeInclusive<u64>,

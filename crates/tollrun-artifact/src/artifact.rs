@@ -1,3 +1,5 @@
+//! A run's stored output, opened for queries.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -44,14 +46,15 @@ impl Artifact {
         Ok(Self { blocks, width: DEFAULT_WIDTH, lines })
     }
 
-    /// For a run that still writes: leaves out a last character whose other bytes are yet to come.
+    /// Leaves out an incomplete last character. Use it for a run that is still writing, where the
+    /// rest of that character is yet to come.
     ///
     /// # Errors
     /// The store failed.
     pub async fn unfinished(mut self) -> Result<Self, ArtifactError> {
         let end = self.bytes();
         let last = self.blocks.read(end.saturating_sub(3)..end).await?;
-        self.blocks.withheld += (last.len() - start_of_partial_character(&last)) as u64;
+        self.blocks.hidden_end_bytes += (last.len() - start_of_partial_character(&last)) as u64;
         Ok(Self::over(self.blocks).await?.with_width(self.width))
     }
 
@@ -81,8 +84,15 @@ impl Artifact {
     /// # Errors
     /// The store failed, or a pattern cannot be used.
     pub async fn answer(&mut self, query: &Query) -> Result<Answer<'_>, ArtifactError> {
-        let width = self.width;
-        Answer::new(self, query, width).await
+        self.answer_at_width(query, self.width).await
+    }
+
+    pub(crate) async fn answer_at_width(
+        &mut self,
+        query: &Query,
+        width: usize,
+    ) -> Result<Answer<'_>, ArtifactError> {
+        Answer::new(&mut self.blocks, self.lines, query, width).await
     }
 }
 

@@ -1,4 +1,7 @@
-//! Reaches any byte or line of an artifact, or of one of its streams, with a read or two.
+//! Random access to stored output, by byte offset or by line number.
+//!
+//! The output is read in blocks of 1 MiB. The index says how many bytes and line feeds come before
+//! each block, so a binary search finds the block, and one read fetches it.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
@@ -14,29 +17,34 @@ use tollrun_spool::{SpoolError, SpoolKey, SpoolStore};
 
 use crate::ArtifactError;
 use crate::index::{self, Mark, Position};
-use crate::stream_map::Cursor;
+use crate::stream_map::{Cursor, Stretch};
 
-/// A search is in one block while its context is read from the one before or after.
-const BLOCKS_KEPT: usize = 3;
+/// A search works in one block, and may need the blocks before and after it for context lines.
+const CACHED_BLOCKS: usize = 3;
 
 type Reading = BoxFuture<'static, Result<Bytes, SpoolError>>;
 
-/// What was stored when it was opened. Offsets and line feeds count in the chosen stream.
+/// The output as it was when it was opened. If one stream is chosen, all offsets and line numbers
+/// count within that stream alone.
 pub(crate) struct Blocks {
     store: Arc<dyn SpoolStore>,
     pub(crate) key: SpoolKey,
     pub(crate) block_bytes: usize,
     length: u64,
-    /// One at each block's start, and one at the end.
+    /// A mark for the start of each block, and one for the end of the output.
     marks: Vec<Mark>,
+    /// The chosen stream, and the map that says which bytes belong to it.
     only: Option<(Stream, Cursor)>,
-    kept: VecDeque<(usize, Bytes)>,
-    /// The mutex is never locked. It makes the future `Sync`.
+    /// The blocks that were read last, each with its number.
+    cache: VecDeque<(usize, Bytes)>,
+    /// A read that was started early, with its block's number. The mutex is never locked: it is
+    /// only there to make the stored future `Sync`.
     ahead: Mutex<Option<(usize, MaybeDone<Reading>)>>,
     /// How many bytes at the end are left out.
-    pub(crate) withheld: u64,
-    /// A line's start that is known. The next one asked for is usually near.
-    pub(crate) known: Position,
+    pub(crate) hidden_end_bytes: u64,
+    /// The start of the line that was found last. The next line that is asked for is usually near
+    /// it.
+    pub(crate) known_line_start: Position,
 }
 
 impl Blocks {
@@ -55,7 +63,7 @@ impl Blocks {
         };
         let size = block_bytes as u64;
         let marks = index::load(&*store, &key, length / size, size).await?;
-        let (kept, known) = (VecDeque::new(), Position::default());
+        let (cache, known_line_start) = (VecDeque::new(), Position::default());
         let mut blocks = Self {
             store,
             key,
@@ -63,11 +71,13 @@ impl Blocks {
             length,
             marks,
             only,
-            kept,
+            cache,
             ahead: Mutex::default(),
-            withheld: 0,
-            known,
+            hidden_end_bytes: 0,
+            known_line_start,
         };
+        // The index never covers the last, partial block, and may lack more. Those are counted
+        // here.
         while (blocks.count() as u64) < length.div_ceil(size) {
             let mut end = blocks.marks[blocks.count()];
             blocks.load(blocks.count(), Some(&mut end)).await?;
@@ -86,7 +96,7 @@ impl Blocks {
 
     pub(crate) fn end(&self) -> Position {
         let end = self.start_of(self.count());
-        Position { bytes: end.bytes - self.withheld, ..end }
+        Position { bytes: end.bytes - self.hidden_end_bytes, ..end }
     }
 
     /// The block that holds this byte, or [`count`](Self::count) if none does.
@@ -95,7 +105,7 @@ impl Blocks {
     }
 
     /// The bytes from `offset` to the end of their block. Empty only at the end.
-    pub(crate) async fn from(&mut self, offset: u64) -> Result<Bytes, ArtifactError> {
+    pub(crate) async fn rest_of_block(&mut self, offset: u64) -> Result<Bytes, ArtifactError> {
         let block = self.block_at(offset);
         let left @ 1.. = self.end().bytes.saturating_sub(offset) else {
             return Ok(Bytes::new());
@@ -105,7 +115,7 @@ impl Blocks {
         Ok(bytes)
     }
 
-    /// Has the store start on a block while the one before is searched.
+    /// Starts to fetch a block, so that the store works while the previous block is searched.
     pub(crate) async fn read_ahead(&mut self, block: usize) {
         if block < self.count() {
             let mut reading = maybe_done(self.fetch(block));
@@ -121,12 +131,12 @@ impl Blocks {
         Box::pin(async move { store.read(&key, range).await })
     }
 
-    /// For ranges that fit in memory.
+    /// Reads a range into memory, so the caller must bound its size.
     pub(crate) async fn read(&mut self, range: Range<u64>) -> Result<Bytes, ArtifactError> {
         let wanted = narrow(range.end.min(self.end().bytes).saturating_sub(range.start));
         let mut joined = Vec::new();
         while joined.len() < wanted {
-            let mut piece = self.from(range.start + joined.len() as u64).await?;
+            let mut piece = self.rest_of_block(range.start + joined.len() as u64).await?;
             piece.truncate(wanted - joined.len());
             if piece.len() == wanted {
                 return Ok(piece);
@@ -136,10 +146,10 @@ impl Blocks {
         Ok(joined.into())
     }
 
-    /// The offset just after so many line feeds, or the end if there are fewer.
+    /// The offset just after this many line feeds, or the end if there are fewer.
     pub(crate) async fn after_line_feeds(&mut self, line_feeds: u64) -> Result<u64, ArtifactError> {
-        if line_feeds == self.known.line_feeds {
-            return Ok(self.known.bytes);
+        if line_feeds == self.known_line_start.line_feeds {
+            return Ok(self.known_line_start.bytes);
         }
         let is_before = |mark: &Mark| mark.position(self.stream()).line_feeds < line_feeds;
         let block = match self.marks.partition_point(is_before).checked_sub(1) {
@@ -148,8 +158,9 @@ impl Blocks {
             Some(block) => block,
         };
         let (bytes, start) = (self.get(block).await?, self.start_of(block));
-        let is_near = (start.bytes..=start.bytes + bytes.len() as u64).contains(&self.known.bytes);
-        let from = if is_near { self.known } else { start };
+        let is_near =
+            (start.bytes..=start.bytes + bytes.len() as u64).contains(&self.known_line_start.bytes);
+        let from = if is_near { self.known_line_start } else { start };
         let (before, after) = bytes.split_at(narrow(from.bytes - start.bytes));
         let feed = match line_feeds.checked_sub(from.line_feeds + 1) {
             Some(skipped) => {
@@ -158,7 +169,7 @@ impl Blocks {
             None => memchr::memrchr_iter(b'\n', before).nth(narrow(from.line_feeds - line_feeds)),
         };
         let bytes = start.bytes + feed.ok_or(ArtifactError::Changed)? as u64 + 1;
-        self.known = Position { bytes, line_feeds };
+        self.known_line_start = Position { bytes, line_feeds };
         Ok(bytes)
     }
 
@@ -167,7 +178,7 @@ impl Blocks {
     }
 
     async fn get(&mut self, block: usize) -> Result<Bytes, ArtifactError> {
-        let bytes = match self.kept.iter().rfind(|(number, _)| *number == block) {
+        let bytes = match self.cache.iter().rfind(|(number, _)| *number == block) {
             Some((_, bytes)) => bytes.clone(),
             None => self.load(block, None).await?,
         };
@@ -175,14 +186,15 @@ impl Blocks {
         if bytes.len() as u64 == expected { Ok(bytes) } else { Err(ArtifactError::Changed) }
     }
 
-    /// Also moves `mark` from the block's start to its end.
+    /// Reads a block into the cache, keeping only the chosen stream. If there is a `mark` for the
+    /// block's start, it is advanced to the block's end.
     async fn load(
         &mut self,
         block: usize,
         mut mark: Option<&mut Mark>,
     ) -> Result<Bytes, ArtifactError> {
         yield_now().await;
-        self.kept.drain(..self.kept.len().saturating_sub(BLOCKS_KEPT - 1));
+        self.cache.drain(..self.cache.len().saturating_sub(CACHED_BLOCKS - 1));
         let mut offset = block as u64 * self.block_bytes as u64;
         let ahead = self.ahead.get_mut().unwrap_or_else(PoisonError::into_inner);
         let mut bytes = match ahead.take_if(|(number, _)| *number == block) {
@@ -194,27 +206,30 @@ impl Blocks {
             let (mut cursor, mut chosen) = (map.after(self.marks[block].changes), Vec::new());
             let mut rest = &bytes[..];
             while !rest.is_empty() {
-                let (stream, stretch) = cursor.stretch_at(&*self.store, offset).await?;
+                let Stretch { stream, bytes_left } =
+                    cursor.stretch_at(&*self.store, offset).await?;
                 let piece;
-                (piece, rest) = rest.split_at(stretch.map_or(usize::MAX, narrow).min(rest.len()));
+                (piece, rest) =
+                    rest.split_at(bytes_left.map_or(usize::MAX, narrow).min(rest.len()));
                 offset += piece.len() as u64;
                 if stream == *only {
                     chosen.extend_from_slice(piece);
                 }
                 if let Some(mark) = &mut mark {
-                    mark.pass(stream, piece);
+                    mark.advance(stream, piece);
                     mark.changes = cursor.changes();
                 }
             }
             bytes = chosen.into();
         } else if let Some(mark) = mark {
-            mark.pass(Stream::Stdout, &bytes);
+            mark.advance(Stream::Stdout, &bytes);
         }
-        self.kept.push_back((block, bytes.clone()));
+        self.cache.push_back((block, bytes.clone()));
         Ok(bytes)
     }
 }
 
+/// Converts to `usize`, saturating.
 pub(crate) fn narrow(count: u64) -> usize {
     count.try_into().unwrap_or(usize::MAX)
 }

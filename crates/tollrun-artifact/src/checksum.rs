@@ -1,8 +1,9 @@
-//! Checksums of a run's output and of all that is kept beside it.
+//! Checksums of a run's output and of its side artifacts.
 //!
-//! A query reads a few blocks of a large output, so each MiB has a CRC-32 of its own. Those of the
-//! whole blocks are in a side artifact: [`HEADER`], then little-endian `u32`s. Output of less than
-//! one block has none. The run's record holds the rest, as a [`Checksum`].
+//! A query reads only a few blocks of a large output, so each block of 1 MiB has its own CRC-32.
+//! The CRCs of the whole blocks are in a side artifact: [`HEADER`], then little-endian `u32`s.
+//! Output of less than one block has no such artifact. The remaining CRCs are in the run's record,
+//! as a [`Checksum`].
 
 use std::fmt;
 use std::mem;
@@ -21,9 +22,9 @@ pub(crate) fn key_beside(output: &SpoolKey) -> Result<SpoolKey, InvalidKey> {
     format!("{output}.checksums").parse()
 }
 
-/// The CRC-32 of each part. That of a part that does not exist is 0, as that of no bytes is.
+/// The CRC-32 of each part. A part that does not exist counts as empty, and so has a CRC of 0.
 ///
-/// As text it is the version `1:`, and then each as eight hexadecimal digits.
+/// As text, it is the version `1:` followed by each CRC as eight hexadecimal digits.
 #[derive(Clone, Copy)]
 pub(crate) struct Checksum {
     /// The output after its last whole block.
@@ -33,7 +34,7 @@ pub(crate) struct Checksum {
     pub(crate) stream_map: u32,
 }
 
-/// Follows all that a writer stores.
+/// Computes the checksums while a writer stores the output.
 #[derive(Default)]
 pub(crate) struct Checksummer {
     block: Hasher,
@@ -44,7 +45,7 @@ pub(crate) struct Checksummer {
 }
 
 impl Checksummer {
-    pub(crate) fn pass_output(&mut self, mut bytes: &[u8]) {
+    pub(crate) fn update_output(&mut self, mut bytes: &[u8]) {
         while let Some(end_of_block) = bytes.split_off(..BLOCK_BYTES - self.bytes_in_block) {
             self.block.update(end_of_block);
             self.whole_blocks.extend(mem::take(&mut self.block).finalize().to_le_bytes());

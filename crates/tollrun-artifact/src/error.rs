@@ -1,3 +1,5 @@
+//! The error for all reading and writing of artifacts.
+
 use tollrun_spool::{InvalidKey, SpoolError, SpoolKey};
 
 /// Why an artifact could not be written or read.

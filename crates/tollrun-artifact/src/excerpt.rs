@@ -6,9 +6,9 @@ use crate::render::render;
 use crate::{Answer, Artifact, ArtifactError, Query, Search, answer, line, text};
 
 /// Room for a clipped line's marker and number.
-const DECORATION: usize = 100;
+const MARKER_CHARACTERS: usize = 100;
 /// Enough for one clipped line that shows something.
-const LEAST_BUDGET: usize = 2 * DECORATION;
+const LEAST_BUDGET: usize = 2 * MARKER_CHARACTERS;
 
 /// As much of an answer as fits a budget.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,16 +32,17 @@ impl Artifact {
         budget: usize,
     ) -> Result<Excerpt, ArtifactError> {
         let budget = budget.max(LEAST_BUDGET);
-        let width = self.width.min(budget - DECORATION);
+        let width = self.width.min(budget - MARKER_CHARACTERS);
         match query {
             Query::Tail(count) => self.last_lines(*count, budget, width).await,
             Query::Bytes(range) => self.first_bytes(range, budget).await,
             Query::Grep(search) => self.first_matches(search, budget, width).await,
-            _ => Answer::new(self, query, width).await?.up_to(budget).await,
+            _ => self.answer_at_width(query, width).await?.up_to(budget).await,
         }
     }
 
-    /// Context gives way until the first match fits. Otherwise the rest would never shrink.
+    /// Halves the context until the first match fits the budget. Otherwise the query for the rest
+    /// would be the same as this one, and a caller that follows it would never get further.
     async fn first_matches(
         &mut self,
         search: &Search,
@@ -50,7 +51,7 @@ impl Artifact {
     ) -> Result<Excerpt, ArtifactError> {
         let mut attempt = search.clone();
         loop {
-            let mut answer = Answer::new(self, &Query::Grep(attempt.clone()), width).await?;
+            let mut answer = self.answer_at_width(&Query::Grep(attempt.clone()), width).await?;
             let (all, mut excerpt) = (answer.rest().await?, answer.up_to(budget).await?);
             match (&mut excerpt.rest, all) {
                 (Some(Query::Grep(rest)), Some(Query::Grep(all)))
@@ -87,7 +88,8 @@ impl Artifact {
         Ok(Excerpt { text: lines.into_iter().rev().collect(), rest })
     }
 
-    /// No byte renders as more than one character, and the last character starts within the budget.
+    /// Reads as many bytes as the budget has characters. That always fits, because no byte renders
+    /// as more than one character.
     async fn first_bytes(
         &mut self,
         range: &RangeInclusive<u64>,
@@ -102,6 +104,7 @@ impl Artifact {
 }
 
 impl Answer<'_> {
+    /// Collects whole lines for as long as they fit the budget.
     async fn up_to(mut self, mut budget: usize) -> Result<Excerpt, ArtifactError> {
         let mut text = String::new();
         loop {

@@ -1,4 +1,9 @@
-//! Finds the lines that match, a block at a time.
+//! Finds the lines that match a search, one block at a time.
+//!
+//! Patterns match the plain text, not the stored bytes. The lines that lie wholly within a block
+//! are rendered together, if they need it, and searched in one call. A line that crosses blocks is
+//! collected separately, as the open line. If that grows longer than a block, it is searched in
+//! overlapping windows, so that memory stays bounded.
 
 use std::{io, mem};
 
@@ -14,7 +19,8 @@ use crate::{ArtifactError, Search, text};
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_COMPILED_BYTES: usize = 4 << 20;
-/// A line longer than a block is searched in windows, which share this part of a block.
+/// Two windows of a very long line overlap by a block's size divided by this. A match that is
+/// longer than the overlap can be missed.
 const OVERLAP_DIVISOR: usize = 16;
 
 pub(crate) struct Hit {
@@ -29,11 +35,11 @@ pub(crate) struct Finder {
     width: usize,
     /// The first byte that has not been read.
     offset: u64,
-    /// Whole lines as plain text, which come before `open`.
+    /// The whole lines of the current block that are still to be searched, as plain text.
     lines: Bytes,
-    /// How many lines come before those.
+    /// How many lines come before `lines`.
     line_feeds: u64,
-    /// Their offset, if they needed no rendering.
+    /// The offset of `lines` in the output. It is only known if rendering left them unchanged.
     lines_offset: Option<u64>,
     /// The line that the last block ended in.
     open: OpenLine,
@@ -43,9 +49,18 @@ pub(crate) struct Finder {
 struct OpenLine {
     renderer: Renderer,
     has_bytes: bool,
-    /// Its start has been searched and dropped, all but one character for `^` and `\b` to see.
-    is_cut: bool,
+    start: LineStart,
     around_match: Option<String>,
+}
+
+/// Whether the text of a line still has its beginning.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum LineStart {
+    #[default]
+    Present,
+    /// The beginning was searched and dropped. One character of it is kept, but not searched again,
+    /// so that `^` and `\b` see that something comes before.
+    Dropped,
 }
 
 impl Finder {
@@ -79,16 +94,17 @@ impl Finder {
             if self.offset == blocks.start_of(block).bytes {
                 self.line_feeds = blocks.start_of(block).line_feeds;
             }
-            let bytes = blocks.from(self.offset).await?;
+            let bytes = blocks.rest_of_block(self.offset).await?;
             blocks.read_ahead(block + 1).await;
-            if let Some(hit) = self.take_in(&bytes, blocks.block_bytes) {
+            if let Some(hit) = self.consume_block(&bytes, blocks.block_bytes) {
                 return Ok(Some(hit));
             }
         }
     }
 
-    /// Gives the hit in the open line, if these bytes end it.
-    fn take_in(&mut self, bytes: &Bytes, window: usize) -> Option<Hit> {
+    /// Splits a block into the end of the open line, whole lines, and the start of the next open
+    /// line. Returns the hit in the line that this ends, if it has one.
+    fn consume_block(&mut self, bytes: &Bytes, window: usize) -> Option<Hit> {
         let start = self.offset;
         self.offset += bytes.len() as u64;
         let Some(first) = memchr::memchr(b'\n', bytes) else {
@@ -107,22 +123,25 @@ impl Finder {
     }
 
     fn next_among_lines(&mut self, blocks: &mut Blocks) -> Option<Hit> {
-        let mut first = FirstMatch(None);
-        // Only the sink could fail.
+        let mut first = FirstMatch::default();
+        // Searching a slice can fail only if the sink does, and this one never does.
         drop(self.searcher.search_slice(&self.matcher, &self.lines, &mut first));
-        let Some((skipped, length)) = first.0 else {
+        let Some(MatchedLine { skipped, length }) = first.line else {
             self.lines = Bytes::new();
             return None;
         };
         self.lines.advance(narrow(skipped.bytes));
         self.line_feeds += skipped.line_feeds;
         if let Some(offset) = &mut self.lines_offset {
-            blocks.known = Position { bytes: *offset + skipped.bytes, line_feeds: self.line_feeds };
+            blocks.known_line_start =
+                Position { bytes: *offset + skipped.bytes, line_feeds: self.line_feeds };
             *offset += skipped.bytes + length as u64;
         }
         let line = self.lines.split_to(length);
         let line = String::from_utf8_lossy(&line[..length - 1]);
-        let found = (text::length(&line) > self.width).then(|| self.find(&line, false)).flatten();
+        let found = (text::length(&line) > self.width)
+            .then(|| self.find(&line, LineStart::Present))
+            .flatten();
         Some(self.hit(found.map(|found| self.around(&line, found))))
     }
 
@@ -133,7 +152,10 @@ impl Finder {
         }
         let before = self.open.renderer.rewrites();
         self.open.renderer.push(bytes);
-        self.open.is_cut &= self.open.renderer.rewrites() == before;
+        if self.open.renderer.rewrites() != before {
+            // A carriage return has erased the line, so the text is again a line from its start.
+            self.open.start = LineStart::Present;
+        }
         let text = self.open.renderer.text();
         if text.len() <= window {
             return;
@@ -141,23 +163,23 @@ impl Finder {
         let cut = text.floor_char_boundary(text.len() - window / OVERLAP_DIVISOR);
         // A match at the window's end may depend on what follows, so the next window decides.
         let is_certain = |found: &Match| found.end() < text.len() || found.start() < cut;
-        let found = self.find(text, self.open.is_cut).filter(is_certain);
+        let found = self.find(text, self.open.start).filter(is_certain);
         self.open.around_match = found.map(|found| self.around(text, found));
         self.open.renderer.discard(text.floor_char_boundary(cut.saturating_sub(1)));
-        self.open.is_cut = true;
+        self.open.start = LineStart::Dropped;
     }
 
     fn close_line(&mut self) -> Option<Hit> {
-        let OpenLine { renderer, is_cut, around_match, .. } = mem::take(&mut self.open);
+        let OpenLine { renderer, start, around_match, .. } = mem::take(&mut self.open);
         if around_match.is_some() {
             return Some(self.hit(around_match));
         }
         let line = renderer.finish();
-        let Some(found) = self.find(&line, is_cut) else {
+        let Some(found) = self.find(&line, start) else {
             self.line_feeds += 1;
             return None;
         };
-        let is_long = is_cut || text::length(&line) > self.width;
+        let is_long = start == LineStart::Dropped || text::length(&line) > self.width;
         Some(self.hit(is_long.then(|| self.around(&line, found))))
     }
 
@@ -166,11 +188,12 @@ impl Finder {
         Hit { line: self.line_feeds, around_match }
     }
 
-    fn find(&self, line: &str, is_cut: bool) -> Option<Match> {
-        let from = if is_cut { line.ceil_char_boundary(1) } else { 0 };
+    fn find(&self, line: &str, start: LineStart) -> Option<Match> {
+        let from = if start == LineStart::Dropped { line.ceil_char_boundary(1) } else { 0 };
         self.matcher.find_at(line.as_bytes(), from).ok()?
     }
 
+    /// The text to show for a line that is too long: the match, with a little of what precedes it.
     fn around(&self, line: &str, found: Match) -> String {
         let (before, from_match) = line.split_at(line.floor_char_boundary(found.start()));
         let before = text::last(before, self.width / 4);
@@ -191,23 +214,34 @@ fn compile(search: &Search) -> Result<RegexMatcher, ArtifactError> {
         .dfa_size_limit(MAX_COMPILED_BYTES)
         .build(&search.pattern);
     built.map_err(|error| {
-        // The lines before the last draw the pattern, as ripgrep has wrapped it.
+        // The message draws the pattern as the library has rewritten it, which would confuse. Only
+        // its last line has the cause.
         let error = error.to_string();
         let cause = error.lines().last().unwrap_or_default();
         ArtifactError::BadPattern(cause.trim_start_matches("error: ").to_owned())
     })
 }
 
-/// What lies before the first matching line, and that line's length.
-struct FirstMatch(Option<(Position, usize)>);
+/// A sink that stops the search at the first matching line.
+#[derive(Default)]
+struct FirstMatch {
+    line: Option<MatchedLine>,
+}
+
+struct MatchedLine {
+    /// How much text lies before the line.
+    skipped: Position,
+    /// The line's length in bytes, with its line feed.
+    length: usize,
+}
 
 impl Sink for FirstMatch {
     type Error = io::Error;
 
     fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
         let line_feeds = found.line_number().map_or(0, |number| number - 1);
-        let before = Position { bytes: found.absolute_byte_offset(), line_feeds };
-        self.0 = Some((before, found.bytes().len()));
+        let skipped = Position { bytes: found.absolute_byte_offset(), line_feeds };
+        self.line = Some(MatchedLine { skipped, length: found.bytes().len() });
         Ok(false)
     }
 }

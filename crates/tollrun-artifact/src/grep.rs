@@ -38,6 +38,7 @@ impl Grep {
         })
     }
 
+    /// The next line to show, which is a match or context, or `None` after the last.
     pub(crate) async fn next(
         &mut self,
         blocks: &mut Blocks,
@@ -52,6 +53,7 @@ impl Grep {
             Some(line) if !is_full => line.saturating_sub(context).max(self.shown + 1),
             _ => return Ok(None),
         };
+        // The context after the last allowed match stops short of the next match.
         if is_full && ahead == Some(number) {
             return Ok(None);
         }

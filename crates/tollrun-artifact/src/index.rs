@@ -1,7 +1,8 @@
-//! The side artifact that says how much came before each block of the output.
+//! The index: a side artifact that says how many bytes and lines come before each block of output.
 //!
 //! After [`HEADER`] comes a [`Mark`] for the end of each whole block. Output of less than one block
-//! has no index. It only saves time: a reader counts whatever it lacks, or has wrong.
+//! has no index. The index only saves time: where it is missing or implausible, a reader counts the
+//! blocks itself.
 
 use bytes::{BufMut, BytesMut};
 use tollrun_completion::Stream;
@@ -34,7 +35,8 @@ pub(crate) struct Mark {
 }
 
 impl Mark {
-    pub(crate) fn pass(&mut self, stream: Stream, bytes: &[u8]) {
+    /// Moves the mark past these bytes.
+    pub(crate) fn advance(&mut self, stream: Stream, bytes: &[u8]) {
         let position = if stream == Stream::Stdout { &mut self.stdout } else { &mut self.stderr };
         position.bytes += bytes.len() as u64;
         position.line_feeds += memchr::memchr_iter(b'\n', bytes).count() as u64;
@@ -60,7 +62,8 @@ impl Mark {
         [stdout.bytes, stdout.line_feeds, stderr.bytes, stderr.line_feeds, changes]
     }
 
-    /// `None` unless the bytes hold a mark that can lie one block after this one.
+    /// Decodes the mark that follows this one. Returns `None` if it cannot be right: the two
+    /// streams must together grow by exactly one block, and neither by more line feeds than bytes.
     fn next(&self, stored: &[u8; MARK_BYTES], block_bytes: u64) -> Option<Self> {
         let numbers = stored.as_chunks().0;
         let number = |index: usize| u64::from_le_bytes(numbers[index]);
@@ -78,7 +81,8 @@ impl Mark {
     }
 }
 
-/// The mark at the start, and those after it as far as the index is sound, for at most `blocks`.
+/// Loads the marks of up to `blocks` blocks, after one for the start. It stops at the first bad
+/// one.
 pub(crate) async fn load(
     store: &dyn SpoolStore,
     output: &SpoolKey,

@@ -1,4 +1,4 @@
-//! A command's stored output, over any [`SpoolStore`](tollrun_spool::SpoolStore).
+//! A command's stored output, over any [`SpoolStore`].
 //!
 //! An [`ArtifactWriter`] stores the bytes as they came, and an [`ArtifactReader`] gives them back
 //! exactly. An [`Artifact`] answers a [`Query`] about them as plain text, without loading them:
@@ -28,6 +28,11 @@
 
 #![forbid(unsafe_code)]
 
+// The modules, from the bottom up:
+// - Plain text: `text`, `render`, `summary`.
+// - The stored formats: `index`, `stream_map`, `checksum`.
+// - Exact bytes: `writer`, `reader`, `verified`, and `blocks` for random access.
+// - Queries: `query`, `line`, `finder`, `grep`, `answer`, `artifact`, `excerpt`, `narration`.
 mod answer;
 mod artifact;
 mod blocks;
@@ -52,11 +57,14 @@ mod writer;
 
 pub use answer::Answer;
 pub use artifact::Artifact;
+pub use bytes::Bytes;
 pub use error::ArtifactError;
 pub use excerpt::Excerpt;
 pub use narration::Narrator;
 pub use query::{Query, Search};
 pub use reader::ArtifactReader;
 pub use summary::Summary;
+pub use tollrun_completion::{Status, Stream};
+pub use tollrun_spool::{InvalidKey, SpoolError, SpoolKey, SpoolStore};
 pub use verified::verified;
 pub use writer::{ArtifactWriter, delete};

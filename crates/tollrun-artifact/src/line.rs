@@ -8,10 +8,11 @@ use crate::blocks::Blocks;
 use crate::render::{Renderer, render, start_of_partial_character};
 use crate::{ArtifactError, Query, text};
 
-/// Of a line over twice this long, only so many bytes at each end are read.
+/// If a line is more than twice this long, only this many bytes at each end are read.
 const END_BYTES: u64 = 64 << 10;
 
-/// The line's text and its line feed, if it has one. `around_match` stands in for a long line.
+/// The line's text, with its line feed if it has one. If a search supplies `around_match`, that is
+/// shown in place of the line's two ends.
 pub(crate) async fn show(
     blocks: &mut Blocks,
     number: u64,
@@ -49,6 +50,7 @@ async fn clipped(
         (Renderer::default(), character_start(blocks, bytes.end - reach).await?);
     renderer.push(&blocks.read(from..bytes.end).await?);
     let (is_rewritten, end) = (renderer.rewrites() > 0, renderer.finish());
+    // A carriage return near the end has erased the line's start, so that need not be read.
     if is_rewritten {
         return Ok(if text::length(&end) > width { join(&end, &end) } else { end });
     }
@@ -75,6 +77,7 @@ pub(crate) async fn character_start(
     Ok(end.min(blocks.end().bytes))
 }
 
+/// The note in a clipped line, which names the bytes to ask for to see all of it.
 fn marker(bytes: &Range<u64>, stream: Option<Stream>) -> String {
     let of = stream.map_or("", |it| if it == Stream::Stdout { " of stdout" } else { " of stderr" });
     format!("[… clipped: the line is {}{of} …]", Query::Bytes(bytes.start + 1..=bytes.end))

@@ -1,3 +1,5 @@
+//! Describes a run in a few lines of text, within a budget of characters.
+
 use std::fmt;
 
 use tollrun_completion::{Completion, Outcome, Signal, Status};
@@ -6,8 +8,8 @@ use crate::render::render;
 use crate::{Artifact, ArtifactError, Query, text};
 
 const LEAST_BUDGET: usize = 1000;
-/// Kept free for the lines about the output, and what was left out of it.
-const FRAME: usize = 100;
+/// Kept free for the output's heading, and for the line that says what was left out.
+const RESERVED_CHARACTERS: usize = 100;
 
 /// Tells a model, or a person in a hurry, what a run did.
 ///
@@ -20,7 +22,7 @@ pub struct Narrator {
 }
 
 impl Narrator {
-    /// Tells it in at most `budget` characters, or 1,000 if that is more.
+    /// A narrator that uses at most `budget` characters, or 1,000 if that is more.
     pub fn new(budget: usize) -> Self {
         Self {
             budget: budget.max(LEAST_BUDGET),
@@ -29,19 +31,20 @@ impl Narrator {
         }
     }
 
-    /// Words the advice on how to get what was left out, for the tools that the reader has.
+    /// Sets the advice on how to get output that was left out, to suit the tools that the reader
+    /// has.
     #[must_use]
     pub fn with_way_to_read(self, way: impl Fn(&Query) -> String + Send + Sync + 'static) -> Self {
         Self { way_to_read: Box::new(way), ..self }
     }
 
-    /// Words the advice on a run that goes on.
+    /// Sets the advice on what to do about a run that is still running.
     #[must_use]
     pub fn with_way_to_wait(self, way: impl Into<String>) -> Self {
         Self { way_to_wait: way.into(), ..self }
     }
 
-    /// Without `output`, it shows the completion's tail.
+    /// Describes the run. Without `output`, it shows the completion's tail instead.
     ///
     /// # Errors
     /// The store failed.
@@ -50,25 +53,27 @@ impl Narrator {
         status: &Status,
         output: Option<&mut Artifact>,
     ) -> Result<String, ArtifactError> {
-        let mut told = self.account(status);
-        let room = self.budget.saturating_sub(text::length(&told) + FRAME);
+        let mut narration = self.outcome_and_notes(status);
+        let room = self.budget.saturating_sub(text::length(&narration) + RESERVED_CHARACTERS);
         let tail = &status.details().tail;
         match output {
-            Some(output) if output.lines() > 0 => told += &self.ends_of(output, room).await?,
-            None if !tail.is_empty() => {
-                told.extend(["The end of its output:\n", text::last(tail, room)]);
+            Some(output) if output.lines() > 0 => {
+                narration += &self.start_and_end_of(output, room).await?;
             }
-            _ if status.details().artifact_ref.is_some() => told += "No output.\n",
+            None if !tail.is_empty() => {
+                narration.extend(["The end of its output:\n", text::last(tail, room)]);
+            }
+            _ if status.details().artifact_ref.is_some() => narration += "No output.\n",
             _ => {}
         }
-        if !told.ends_with('\n') {
-            told.push('\n');
+        if !narration.ends_with('\n') {
+            narration.push('\n');
         }
-        Ok(text::first(&told, self.budget).to_owned())
+        Ok(text::first(&narration, self.budget).to_owned())
     }
 
-    /// All but the output, in at most half of the budget.
-    fn account(&self, status: &Status) -> String {
+    /// Everything but the output, in at most half of the budget.
+    fn outcome_and_notes(&self, status: &Status) -> String {
         let Status::Settled(completion) = status else {
             return format!("still running\nNext: {}.\n", self.way_to_wait);
         };
@@ -80,8 +85,9 @@ impl Narrator {
         if details.replayed {
             headline += " (replayed from an earlier call; a new id runs it again)";
         }
-        let mut told = one_line(&headline, self.budget / 4);
-        let next = next_step(completion).map(|step| format!("Next: {step}.\n")).unwrap_or_default();
+        let mut narration = one_line(&headline, self.budget / 4);
+        let next =
+            advice(completion).map(|advice| format!("Next: {advice}.\n")).unwrap_or_default();
         let at = details.checkout.iter().map(|at| {
             let unseen =
                 if at.dirty { ", without the work tree's uncommitted changes" } else { "" };
@@ -93,17 +99,22 @@ impl Narrator {
             at.chain(details.diagnostics.iter().filter(is_new).cloned()).collect();
         for (index, note) in notes.iter().enumerate() {
             let line = one_line(note, self.budget / 8);
-            if text::length(&told) + text::length(&line) + next.len() + FRAME / 2 > self.budget / 2
+            if text::length(&narration) + text::length(&line) + next.len() + RESERVED_CHARACTERS / 2
+                > self.budget / 2
             {
                 let more = notes.len() - index;
-                return format!("{told}[… {more} more notes are in the completion …]\n{next}");
+                return format!("{narration}[… {more} more notes are in the completion …]\n{next}");
             }
-            told += &line;
+            narration += &line;
         }
-        told + &next
+        narration + &next
     }
 
-    async fn ends_of(&self, output: &mut Artifact, room: usize) -> Result<String, ArtifactError> {
+    async fn start_and_end_of(
+        &self,
+        output: &mut Artifact,
+        room: usize,
+    ) -> Result<String, ArtifactError> {
         let lines = output.lines();
         let title = format!("Output, {lines} line{}:\n", if lines == 1 { "" } else { "s" });
         let whole = output.excerpt(&Query::Head(lines), room).await?;
@@ -133,8 +144,8 @@ impl Narrator {
     }
 }
 
-/// Outcomes that have a reason give their own remedy.
-fn next_step(completion: &Completion) -> Option<&'static str> {
+/// What to try next. An outcome with a reason gets no advice, since the reason has its own remedy.
+fn advice(completion: &Completion) -> Option<&'static str> {
     let outcome = completion.outcome();
     Some(match outcome {
         Outcome::Timeout { .. } => "give it a longer timeout, or run it in the background",
@@ -155,13 +166,14 @@ fn next_step(completion: &Completion) -> Option<&'static str> {
     })
 }
 
-/// A command may have chosen parts of it.
+/// Makes one line of plain text from a note, so that a command which chose part of the note cannot
+/// forge a second line.
 fn one_line(note: &str, most: usize) -> String {
     let line = render(note.replace(['\n', '\r'], " ").as_bytes());
     if text::length(&line) <= most {
         return line + "\n";
     }
-    // The remedy is at the end.
+    // The middle is cut, because a note's remedy is at its end.
     format!("{}…{}\n", text::first(&line, most / 2 - 1), text::last(&line, most / 2))
 }
 

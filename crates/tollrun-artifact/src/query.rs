@@ -1,3 +1,5 @@
+//! The questions that can be asked about stored output.
+
 use std::fmt;
 use std::ops::RangeInclusive;
 
@@ -5,9 +7,9 @@ use std::ops::RangeInclusive;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Query {
-    /// So many lines from the start.
+    /// This many lines from the start.
     Head(u64),
-    /// So many lines from the end.
+    /// This many lines from the end.
     Tail(u64),
     /// These lines.
     Lines(RangeInclusive<u64>),
@@ -52,17 +54,17 @@ impl Search {
         Self { ignore_case, ..self }
     }
 
-    /// Shows so many lines before and after each match.
+    /// Shows this many lines before and after each match.
     pub fn with_context(self, context: u64) -> Self {
         Self { context, ..self }
     }
 
-    /// Stops after so many matching lines.
+    /// Stops after this many matching lines.
     pub fn with_max_matches(self, max_matches: u64) -> Self {
         Self { max_matches, ..self }
     }
 
-    /// Passes over the matches before this line.
+    /// Skips the matches before this line.
     pub fn with_first_line(self, first_line: u64) -> Self {
         Self { first_line: first_line.max(1), ..self }
     }

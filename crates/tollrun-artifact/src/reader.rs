@@ -1,3 +1,5 @@
+//! Reads stored output back as the exact bytes, from start to end.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -6,7 +8,7 @@ use tollrun_completion::Stream;
 use tollrun_spool::{SpoolKey, SpoolStore};
 
 use crate::ArtifactError;
-use crate::stream_map::Cursor;
+use crate::stream_map::{Cursor, Stretch};
 
 const BYTES_PER_READ: u64 = 1 << 20;
 
@@ -89,11 +91,11 @@ impl ArtifactReader {
             if self.unread.is_empty() {
                 return Ok(None);
             }
-            let (stream, stretch) = match &mut self.streams {
+            let Stretch { stream, bytes_left } = match &mut self.streams {
                 Some(cursor) => cursor.stretch_at(&*self.store, self.offset).await?,
-                None => (Stream::Stdout, None),
+                None => Stretch { stream: Stream::Stdout, bytes_left: None },
             };
-            let stretch = stretch.and_then(|bytes| usize::try_from(bytes).ok());
+            let stretch = bytes_left.and_then(|bytes| usize::try_from(bytes).ok());
             let piece = self.unread.split_to(stretch.unwrap_or(usize::MAX).min(self.unread.len()));
             self.offset += piece.len() as u64;
             if self.only.is_none_or(|only| only == stream) {

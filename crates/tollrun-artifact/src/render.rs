@@ -11,7 +11,7 @@ pub(crate) const MAX_UTF8_BYTES: usize = 4;
 /// Renders output that arrives in pieces.
 #[derive(Default)]
 pub(crate) struct Renderer {
-    /// Made at the line's first escape.
+    /// The parser for escape sequences. Most lines have none, so it is made at a line's first ESC.
     parser: Option<Box<vte::Parser>>,
     screen: Screen,
     /// The start of a character whose other bytes have not arrived.
@@ -46,19 +46,20 @@ impl Renderer {
         &self.screen.text
     }
 
-    /// Where the line starts that a carriage return could still erase.
+    /// Where the current line starts in [`text`](Self::text). A carriage return could still erase
+    /// it.
     pub(crate) fn line_start(&self) -> usize {
         self.screen.line_start
     }
 
-    /// Takes the text up to a character's start.
+    /// Removes and returns the text before `end`, which must be a character boundary.
     pub(crate) fn take(&mut self, end: usize) -> String {
         self.screen.line_start = self.screen.line_start.saturating_sub(end);
         let rest = self.screen.text.split_off(end);
         mem::replace(&mut self.screen.text, rest)
     }
 
-    /// As [`take`](Self::take), and keeps the buffer.
+    /// Like [`take`](Self::take), but drops the text, which saves an allocation.
     pub(crate) fn discard(&mut self, end: usize) {
         self.screen.line_start = self.screen.line_start.saturating_sub(end);
         self.screen.text.drain(..end);
@@ -73,7 +74,7 @@ impl Renderer {
         self.parser.is_some()
     }
 
-    /// vte gets whole characters only: it loses some after one that arrives in pieces.
+    /// Holds back an incomplete character, because vte loses text after one that arrives in pieces.
     fn push_within_line(&mut self, bytes: &[u8]) {
         let joined: Vec<u8>;
         let mut bytes = bytes;
@@ -114,20 +115,25 @@ impl Renderer {
 /// Whether rendering would leave these bytes as they are.
 pub(crate) fn is_plain(bytes: &[u8]) -> bool {
     let is_layout = |byte: u8| byte.wrapping_sub(b'\t') < 2;
+    // The fast path is printable ASCII. Adding 1 makes DEL and all higher bytes negative, or zero,
+    // as signed numbers, so one comparison finds both them and the control characters.
     if !any(bytes, |byte| (byte.wrapping_add(1).cast_signed() <= 0x20) & !is_layout(byte)) {
         return true;
     }
+    // The C1 control characters are 0xc2 followed by 0x80 to 0x9f.
     let is_c1 = |at: usize| bytes.get(at + 1).is_some_and(|&next| next < 0xa0);
     !any(bytes, |byte| byte.is_ascii_control() & !is_layout(byte))
         && str::from_utf8(bytes).is_ok()
         && !memchr::memchr_iter(0xc2, bytes).any(is_c1)
 }
 
-/// Has no early exit, so a `test` without branches becomes vector instructions.
+/// Like `Iterator::any`, but without an early exit, so that the compiler can use vector
+/// instructions.
 fn any(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
     bytes.iter().fold(0, |found, &byte| found | u8::from(test(byte))) != 0
 }
 
+/// Where an incomplete UTF-8 character at the end starts, or the length if there is none.
 pub(crate) fn start_of_partial_character(bytes: &[u8]) -> usize {
     let is_partial = |&start: &usize| {
         str::from_utf8(&bytes[start..])
@@ -144,20 +150,20 @@ struct Screen {
     text: String,
     line_start: usize,
     /// A carriage return erases the line only if text follows it, so CRLF loses nothing.
-    rewinding: bool,
+    after_carriage_return: bool,
     rewrites: u64,
 }
 
 impl Screen {
     fn show(&mut self, text: &str) {
         if !text.is_empty() {
-            self.rewind();
+            self.erase_line_if_rewritten();
             self.text.push_str(text);
         }
     }
 
-    fn rewind(&mut self) {
-        if mem::take(&mut self.rewinding) {
+    fn erase_line_if_rewritten(&mut self) {
+        if mem::take(&mut self.after_carriage_return) {
             self.text.truncate(self.line_start);
             self.rewrites += 1;
         }
@@ -165,19 +171,19 @@ impl Screen {
 
     fn end_line(&mut self) {
         self.text.push('\n');
-        (self.line_start, self.rewinding) = (self.text.len(), false);
+        (self.line_start, self.after_carriage_return) = (self.text.len(), false);
     }
 }
 
 impl vte::Perform for Screen {
     fn print(&mut self, character: char) {
         match character {
-            '\r' => self.rewinding = true,
+            '\r' => self.after_carriage_return = true,
             // NUL separates names in `find -print0`, so it must leave a mark.
             '\0' => self.show("\u{fffd}"),
             _ if character.is_control() && character != '\t' => {}
             _ => {
-                self.rewind();
+                self.erase_line_if_rewritten();
                 self.text.push(character);
             }
         }

@@ -21,6 +21,13 @@ pub(crate) fn entry(offset: u64) -> Bytes {
     Bytes::copy_from_slice(&offset.to_le_bytes())
 }
 
+/// Consecutive bytes of output that all came from one stream.
+pub(crate) struct Stretch {
+    pub(crate) stream: Stream,
+    /// How many bytes remain until the stream changes, or `None` if it does not change again.
+    pub(crate) bytes_left: Option<u64>,
+}
+
 /// Walks a stream map alongside a read of the output.
 #[derive(Debug)]
 pub(crate) struct Cursor {
@@ -47,7 +54,7 @@ impl Cursor {
         }
     }
 
-    /// A cursor on the same map that has passed so many changes.
+    /// A new cursor on the same map, positioned after this many changes of stream.
     pub(crate) fn after(&self, changes: u64) -> Self {
         Self {
             key: self.key.clone(),
@@ -61,16 +68,16 @@ impl Cursor {
         (self.position - HEADER.len() as u64) / ENTRY_BYTES as u64
     }
 
-    /// The stream at `offset`, and how many bytes on it changes, if it does.
+    /// The stretch that continues from `offset`. Calls must not skip over a change of stream.
     pub(crate) async fn stretch_at(
         &mut self,
         store: &dyn SpoolStore,
         offset: u64,
-    ) -> Result<(Stream, Option<u64>), ArtifactError> {
+    ) -> Result<Stretch, ArtifactError> {
         while let Some(change) = self.next_change(store).await? {
             let ahead = change.checked_sub(offset).ok_or(ArtifactError::UnreadableStreamMap)?;
             if ahead > 0 {
-                return Ok((self.stream, Some(ahead)));
+                return Ok(Stretch { stream: self.stream, bytes_left: Some(ahead) });
             }
             self.entries.advance(ENTRY_BYTES);
             self.position += ENTRY_BYTES as u64;
@@ -79,10 +86,11 @@ impl Cursor {
                 Stream::Stderr => Stream::Stdout,
             };
         }
-        Ok((self.stream, None))
+        Ok(Stretch { stream: self.stream, bytes_left: None })
     }
 
-    /// Half an entry, as a crash can leave, counts as none.
+    /// The offset of the next change of stream. A partial entry, which a crash can leave, is
+    /// ignored.
     async fn next_change(&mut self, store: &dyn SpoolStore) -> Result<Option<u64>, SpoolError> {
         if self.entries.len() < ENTRY_BYTES {
             let end = self.position + (ENTRIES_PER_READ * ENTRY_BYTES) as u64;

@@ -1,3 +1,5 @@
+//! Counts output as it passes, and keeps its tail, in bounded memory.
+
 use std::{fmt, mem};
 
 use crate::render::{ESCAPE, MAX_UTF8_BYTES, Renderer};
@@ -59,7 +61,8 @@ impl Summary {
         text::last(&self.ended_lines, self.tail_characters).to_owned()
     }
 
-    /// Renders from the last line backwards, and stops once the tail is full.
+    /// Adds lines that are now complete. It renders from the last one backwards, and stops when the
+    /// tail is full, so that most of a large output is never rendered.
     fn end_lines(&mut self, mut bytes: &[u8]) {
         let mut open_line =
             Some(mem::replace(&mut self.open_line, LineEnd::new(self.tail_characters)));
@@ -121,7 +124,8 @@ impl LineEnd {
     }
 }
 
-/// How many bytes to drop from the start. None until they are half, so that each is moved rarely.
+/// How many bytes to drop from the start of `text` to leave `characters`. It is 0 until the text is
+/// twice as long as needed, so that the cost of moving the rest is rarely paid.
 fn surplus(text: &str, characters: usize) -> usize {
     let is_due = text.len() / 2 > characters.saturating_mul(MAX_UTF8_BYTES);
     if is_due { text.len() - text::last(text, characters).len() } else { 0 }

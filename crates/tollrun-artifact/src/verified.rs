@@ -19,7 +19,8 @@ struct Verified {
     length: u64,
     /// The CRC-32 of each block, the last and shorter one included.
     blocks: Vec<u32>,
-    /// The index's key if that is damaged. It only saves time, so it then counts as missing.
+    /// The index's key, if the index is damaged. It is then reported as missing, as readers can do
+    /// without it.
     damaged_index: Option<SpoolKey>,
     damaged_stream_map: Option<SpoolKey>,
 }
@@ -45,16 +46,17 @@ pub async fn verified(
         }
         let entries = stored.strip_prefix(checksum::HEADER).unwrap_or_default().as_chunks().0;
         blocks.extend(entries.iter().copied().map(u32::from_le_bytes));
-        damaged_index = unless_sound(&*store, index::key_beside(&output)?, expected.index).await?;
+        damaged_index =
+            key_if_damaged(&*store, index::key_beside(&output)?, expected.index).await?;
     }
     blocks.push(expected.last_block);
     let stream_map = stream_map::key_beside(&output)?;
-    let damaged_stream_map = unless_sound(&*store, stream_map, expected.stream_map).await?;
+    let damaged_stream_map = key_if_damaged(&*store, stream_map, expected.stream_map).await?;
     Ok(Arc::new(Verified { store, output, length, blocks, damaged_index, damaged_stream_map }))
 }
 
-/// Gives the key back if its artifact does not have this checksum.
-async fn unless_sound(
+/// Returns the key if its artifact does not have the expected checksum.
+async fn key_if_damaged(
     store: &dyn SpoolStore,
     key: SpoolKey,
     expected: u32,
@@ -92,16 +94,19 @@ impl Verified {
             return Ok(Bytes::new());
         }
         let whole = start / BLOCK * BLOCK..self.length.min(end.div_ceil(BLOCK) * BLOCK);
-        let bytes =
-            self.store.read(&self.output, whole.clone()).await.map_err(|it| self.explain(it))?;
+        let bytes = self
+            .store
+            .read(&self.output, whole.clone())
+            .await
+            .map_err(|it| self.missing_as_damaged(it))?;
         let stored = whole.start + bytes.len() as u64;
         if stored <= start {
-            return Err(self.cut_to(self.store.length(&self.output).await.unwrap_or(stored)));
+            return Err(self.truncated_to(self.store.length(&self.output).await.unwrap_or(stored)));
         }
         for (block, number) in bytes.chunks(BLOCK_BYTES).zip(start / BLOCK..) {
             let (first, last) = (number * BLOCK + 1, number * BLOCK + block.len() as u64);
-            // What is left of a block that was cut cannot be checked. It is still worth having, and
-            // the read after it fails.
+            // A truncated block cannot be checked. What is left of it is still returned, since it
+            // is worth having, and the next read reports the damage.
             let is_cut = block.len() < BLOCK_BYTES && last < self.length;
             if !is_cut && self.blocks.get(narrow(number)) != Some(&crc32fast::hash(block)) {
                 let how = format!("something in bytes {first} to {last} has changed");
@@ -112,15 +117,16 @@ impl Verified {
     }
 
     async fn output_length(&self) -> Result<u64, SpoolError> {
-        let stored = self.store.length(&self.output).await.map_err(|it| self.explain(it))?;
-        if stored < self.length { Err(self.cut_to(stored)) } else { Ok(self.length) }
+        let stored =
+            self.store.length(&self.output).await.map_err(|it| self.missing_as_damaged(it))?;
+        if stored < self.length { Err(self.truncated_to(stored)) } else { Ok(self.length) }
     }
 
-    fn cut_to(&self, stored: u64) -> SpoolError {
+    fn truncated_to(&self, stored: u64) -> SpoolError {
         damaged(&self.output, format!("the store has only {stored} of the {} bytes", self.length))
     }
 
-    fn explain(&self, error: SpoolError) -> SpoolError {
+    fn missing_as_damaged(&self, error: SpoolError) -> SpoolError {
         match error {
             SpoolError::NotFound(_) => damaged(&self.output, "it is gone, or is in another store"),
             other => other,

@@ -1,3 +1,5 @@
+//! Stores a run's output together with its side artifacts, and deletes them.
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -78,18 +80,18 @@ impl ArtifactWriter {
             self.stream = stream;
             self.end.changes += 1;
         }
-        let marks = self.pass(&bytes);
-        self.checksummer.pass_output(&bytes);
+        let marks = self.index_entries_for(&bytes);
+        self.checksummer.update_output(&bytes);
         self.output.append(bytes).await?;
         if marks.is_empty() {
             return Ok(());
         }
         let index = match &mut self.index {
             Some(index) => index,
-            unmade => {
+            absent => {
                 let key = index::key_beside(&self.key)?;
                 self.checksummer.index.update(index::HEADER);
-                unmade.insert(create_beside(&*self.store, &key, index::HEADER).await?)
+                absent.insert(create_beside(&*self.store, &key, index::HEADER).await?)
             }
         };
         self.checksummer.index.update(&marks);
@@ -118,21 +120,22 @@ impl ArtifactWriter {
         Ok(())
     }
 
-    /// The text for a completion's `outputChecksum`, by which [`verified`](crate::verified) tells
-    /// damage. It holds only if every append succeeded, and so did [`finish`](Self::finish).
+    /// The text for a completion's `outputChecksum`, with which [`verified`](crate::verified)
+    /// detects damage. It is valid only if every append succeeded, and so did
+    /// [`finish`](Self::finish).
     pub fn checksum(&self) -> String {
         self.checksummer.checksum().to_string()
     }
 
-    /// Gives the marks of the blocks that these bytes complete.
-    fn pass(&mut self, mut bytes: &[u8]) -> Bytes {
+    /// Advances past these bytes, and returns the index entries of the blocks that they complete.
+    fn index_entries_for(&mut self, mut bytes: &[u8]) -> Bytes {
         let mut marks = BytesMut::new();
         while let Some(end_of_block) = bytes.split_off(..self.block_bytes - self.bytes_in_block) {
-            self.end.pass(self.stream, end_of_block);
+            self.end.advance(self.stream, end_of_block);
             self.end.write_to(&mut marks);
             self.bytes_in_block = 0;
         }
-        self.end.pass(self.stream, bytes);
+        self.end.advance(self.stream, bytes);
         self.bytes_in_block += bytes.len();
         marks.freeze()
     }
@@ -148,7 +151,7 @@ async fn create_beside(
     Ok(writer)
 }
 
-/// Removes a run's output, and all that is kept beside it. Removing none succeeds.
+/// Removes a run's output, and all that is kept beside it. Absent output is no error.
 ///
 /// # Errors
 /// The store failed, and some of it may still be there.
