@@ -1,4 +1,5 @@
-//! Reads a call's arguments as models write them: with numbers in quotes, and nulls for nothing.
+//! Reads a call's arguments leniently, as models write them: a number may be in quotes, and null or
+//! an empty string means that the argument is absent.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,11 +8,14 @@ use serde_json::Value;
 use tollrun::RunId;
 
 use crate::catalog::{Kind, Parameter, Tool};
-use crate::reply::{Complaint, clip};
+use crate::reply::{CallError, clip};
 
 const SHOWN_CHARACTERS: usize = 60;
 
-pub(crate) struct Arguments(BTreeMap<&'static str, Argument>);
+/// The arguments of one call, checked against its tool's parameters.
+pub(crate) struct Arguments {
+    by_name: BTreeMap<&'static str, Argument>,
+}
 
 enum Argument {
     Text(String),
@@ -21,7 +25,7 @@ enum Argument {
 }
 
 impl Arguments {
-    pub(crate) fn read(tool: &Tool, given: &Value) -> Result<Self, Complaint> {
+    pub(crate) fn read(tool: &Tool, given: &Value) -> Result<Self, CallError> {
         if !given.is_object() && !given.is_null() {
             return Err("the arguments must be a JSON object".into());
         }
@@ -30,9 +34,10 @@ impl Arguments {
             if value.is_null() || value == "" {
                 continue;
             }
-            let Some(&Parameter(name, kind, ..)) = tool.parameters.iter().find(|it| it.0 == name)
+            let Some(&Parameter { name, kind, .. }) =
+                tool.parameters.iter().find(|it| it.name == name)
             else {
-                let known: Vec<&str> = tool.parameters.iter().map(|it| it.0).collect();
+                let known: Vec<&str> = tool.parameters.iter().map(|it| it.name).collect();
                 let name = clip(name, SHOWN_CHARACTERS);
                 return Err(format!(
                     "there is no argument `{name}`; there are {}",
@@ -46,34 +51,34 @@ impl Arguments {
             };
             arguments.insert(name, kind.read(value).ok_or_else(wrong)?);
         }
-        match tool.parameters[..tool.required].iter().find(|it| !arguments.contains_key(it.0)) {
+        match tool.parameters[..tool.required].iter().find(|it| !arguments.contains_key(it.name)) {
             Some(missing) => {
-                Err(format!("the argument `{}` is missing or empty", missing.0).into())
+                Err(format!("the argument `{}` is missing or empty", missing.name).into())
             }
-            None => Ok(Self(arguments)),
+            None => Ok(Self { by_name: arguments }),
         }
     }
 
     pub(crate) fn text(&self, name: &str) -> Option<&str> {
-        let Argument::Text(text) = self.0.get(name)? else { return None };
+        let Argument::Text(text) = self.by_name.get(name)? else { return None };
         Some(text)
     }
 
     pub(crate) fn flag(&self, name: &str) -> bool {
-        matches!(self.0.get(name), Some(Argument::Flag(true)))
+        matches!(self.by_name.get(name), Some(Argument::Flag(true)))
     }
 
     pub(crate) fn count(&self, name: &str) -> Option<u64> {
-        let Argument::Count(count) = self.0.get(name)? else { return None };
+        let Argument::Count(count) = self.by_name.get(name)? else { return None };
         Some(*count)
     }
 
     pub(crate) fn seconds(&self, name: &str) -> Option<Duration> {
-        let Argument::Seconds(seconds) = self.0.get(name)? else { return None };
+        let Argument::Seconds(seconds) = self.by_name.get(name)? else { return None };
         Some(*seconds)
     }
 
-    pub(crate) fn id(&self) -> Result<RunId, Complaint> {
+    pub(crate) fn id(&self) -> Result<RunId, CallError> {
         RunId::new(self.text("id").unwrap_or_default())
             .map_err(|error| format!("`id`: {error}").into())
     }

@@ -1,4 +1,5 @@
-//! What a model is told about the tools. The schemas and the reading of arguments go by this table.
+//! The table of tools and their parameters. Both the schemas that a model sees and the checking of
+//! its arguments come from it.
 
 use serde_json::{Map, Value, json};
 
@@ -32,26 +33,33 @@ pub(crate) struct Tool {
     pub(crate) action: Action,
     pub(crate) name: &'static str,
     purpose: &'static str,
-    /// So many of the first parameters.
+    /// How many of the parameters, counted from the first, are required.
     pub(crate) required: usize,
     pub(crate) parameters: &'static [Parameter],
 }
 
-/// Its name, its kind and its meaning.
-pub(crate) struct Parameter(pub(crate) &'static str, pub(crate) Kind, pub(crate) &'static str);
+pub(crate) struct Parameter {
+    pub(crate) name: &'static str,
+    pub(crate) kind: Kind,
+    description: &'static str,
+}
+
+const fn parameter(name: &'static str, kind: Kind, description: &'static str) -> Parameter {
+    Parameter { name, kind, description }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
     Text,
     Flag,
-    /// A whole number from this one on.
+    /// A whole number that is at least this.
     Count(u64),
     Seconds,
 }
 
 use Kind::{Count, Flag, Seconds, Text};
 
-const ID: Parameter = Parameter("id", Text, "The run's id.");
+const ID: Parameter = parameter("id", Text, "The run's id.");
 
 pub(crate) const TOOLS: [Tool; 6] = [
     Tool {
@@ -63,19 +71,19 @@ pub(crate) const TOOLS: [Tool; 6] = [
             server with background, not with &.",
         required: 1,
         parameters: &[
-            Parameter("command", Text, "The bash text."),
-            Parameter(
+            parameter("command", Text, "The bash text."),
+            parameter(
                 "cwd",
                 Text,
                 "A directory in the workspace. Default: its root. For any other, use cd.",
             ),
-            Parameter(
+            parameter(
                 "timeout_seconds",
                 Seconds,
                 "It is stopped after this, also in the background.",
             ),
-            Parameter("background", Flag, "Return after half a second, and leave it running."),
-            Parameter(
+            parameter("background", Flag, "Return after half a second, and leave it running."),
+            parameter(
                 "id",
                 Text,
                 "Usually left out. A repeat with the same id gives the first result, and runs nothing.",
@@ -87,7 +95,7 @@ pub(crate) const TOOLS: [Tool; 6] = [
         name: "wait_command",
         purpose: "Waits for a run to end. If it does not, gives its output so far.",
         required: 1,
-        parameters: &[ID, Parameter("wait_seconds", Seconds, "How long, at most. 0 only looks.")],
+        parameters: &[ID, parameter("wait_seconds", Seconds, "How long, at most. 0 only looks.")],
     },
     Tool {
         action: Action::Kill,
@@ -101,7 +109,7 @@ pub(crate) const TOOLS: [Tool; 6] = [
         name: "list_commands",
         purpose: "Lists this workspace's runs and their ids, from the newest.",
         required: 0,
-        parameters: &[Parameter("limit", Count(1), "Default 10, at most 50.")],
+        parameters: &[parameter("limit", Count(1), "Default 10, at most 50.")],
     },
     Tool {
         action: Action::Read,
@@ -110,12 +118,12 @@ pub(crate) const TOOLS: [Tool; 6] = [
         required: 1,
         parameters: &[
             ID,
-            Parameter("head", Count(1), "So many first lines."),
-            Parameter("tail", Count(1), "So many last lines."),
-            Parameter("start_line", Count(1), "Counted from 1."),
-            Parameter("end_line", Count(1), "Included."),
-            Parameter("start_byte", Count(1), "For a line that was clipped. Counted from 1."),
-            Parameter("end_byte", Count(1), "Included."),
+            parameter("head", Count(1), "So many first lines."),
+            parameter("tail", Count(1), "So many last lines."),
+            parameter("start_line", Count(1), "Counted from 1."),
+            parameter("end_line", Count(1), "Included."),
+            parameter("start_byte", Count(1), "For a line that was clipped. Counted from 1."),
+            parameter("end_byte", Count(1), "Included."),
         ],
     },
     Tool {
@@ -125,11 +133,11 @@ pub(crate) const TOOLS: [Tool; 6] = [
         required: 2,
         parameters: &[
             ID,
-            Parameter("pattern", Text, "A regular expression, as in ripgrep."),
-            Parameter("ignore_case", Flag, "Let upper and lower case match."),
-            Parameter("context", Count(0), "Lines to show around each match, as far as they fit."),
-            Parameter("max_matches", Count(1), "Default 50."),
-            Parameter("start_line", Count(1), "Pass over the matches before this line."),
+            parameter("pattern", Text, "A regular expression, as in ripgrep."),
+            parameter("ignore_case", Flag, "Let upper and lower case match."),
+            parameter("context", Count(0), "Lines to show around each match, as far as they fit."),
+            parameter("max_matches", Count(1), "Default 50."),
+            parameter("start_line", Count(1), "Pass over the matches before this line."),
         ],
     },
 ];
@@ -137,8 +145,9 @@ pub(crate) const TOOLS: [Tool; 6] = [
 impl Tool {
     pub(crate) fn definition(&self, sandbox: &str) -> Definition {
         let properties: Map<String, Value> =
-            self.parameters.iter().map(|it| (it.0.to_owned(), it.schema())).collect();
-        let required: Vec<&str> = self.parameters[..self.required].iter().map(|it| it.0).collect();
+            self.parameters.iter().map(|it| (it.name.to_owned(), it.schema())).collect();
+        let required: Vec<&str> =
+            self.parameters[..self.required].iter().map(|it| it.name).collect();
         Definition {
             name: self.name,
             description: match self.action {
@@ -159,19 +168,19 @@ impl Tool {
 
 impl Parameter {
     fn schema(&self) -> Value {
-        let mut schema = match self.1 {
+        let mut schema = match self.kind {
             Text => json!({"type": "string"}),
             Flag => json!({"type": "boolean"}),
             Count(least) => json!({"type": "integer", "minimum": least}),
             Seconds => json!({"type": "number", "minimum": 0}),
         };
-        schema["description"] = self.2.into();
+        schema["description"] = self.description.into();
         schema
     }
 }
 
 impl Action {
-    /// It names the keys that a model routes on. A record has more.
+    /// Lists only the keys that a model needs to decide what to do. A real record has more.
     fn output_schema(self) -> Value {
         let object = |required: &[&str], properties: Value| json!({"type": "object", "properties": properties, "required": required});
         let [text, count, flag] = ["string", "integer", "boolean"].map(|it| json!({"type": it}));

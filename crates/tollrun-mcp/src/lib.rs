@@ -32,6 +32,8 @@ mod tools;
 
 pub use catalog::Definition;
 pub use reply::Reply;
+pub use serde_json::Value;
 #[cfg(feature = "server")]
 pub use server::serve_stdio;
+pub use tollrun::Runner;
 pub use tools::Tools;

@@ -7,14 +7,14 @@ use tollrun::Status;
 use tollrun::artifact::{ArtifactError, Excerpt, Query, Search};
 
 use crate::arguments::Arguments;
-use crate::reply::Complaint;
+use crate::reply::CallError;
 use crate::{Reply, Tools};
 
 const EXCERPT_CHARACTERS: usize = 8000;
 const USUAL_MATCHES: u64 = 50;
 
 impl Tools {
-    pub(crate) async fn read(&self, arguments: &Arguments) -> Result<Reply, Complaint> {
+    pub(crate) async fn read(&self, arguments: &Arguments) -> Result<Reply, CallError> {
         let queries = [
             arguments.count("tail").map(Query::Tail),
             lines(arguments)?.map(Query::Lines),
@@ -29,7 +29,7 @@ impl Tools {
         self.excerpt(arguments, &query.unwrap_or(Query::Head(u64::MAX)), "Nothing is there").await
     }
 
-    pub(crate) async fn grep(&self, arguments: &Arguments) -> Result<Reply, Complaint> {
+    pub(crate) async fn grep(&self, arguments: &Arguments) -> Result<Reply, CallError> {
         let pattern = arguments.text("pattern").unwrap_or_default();
         let if_empty = if pattern.contains(r"\|") {
             r"No line matches (write | for or, not \|)"
@@ -44,12 +44,14 @@ impl Tools {
         self.excerpt(arguments, &Query::Grep(search), if_empty).await
     }
 
+    /// Answers a query about the run that the arguments name. `if_empty` is said if nothing is
+    /// found.
     async fn excerpt(
         &self,
         arguments: &Arguments,
         query: &Query,
         if_empty: &str,
-    ) -> Result<Reply, Complaint> {
+    ) -> Result<Reply, CallError> {
         let stored = self.runner.output(&arguments.id()?).await?;
         let (excerpt, lines) = match stored.artifact().await? {
             Some(mut output) => (output.excerpt(query, EXCERPT_CHARACTERS).await, output.lines()),
@@ -60,7 +62,7 @@ impl Tools {
                 "`pattern` cannot be used: {why}; to match a plain ( or [, put \\ before it"
             )
             .into(),
-            error => Complaint::from(error),
+            error => CallError::from(error),
         })?;
 
         let running = matches!(stored.status(), Status::Running(_));
@@ -89,6 +91,7 @@ impl Tools {
     }
 }
 
+/// The arguments with which a model can ask for `query` in its next call.
 pub(crate) fn arguments_for(query: &Query) -> Value {
     match query {
         Query::Lines(range) => json!({"start_line": range.start(), "end_line": range.end()}),
@@ -98,8 +101,8 @@ pub(crate) fn arguments_for(query: &Query) -> Value {
     }
 }
 
-/// `head` counts from `start_line`.
-fn lines(arguments: &Arguments) -> Result<Option<RangeInclusive<u64>>, Complaint> {
+/// The lines that `head`, `start_line` and `end_line` ask for. `head` counts from `start_line`.
+fn lines(arguments: &Arguments) -> Result<Option<RangeInclusive<u64>>, CallError> {
     let range = range(arguments, "start_line", "end_line")?;
     let Some(count) = arguments.count("head") else { return Ok(range) };
     let (first, last) = range.map_or((1, u64::MAX), RangeInclusive::into_inner);
@@ -110,7 +113,7 @@ fn range(
     arguments: &Arguments,
     first: &str,
     last: &str,
-) -> Result<Option<RangeInclusive<u64>>, Complaint> {
+) -> Result<Option<RangeInclusive<u64>>, CallError> {
     match (arguments.count(first), arguments.count(last)) {
         (None, None) => Ok(None),
         (Some(start), Some(end)) if start > end => {

@@ -1,3 +1,5 @@
+//! A call's reply, and the shortening of a record so that it does not flood a model.
+
 use serde_json::Value;
 use tollrun::artifact::ArtifactError;
 use tollrun::{LookupError, Status};
@@ -21,27 +23,27 @@ pub struct Reply {
 }
 
 /// Why a call could not be carried out, with the remedy.
-pub(crate) struct Complaint(String);
+pub(crate) struct CallError(String);
 
-impl From<Complaint> for Reply {
-    fn from(Complaint(text): Complaint) -> Self {
+impl From<CallError> for Reply {
+    fn from(CallError(text): CallError) -> Self {
         Self { text: clip(&text, MOST_NOTE_CHARACTERS), structured: None, is_error: true }
     }
 }
 
-impl From<String> for Complaint {
+impl From<String> for CallError {
     fn from(text: String) -> Self {
         Self(text)
     }
 }
 
-impl From<&str> for Complaint {
+impl From<&str> for CallError {
     fn from(text: &str) -> Self {
         Self(text.to_owned())
     }
 }
 
-impl From<LookupError> for Complaint {
+impl From<LookupError> for CallError {
     fn from(error: LookupError) -> Self {
         let advice = match error {
             LookupError::NotFound(_) => "; list_commands shows the `id` of each run",
@@ -51,7 +53,7 @@ impl From<LookupError> for Complaint {
     }
 }
 
-impl From<ArtifactError> for Complaint {
+impl From<ArtifactError> for CallError {
     fn from(error: ArtifactError) -> Self {
         Self(error.to_string())
     }
@@ -64,8 +66,8 @@ pub(crate) fn clip(text: &str, characters: usize) -> String {
     }
 }
 
-/// The run's record, less what would flood a model: a long command, most of many denials, and the
-/// output's checksum.
+/// The run's record, without what a model has no use for: the end of a long command, all but the
+/// first few denials and notes, and the output's checksum.
 pub(crate) fn record(status: &Status) -> Value {
     let mut record = serde_json::to_value(status).unwrap_or_default();
     record.as_object_mut().map(|keys| keys.remove("outputChecksum"));
@@ -93,6 +95,7 @@ pub(crate) fn record(status: &Status) -> Value {
     record
 }
 
+/// Shortens every string in `value` to `characters`, and every list to a tenth as many items.
 fn clip_all(value: &mut Value, characters: usize) {
     match value {
         Value::String(text) => *text = clip(text, characters),

@@ -11,15 +11,16 @@ use tollrun::{Request, Status};
 
 use crate::arguments::Arguments;
 use crate::reading::arguments_for;
-use crate::reply::{Complaint, clip, record};
+use crate::reply::{CallError, clip, record};
 use crate::tools::Context;
 use crate::{Reply, Tools};
 
 const NARRATION_CHARACTERS: usize = 4000;
 const TAIL_CHARACTERS: usize = 1000;
-/// A server with a typing mistake should not be reported as running.
-const TIME_TO_FAIL: Duration = Duration::from_millis(500);
-const USUALLY_LISTED: u64 = 10;
+/// A background command is watched this long, so that one which fails at once, as after a typing
+/// mistake, is not reported as running.
+const BACKGROUND_WAIT: Duration = Duration::from_millis(500);
+const DEFAULT_LISTED: u64 = 10;
 const MOST_LISTED: u64 = 50;
 const LISTED_COMMAND_CHARACTERS: usize = 80;
 
@@ -28,18 +29,20 @@ impl Tools {
         &self,
         arguments: &Arguments,
         context: Context,
-    ) -> Result<Reply, Complaint> {
+    ) -> Result<Reply, CallError> {
         let mut run = self.runner.start_with(request(arguments)?, context.options);
         let mut status = run.started().await;
         if let Status::Running(_) = status {
-            let longest = if arguments.flag("background") { TIME_TO_FAIL } else { Duration::MAX };
+            let longest =
+                if arguments.flag("background") { BACKGROUND_WAIT } else { Duration::MAX };
             context.awaited.send_replace(Some(run.id().clone()));
-            if let Ok(completion) = timeout(self.patience.min(longest), run.wait()).await {
+            if let Ok(completion) = timeout(self.max_wait.min(longest), run.wait()).await {
                 status = Status::Settled(completion);
             }
         }
-        // Until the reply is ready, a call that is cancelled takes its command along.
-        let reply = self.tell(&status).await;
+        // Dropping `run` kills its command. It is detached only when the reply is ready, so that a
+        // cancelled call never leaves a command behind whose id the model has not seen.
+        let reply = self.reply_about(&status).await;
         if !status.details().replayed {
             run.detach();
         }
@@ -50,26 +53,26 @@ impl Tools {
         &self,
         arguments: &Arguments,
         context: Context,
-    ) -> Result<Reply, Complaint> {
+    ) -> Result<Reply, CallError> {
         let id = arguments.id()?;
-        let patience =
-            self.patience.min(arguments.seconds("wait_seconds").unwrap_or(Duration::MAX));
+        let max_wait =
+            self.max_wait.min(arguments.seconds("wait_seconds").unwrap_or(Duration::MAX));
         context.awaited.send_replace(Some(id.clone()));
-        let status = match timeout(patience, self.runner.wait(&id)).await {
+        let status = match timeout(max_wait, self.runner.wait(&id)).await {
             Ok(completion) => Status::Settled(completion?),
             Err(_) => self.runner.status(&id).await?,
         };
-        Ok(self.tell(&status).await)
+        Ok(self.reply_about(&status).await)
     }
 
-    pub(crate) async fn kill(&self, arguments: &Arguments) -> Result<Reply, Complaint> {
+    pub(crate) async fn kill(&self, arguments: &Arguments) -> Result<Reply, CallError> {
         let status = Status::Settled(self.runner.kill(&arguments.id()?).await?);
-        Ok(Reply { is_error: false, ..self.tell(&status).await })
+        Ok(Reply { is_error: false, ..self.reply_about(&status).await })
     }
 
-    pub(crate) async fn list(&self, arguments: &Arguments) -> Result<Reply, Complaint> {
+    pub(crate) async fn list(&self, arguments: &Arguments) -> Result<Reply, CallError> {
         let (mut listing, mut lines, mut runs) = (self.runner.list(), Vec::new(), Vec::new());
-        for _ in 0..arguments.count("limit").unwrap_or(USUALLY_LISTED).min(MOST_LISTED) {
+        for _ in 0..arguments.count("limit").unwrap_or(DEFAULT_LISTED).min(MOST_LISTED) {
             let Some(status) = listing.next().await? else { break };
             let run = summary(&status);
             let [id, outcome, command] =
@@ -90,8 +93,9 @@ impl Tools {
         Ok(Reply { text: lines.concat(), structured: Some(json!({"runs": runs})), is_error: false })
     }
 
-    /// A store that fails must not hide the outcome, so the tail then stands in for the output.
-    async fn tell(&self, status: &Status) -> Reply {
+    /// Describes a run. If its output cannot be read, the tail is shown instead, so that a failing
+    /// store does not hide the outcome.
+    async fn reply_about(&self, status: &Status) -> Reply {
         let details = status.details();
         let is_empty = matches!(status, Status::Settled(_)) && details.output_bytes == 0;
         let open = async { self.runner.output(&details.id).await.ok()?.artifact().await.ok()? };
@@ -106,24 +110,24 @@ impl Tools {
         let narrator = Narrator::new(NARRATION_CHARACTERS)
             .with_way_to_read(way_to_read)
             .with_way_to_wait("wait_command waits for its end, or with wait_seconds 0 only looks; kill_command stops it");
-        let told = match narrator.narrate(status, output.as_mut()).await {
-            Ok(told) => told,
+        let narration = match narrator.narrate(status, output.as_mut()).await {
+            Ok(narration) => narration,
             Err(_) => narrator.narrate(status, None).await.unwrap_or_default(),
         };
         let mut record = record(status);
         // Some clients show their model nothing but the record.
         if matches!(status, Status::Running(_)) || details.tail.chars().count() >= TAIL_CHARACTERS {
-            record["narration"] = told.as_str().into();
+            record["narration"] = narration.as_str().into();
         }
         Reply {
-            text: format!("id {}: {told}", details.id),
+            text: format!("id {}: {narration}", details.id),
             structured: Some(record),
             is_error: matches!(status, Status::Settled(completion) if completion.failed()),
         }
     }
 }
 
-fn request(arguments: &Arguments) -> Result<Request, Complaint> {
+fn request(arguments: &Arguments) -> Result<Request, CallError> {
     let mut request = Request::shell(arguments.text("command").unwrap_or_default())
         .with_cwd(arguments.text("cwd").unwrap_or_default())
         .with_tail(TAIL_CHARACTERS);

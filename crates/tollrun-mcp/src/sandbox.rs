@@ -4,15 +4,15 @@ use std::fmt::Display;
 use std::path::Path;
 
 use tollrun::policy::{Decision, PathRule};
-use tollrun::{Policy, Runner, Tier};
+use tollrun::{Policy, Tier};
 
 use crate::reply::clip;
 
 const MOST_LIST_CHARACTERS: usize = 200;
 
-pub(crate) fn describe(runner: &Runner) -> String {
-    let mut sentences = vec![format!("The workspace is {}.", runner.workspace().display())];
-    let Some(policy) = runner.policy() else {
+pub(crate) fn describe(workspace: &Path, policy: Option<&Policy>) -> String {
+    let mut sentences = vec![format!("The workspace is {}.", workspace.display())];
+    let Some(policy) = policy else {
         return sentences.concat();
     };
     if policy.tier() == Tier::None {

@@ -1,3 +1,7 @@
+//! The public entry point, which routes a call to its tool.
+
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -6,11 +10,11 @@ use tollrun::{RunId, Runner, StartOptions};
 
 use crate::arguments::Arguments;
 use crate::catalog::{Action, TOOLS};
-use crate::reply::Complaint;
+use crate::reply::CallError;
 use crate::{Definition, Reply, sandbox};
 
 /// Most clients give up on a call after a minute.
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(50);
+const DEFAULT_MAX_WAIT: Duration = Duration::from_secs(50);
 
 /// The tools, over one runner. They see only the runs of its workspace, and no argument widens its
 /// policy. Clones are cheap.
@@ -18,7 +22,10 @@ const DEFAULT_PATIENCE: Duration = Duration::from_secs(50);
 #[must_use]
 pub struct Tools {
     pub(crate) runner: Runner,
-    pub(crate) patience: Duration,
+    /// Resolving the workspace reads the file system, so it is done once and not in each request.
+    workspace: Arc<Path>,
+    /// How long a call waits for a run to end.
+    pub(crate) max_wait: Duration,
 }
 
 /// What a call has beyond its arguments.
@@ -31,18 +38,25 @@ pub(crate) struct Context {
 
 impl Tools {
     /// Tools that run their commands with `runner`, and ask its approver.
+    ///
+    /// This resolves the workspace's path, which reads the file system. No other method blocks.
     pub fn new(runner: &Runner) -> Self {
-        Self { runner: runner.scoped(), patience: DEFAULT_PATIENCE }
+        Self {
+            runner: runner.scoped(),
+            workspace: runner.workspace().into(),
+            max_wait: DEFAULT_MAX_WAIT,
+        }
     }
 
-    /// How long a call waits before it gives the running record, instead of 50 s.
+    /// Sets how long a call waits for its command before it replies that the command is still
+    /// running. The default is 50 s.
     pub fn with_patience(self, patience: Duration) -> Self {
-        Self { patience, ..self }
+        Self { max_wait: patience, ..self }
     }
 
     /// Every tool, with what the runner's policy allows.
     pub fn definitions(&self) -> Vec<Definition> {
-        let sandbox = sandbox::describe(&self.runner);
+        let sandbox = sandbox::describe(&self.workspace, self.runner.policy());
         TOOLS.iter().map(|tool| tool.definition(&sandbox)).collect()
     }
 
@@ -61,7 +75,7 @@ impl Tools {
         context: Context,
         name: &str,
         arguments: &Value,
-    ) -> Result<Reply, Complaint> {
+    ) -> Result<Reply, CallError> {
         let tool = TOOLS.iter().find(|tool| tool.name == name).ok_or_else(|| {
             format!("the tools are {}, and not {name:?}", TOOLS.map(|tool| tool.name).join(", "))
         })?;

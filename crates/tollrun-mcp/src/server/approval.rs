@@ -1,17 +1,13 @@
-//! Puts the gate's questions to the client's user.
+//! Puts the gate's questions to the client's user, as MCP elicitations.
 //!
-//! The run itself waits for the answer, so an approval cannot apply to any other. The answer comes
-//! in a part of the protocol that a model's arguments never reach.
-
-use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+//! The run itself waits for the answer, so an approval cannot apply to any other run. The answer
+//! arrives in a part of the protocol that a model's arguments cannot reach.
 
 use async_trait::async_trait;
 use rmcp::RoleServer;
 use rmcp::model::{
     BooleanSchema, ClientResult, ElicitRequest, ElicitRequestParams, ElicitationSchema,
-    InputRequest, InputRequiredResult, InputResponses, PrimitiveSchemaDefinition, ProtocolVersion,
-    RequestId, ServerRequest,
+    PrimitiveSchemaDefinition, ProtocolVersion, ServerRequest,
 };
 use rmcp::service::{PeerRequestOptions, RequestContext};
 use serde_json::{Value, json};
@@ -20,11 +16,10 @@ use tollrun::completion::visible;
 use tollrun::gate::{GateError, Proposal, Question};
 use tollrun::{Answer, Approver, Command};
 
-use super::call::Call;
-use crate::reply::{Complaint, clip};
+use crate::reply::clip;
 
 const CLIENT_ERROR_CHARACTERS: usize = 200;
-const KEY: &str = "approval";
+
 /// The form's one field. Some clients accept a form without fields by themselves.
 const FIELD: &str = "approve";
 const CANNOT_ASK: &str = "this client cannot ask the user; ask them to run it themselves, or to \
@@ -34,33 +29,23 @@ const DECLINED: &str =
 const NO_ANSWER: &str = "the client's answer has no yes or no from the user; ask them to run it \
     themselves, or to change the rule in the policy's [commands]";
 
-/// A question, and the way back to the run that waits.
-pub(super) struct Asked {
+/// A question for the user, with the channel on which its run waits for the answer.
+pub(super) struct PendingQuestion {
     message: String,
     answer: oneshot::Sender<Answer>,
 }
 
-/// One run's approver.
-pub(super) struct Relay {
-    pub(super) questions: mpsc::Sender<Asked>,
-    /// A run keeps its approver to its end, which may be long after its call's. So this is where
-    /// it holds its place among the server's runs.
-    pub(super) _place: Option<OwnedSemaphorePermit>,
-}
-
-/// The calls that wait for a retry with the answer, each under a ticket that is good once.
-#[derive(Default)]
-pub(super) struct Parked(Mutex<HashMap<String, ParkedCall>>);
-
-struct ParkedCall {
-    /// The request that was answered with the question.
-    request: RequestId,
-    call: Call,
-    asked: Asked,
+/// The approver of one run. It hands each question to the run's call, which can reach the client.
+pub(super) struct ClientApprover {
+    pub(super) questions: mpsc::Sender<PendingQuestion>,
+    /// Counts the run against the server's limit. It is kept here because a run holds its approver
+    /// until it ends, which may be long after its call has been answered.
+    pub(super) _run_permit: Option<OwnedSemaphorePermit>,
 }
 
 #[async_trait]
-impl Approver for Relay {
+
+impl Approver for ClientApprover {
     async fn approve(&self, proposal: &Proposal, question: &Question) -> Result<Answer, GateError> {
         let Command::Shell(text) = proposal.request().command() else {
             return Err("only shell text can be asked about".into());
@@ -71,13 +56,13 @@ impl Approver for Relay {
         let lines: Vec<String> = lines.iter().map(|line| visible(line)).collect();
 
         let (answer, answered) = oneshot::channel();
-        self.questions.send(Asked { message: lines.join("\n"), answer }).await?;
+        self.questions.send(PendingQuestion { message: lines.join("\n"), answer }).await?;
         Ok(answered.await?)
     }
 }
 
-impl Asked {
-    fn form(&self) -> ElicitRequest {
+impl PendingQuestion {
+    pub(super) fn form(&self) -> ElicitRequest {
         let field = BooleanSchema::new().title("Run this command").with_default(false);
         let fields = [(FIELD.to_owned(), PrimitiveSchemaDefinition::Boolean(field))];
         ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
@@ -88,14 +73,19 @@ impl Asked {
         })
     }
 
-    fn settle(self, answer: Answer) {
+    /// Whether the run has stopped waiting for the answer.
+    pub(super) fn is_abandoned(&self) -> bool {
+        self.answer.is_closed()
+    }
+
+    pub(super) fn answer_with(self, answer: Answer) {
         // The run may have stopped waiting.
         drop(self.answer.send(answer));
     }
 }
 
 /// Only an accepted form whose field is `true` is a yes.
-fn read_answer(result: &Value) -> Answer {
+pub(super) fn read_answer(result: &Value) -> Answer {
     match (result["action"].as_str(), result["content"][FIELD].as_bool()) {
         (Some("accept"), Some(true)) => Answer::Once,
         (Some("accept"), Some(false)) | (Some("decline" | "cancel"), _) => {
@@ -115,8 +105,9 @@ fn can_ask(context: &RequestContext<RoleServer>) -> bool {
     modes.is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }
 
-/// From this revision on, a server sends no requests of its own.
-pub(super) fn comes_in_a_retry(context: &RequestContext<RoleServer>) -> bool {
+/// Whether the client answers a question by repeating its call. From protocol revision 2026-07-28
+/// on, a server sends no requests of its own, and puts the question in its reply instead.
+pub(super) fn answers_by_retrying(context: &RequestContext<RoleServer>) -> bool {
     let is_new =
         |version: ProtocolVersion| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str();
     can_ask(context) && context.protocol_version().is_some_and(is_new)
@@ -124,74 +115,38 @@ pub(super) fn comes_in_a_retry(context: &RequestContext<RoleServer>) -> bool {
 
 /// Sends the question. A task of its own waits for the answer, so that it can still withdraw the
 /// question when the call has been dropped.
-pub(super) async fn ask_now(mut asked: Asked, context: &RequestContext<RoleServer>) {
+pub(super) async fn ask_now(mut pending: PendingQuestion, context: &RequestContext<RoleServer>) {
     if !can_ask(context) {
-        return asked.settle(Answer::Refuse(CANNOT_ASK.into()));
+        return pending.answer_with(Answer::Refuse(CANNOT_ASK.into()));
     }
-    let request = ServerRequest::ElicitRequest(asked.form());
+    let request = ServerRequest::ElicitRequest(pending.form());
     let sent = context.peer.send_cancellable_request(request, PeerRequestOptions::no_options());
     let mut question = match sent.await {
         Ok(question) => question,
-        Err(error) => return asked.settle(failed_to_ask(&error)),
+        Err(error) => return pending.answer_with(failed_to_ask(&error)),
     };
     let call = context.ct.clone();
     tokio::spawn(async move {
-        // In this order, so that a yes right behind a cancellation is too late.
+        // Cancellation is checked first, so that a yes which arrives right after it is too late.
         let response = tokio::select! {
             biased;
             () = call.cancelled() => None,
-            () = asked.answer.closed() => None,
+            () = pending.answer.closed() => None,
             response = &mut question.rx => response.ok(),
         };
         match response {
             Some(Ok(ClientResult::ElicitResult(result))) => {
-                asked.settle(read_answer(&json!(result)));
+                pending.answer_with(read_answer(&json!(result)));
             }
-            Some(Ok(_)) => asked.settle(Answer::Refuse(NO_ANSWER.into())),
-            Some(Err(error)) => asked.settle(failed_to_ask(&error)),
+            Some(Ok(_)) => pending.answer_with(Answer::Refuse(NO_ANSWER.into())),
+            Some(Err(error)) => pending.answer_with(failed_to_ask(&error)),
             None => {
                 let reason = "the command no longer waits for approval".to_owned();
                 // A client that has gone is noticed elsewhere.
                 drop(question.cancel(Some(reason)).await);
                 // The run is being stopped, and a refusal must not overtake that as its outcome.
-                asked.answer.closed().await;
+                pending.answer.closed().await;
             }
         }
     });
-}
-
-impl Parked {
-    pub(super) fn park(&self, request: RequestId, call: Call, asked: Asked) -> InputRequiredResult {
-        let ticket = uuid::Uuid::new_v4().to_string();
-        let form = InputRequest::Elicitation(asked.form());
-        self.waiting().insert(ticket.clone(), ParkedCall { request, call, asked });
-        InputRequiredResult::new(Some([(KEY.to_owned(), form)].into()), Some(ticket))
-    }
-
-    pub(super) fn resume(
-        &self,
-        ticket: &str,
-        name: &str,
-        arguments: &Value,
-        responses: Option<InputResponses>,
-    ) -> Result<Call, Complaint> {
-        let parked = self.waiting().remove(ticket);
-        let ParkedCall { call, asked, .. } = parked
-            .filter(|it| it.call.name == name && it.call.arguments == *arguments)
-            .ok_or("that approval has expired, was used, or is for another call; call again")?;
-        let response = responses.and_then(|mut all| all.remove(KEY));
-        asked.settle(read_answer(&response.unwrap_or_default()));
-        Ok(call)
-    }
-
-    /// Cancels the run that this request was asked about, and voids its ticket.
-    pub(super) fn withdraw(&self, request: &RequestId) {
-        self.waiting().retain(|_, parked| parked.request != *request);
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, HashMap<String, ParkedCall>> {
-        let mut waiting = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        waiting.retain(|_, parked| !parked.asked.answer.is_closed());
-        waiting
-    }
 }

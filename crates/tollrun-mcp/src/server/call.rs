@@ -1,4 +1,4 @@
-//! A call that is under way. It can outlast a request, while its user is asked.
+//! A tool call in progress. It can outlast the request that began it, while the user is asked.
 
 use std::future::pending;
 use std::pin::Pin;
@@ -12,14 +12,14 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, watch};
 use tollrun::artifact::Query;
 use tollrun::{RunId, StartOptions};
 
-use super::approval::{Asked, Relay};
+use super::approval::{ClientApprover, PendingQuestion};
 use crate::reply::clip;
 use crate::tools::Context;
 use crate::{Reply, Tools};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(500);
 const PROGRESS_CHARACTERS: usize = 200;
-/// The last lines may be blank.
+/// Progress shows the last line that is not blank, and looks this far back for one.
 const LINES_LOOKED_AT: u64 = 5;
 
 pub(super) struct Call {
@@ -27,12 +27,12 @@ pub(super) struct Call {
     pub(super) arguments: Value,
     tools: Tools,
     work: Pin<Box<dyn Future<Output = Reply> + Send>>,
-    questions: mpsc::Receiver<Asked>,
+    questions: mpsc::Receiver<PendingQuestion>,
     awaited: watch::Receiver<Option<RunId>>,
 }
 
-pub(super) enum Step {
-    Asks(Asked),
+pub(super) enum CallEvent {
+    Asks(PendingQuestion),
     Done(Reply),
 }
 
@@ -41,21 +41,26 @@ impl Call {
         tools: Tools,
         name: String,
         arguments: Value,
-        place: Option<OwnedSemaphorePermit>,
+        run_permit: Option<OwnedSemaphorePermit>,
     ) -> Self {
-        let ((asker, questions), (tell, awaited)) = (mpsc::channel(1), watch::channel(None));
-        let relay = Relay { questions: asker, _place: place };
-        let context = Context { options: StartOptions::new().with_approver(relay), awaited: tell };
-        let own = (tools.clone(), name.clone(), arguments.clone());
-        let work = Box::pin(async move { own.0.call_in(context, &own.1, &own.2).await });
+        let (question_sender, questions) = mpsc::channel(1);
+        let (awaited_sender, awaited) = watch::channel(None);
+        let approver = ClientApprover { questions: question_sender, _run_permit: run_permit };
+        let options = StartOptions::new().with_approver(approver);
+        let context = Context { options, awaited: awaited_sender };
+        let work = Box::pin({
+            let (tools, name, arguments) = (tools.clone(), name.clone(), arguments.clone());
+            async move { tools.call_in(context, &name, &arguments).await }
+        });
         Self { name, arguments, tools, work, questions, awaited }
     }
 
-    pub(super) async fn advance(&mut self, request: &RequestContext<RoleServer>) -> Step {
+    /// Drives the call until it is done or has a question, and reports progress meanwhile.
+    pub(super) async fn advance(&mut self, request: &RequestContext<RoleServer>) -> CallEvent {
         tokio::select! {
             biased;
-            reply = &mut self.work => Step::Done(reply),
-            Some(asked) = self.questions.recv() => Step::Asks(asked),
+            reply = &mut self.work => CallEvent::Done(reply),
+            Some(question) = self.questions.recv() => CallEvent::Asks(question),
             never = report_progress(&self.tools, &self.awaited, request) => never,
         }
     }

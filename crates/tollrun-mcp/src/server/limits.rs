@@ -12,37 +12,42 @@ pub(super) const MESSAGE_VALUES: usize = 10_000;
 pub(super) const ID_BYTES: usize = 1024;
 /// With more output than this waiting for the client, the server takes no further request.
 pub(super) const UNSENT_BYTES: usize = 4 << 20;
+/// Commands that are running or waiting for approval.
 pub(super) const RUNS: usize = 256;
-/// More than there are runs, so that a call which stops one still gets in.
+/// Open requests. It is more than [`RUNS`], so that a call which stops a run is still admitted.
 pub(super) const REQUESTS: usize = 512;
 /// A search can take megabytes, so further calls that read output wait their turn.
 pub(super) const READS: usize = 8;
 
 const BYTES_PER_VALUE: usize = 256;
-const BYTES_PER_PLACE: usize = 32 << 10;
+const BYTES_PER_PERMIT: usize = 32 << 10;
 
-/// How many places of a [`Quota`] a request takes: one, or more if it is large.
+/// How many permits of a [`Quota`] a request takes: one, or more if it is large.
 #[derive(Clone, Copy)]
-pub(super) struct Weight(u32);
+pub(super) struct Weight {
+    permits: u32,
+}
 
 impl Weight {
-    pub(super) const LEAST: Self = Self(1);
+    pub(super) const LEAST: Self = Self { permits: 1 };
 
     pub(super) fn of(bytes: usize, values: usize) -> Self {
-        let places = bytes.max(values * BYTES_PER_VALUE).div_ceil(BYTES_PER_PLACE);
-        Self(places.try_into().unwrap_or(u32::MAX))
+        let permits = bytes.max(values * BYTES_PER_VALUE).div_ceil(BYTES_PER_PERMIT);
+        Self { permits: permits.try_into().unwrap_or(u32::MAX) }
     }
 }
 
-/// A fixed number of places. Dropping a permit gives its places back.
-pub(super) struct Quota(Arc<Semaphore>);
+/// A fixed number of permits, which are taken without waiting and return when they are dropped.
+pub(super) struct Quota {
+    semaphore: Arc<Semaphore>,
+}
 
 impl Quota {
-    pub(super) fn new(places: usize) -> Self {
-        Self(Arc::new(Semaphore::new(places)))
+    pub(super) fn new(permits: usize) -> Self {
+        Self { semaphore: Arc::new(Semaphore::new(permits)) }
     }
 
     pub(super) fn take(&self, weight: Weight) -> Option<OwnedSemaphorePermit> {
-        Arc::clone(&self.0).try_acquire_many_owned(weight.0).ok()
+        Arc::clone(&self.semaphore).try_acquire_many_owned(weight.permits).ok()
     }
 }

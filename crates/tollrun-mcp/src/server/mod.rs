@@ -1,8 +1,13 @@
-//! The tools over MCP.
+//! The MCP server, which offers the tools to one client.
+//!
+//! `transport` reads and writes the messages, within the `limits`. Each tool call becomes a `call`.
+//! If the gate asks about it, `approval` puts the question to the user, and `parked` keeps the call
+//! for a client that answers in a later request.
 
 mod approval;
 mod call;
 mod limits;
+mod parked;
 mod transport;
 
 use std::io;
@@ -20,11 +25,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tollrun::Tier;
 
 use crate::catalog::{Action, TOOLS};
-use crate::reply::Complaint;
+use crate::reply::CallError;
 use crate::{Definition, Reply, Tools};
-use approval::Parked;
-use call::{Call, Step};
+use call::{Call, CallEvent};
 use limits::{Quota, READS, RUNS, Weight};
+use parked::ParkedCalls;
 use transport::Stdio;
 
 /// Serves one client on this process's standard streams. When the client hangs up, it
@@ -38,7 +43,7 @@ pub async fn serve_stdio(tools: Tools) -> io::Result<()> {
     let stdio = Stdio::open()?;
     let (outbox, runner) = (stdio.outbox(), tools.runner.clone());
     let (runs, reads) = (Quota::new(RUNS), Semaphore::new(READS));
-    let server = Server { tools, parked: Parked::default(), runs, reads };
+    let server = Server { tools, parked: ParkedCalls::default(), runs, reads };
     let serve = async {
         match Box::pin(server.serve(stdio)).await {
             Ok(service) => service.waiting().await.map(drop).map_err(io::Error::other),
@@ -46,7 +51,7 @@ pub async fn serve_stdio(tools: Tools) -> io::Result<()> {
             Err(error) => Err(io::Error::other(error)),
         }
     };
-    // The service itself ends only once its calls have.
+    // The service does not end until its calls have, so their commands are stopped from here.
     let stop = async {
         outbox.client_gone().await;
         runner.shutdown().await;
@@ -58,7 +63,7 @@ pub async fn serve_stdio(tools: Tools) -> io::Result<()> {
 
 struct Server {
     tools: Tools,
-    parked: Parked,
+    parked: ParkedCalls,
     runs: Quota,
     reads: Semaphore,
 }
@@ -90,7 +95,7 @@ impl ServerHandler for Server {
                 Err(ErrorData::internal_error("the request was cancelled", None))
             }
             response = Box::pin(self.carry_out(request, &context)) => {
-                Ok(response.unwrap_or_else(|complaint| result(complaint.into())))
+                Ok(response.unwrap_or_else(|error| result(error.into())))
             }
         }
     }
@@ -111,34 +116,34 @@ impl Server {
         &self,
         mut request: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
-    ) -> Result<CallToolResponse, Complaint> {
+    ) -> Result<CallToolResponse, CallError> {
         let (name, arguments) = (request.name.to_string(), Value::from(request.arguments.take()));
         let action = TOOLS.iter().find(|tool| tool.name == name).map(|tool| tool.action);
-        let _turn = match action {
+        let _read_permit = match action {
             Some(Action::Read | Action::Grep) => self.reads.acquire().await.ok(),
             _ => None,
         };
         let mut call = if let Some(ticket) = &request.request_state {
             self.parked.resume(ticket, &name, &arguments, request.input_responses)?
         } else {
-            let place = (action == Some(Action::Run)).then(|| self.place_for_a_run(context));
-            Call::start(self.tools.clone(), name, arguments, place.transpose()?)
+            let permit = (action == Some(Action::Run)).then(|| self.permit_for_a_run(context));
+            Call::start(self.tools.clone(), name, arguments, permit.transpose()?)
         };
         loop {
             match call.advance(context).await {
-                Step::Done(reply) => return Ok(result(reply)),
-                Step::Asks(asked) if approval::comes_in_a_retry(context) => {
-                    return Ok(self.parked.park(context.id.clone(), call, asked).into());
+                CallEvent::Done(reply) => return Ok(result(reply)),
+                CallEvent::Asks(question) if approval::answers_by_retrying(context) => {
+                    return Ok(self.parked.park(context.id.clone(), call, question).into());
                 }
-                Step::Asks(asked) => approval::ask_now(asked, context).await,
+                CallEvent::Asks(question) => approval::ask_now(question, context).await,
             }
         }
     }
 
-    fn place_for_a_run(
+    fn permit_for_a_run(
         &self,
         context: &RequestContext<RoleServer>,
-    ) -> Result<OwnedSemaphorePermit, Complaint> {
+    ) -> Result<OwnedSemaphorePermit, CallError> {
         let weight = context.extensions.get().copied().unwrap_or(Weight::LEAST);
         self.runs.take(weight).ok_or_else(|| {
             format!(

@@ -15,8 +15,9 @@ use rmcp::model::{
 };
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
+use super::blocking::blocking;
+use super::output::Outbox;
 use super::parse::{Line, parse};
-use super::{Outbox, blocking};
 use crate::server::limits::{MESSAGE_BYTES, Quota, REQUESTS, Weight};
 
 /// Some clients write the id last, so this much of a line that is too long is searched for it.
@@ -31,7 +32,8 @@ pub(super) struct Reader {
     messages: mpsc::Sender<ClientJsonRpcMessage>,
     outbox: Outbox,
     requests: Quota,
-    /// The tool calls. Each carries its permit, and drops it when it has been handled.
+    /// The tool calls that are still being handled. Each holds its permit until it is done, so a
+    /// dead reference here means that its id is free again.
     open: HashMap<RequestId, Weak<OwnedSemaphorePermit>>,
 }
 
@@ -117,7 +119,8 @@ impl Reader {
         Ok(())
     }
 
-    /// The end of the input lies behind what is unread, so the kernel is asked about it instead.
+    /// Waits until the client has read enough replies. Nothing is read meanwhile, so the end of the
+    /// input would go unseen. The kernel is asked instead whether the client has hung up.
     fn wait_for_room(&self) -> io::Result<()> {
         let began = Instant::now();
         while self.outbox.is_full() {

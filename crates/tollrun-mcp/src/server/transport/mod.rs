@@ -4,15 +4,14 @@
 //! not JSON. Here one thread reads and parses, and another writes, so that nothing a client does
 //! holds up the thread that watches the runs.
 
+mod blocking;
 mod input;
 mod output;
 mod parse;
 
 use std::future::ready;
-use std::os::fd::AsFd;
-use std::{io, thread};
+use std::{fmt, io, thread};
 
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rmcp::RoleServer;
 use rmcp::model::{ClientJsonRpcMessage, JsonRpcMessage, ServerJsonRpcMessage, ServerNotification};
 use rmcp::transport::Transport;
@@ -60,7 +59,8 @@ impl Transport<RoleServer> for Stdio {
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
-            // rmcp starts a task for each message. Those get their turn before there are more.
+            // rmcp starts a task for each message. Yielding lets those tasks run before more are
+            // started.
             tokio::task::yield_now().await;
             let message = tokio::select! {
                 message = self.incoming.recv() => message,
@@ -91,25 +91,30 @@ impl Drop for Stdio {
 }
 
 fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    thread::Builder::new().name(name.to_owned()).spawn(work).map(drop).map_err(|error| {
-        let remedy = "end some processes, or raise `ulimit -u`";
-        io::Error::new(error.kind(), format!("cannot start a thread: {error}; {remedy}"))
-    })
+    thread::Builder::new()
+        .name(name.to_owned())
+        .spawn(work)
+        .map(drop)
+        .map_err(|source| io::Error::new(source.kind(), NoThread { source }))
 }
 
-/// Makes a read or a write block, also on a stream that the client left in non-blocking mode.
-fn blocking(
-    stream: impl AsFd,
-    readiness: PollFlags,
-    mut attempt: impl FnMut() -> nix::Result<usize>,
-) -> io::Result<usize> {
-    loop {
-        match attempt() {
-            Err(nix::Error::EAGAIN | nix::Error::EINTR) => {
-                // Whatever the answer, the next attempt tells.
-                let _ = poll(&mut [PollFd::new(stream.as_fd(), readiness)], PollTimeout::NONE);
-            }
-            result => return Ok(result?),
-        }
+#[derive(Debug)]
+struct NoThread {
+    source: io::Error,
+}
+
+impl fmt::Display for NoThread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "cannot start a thread: {}; end some processes, or raise `ulimit -u`",
+            self.source
+        )
+    }
+}
+
+impl std::error::Error for NoThread {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.source)
     }
 }

@@ -8,13 +8,14 @@ use nix::poll::PollFlags;
 use rmcp::model::ServerJsonRpcMessage;
 use tokio::sync::watch;
 
-use super::blocking;
+use super::blocking::blocking;
 use crate::server::limits::UNSENT_BYTES;
 
 /// How long a client that has hung up has to read its last replies.
 const TIME_TO_READ: Duration = Duration::from_secs(5);
 
-/// It takes every message. What bounds it is that no request is read while it is full.
+/// The queue of replies. Pushing never fails or waits. The queue stays bounded because no further
+/// request is read while it is full.
 #[derive(Clone)]
 pub(in crate::server) struct Outbox {
     lines: mpsc::Sender<Vec<u8>>,
@@ -89,7 +90,8 @@ impl Unsent {
     }
 }
 
-/// Not through `Stdout`, whose lock a stalled write would hold when the process exits.
+/// Writes to the descriptor directly. With `Stdout`, a stalled write would still hold its lock when
+/// the process tries to exit.
 fn write_all(mut bytes: &[u8]) -> io::Result<()> {
     let stdout = io::stdout();
     while !bytes.is_empty() {

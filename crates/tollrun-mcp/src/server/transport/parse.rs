@@ -1,4 +1,4 @@
-//! Makes a message of a line, or the error that answers it.
+//! Parses one line from the client into a message, or into the error to reply with.
 
 use std::fmt;
 
@@ -16,7 +16,8 @@ pub(super) enum Line {
     /// A blank line, or a notification that cannot be used. Neither gets a reply.
     Ignored,
     Bad(ErrorData, Option<RequestId>),
-    /// Its id is that of a request of the server's, so no reply may carry it.
+    /// A malformed response. Its id belongs to a request of the server's, so the error that is sent
+    /// back must not carry it.
     BadResponse(ErrorData, Option<RequestId>),
 }
 
@@ -82,7 +83,7 @@ fn message(text: &[u8]) -> Result<Line, ErrorData> {
     }
 }
 
-/// A parse error, since the line is refused unparsed.
+/// The error for a line over a limit. Its code is "parse error", since the line is never parsed.
 fn too_large(limit: &str) -> ErrorData {
     let why = format!("the line is past the limit of {limit} for a message; send less at once");
     ErrorData::parse_error(why, None)
@@ -102,7 +103,8 @@ fn count_values(text: &[u8]) -> usize {
     count
 }
 
-/// What a bad line still tells. Skipping a value checks neither its depth nor its encoding.
+/// What can still be learned from a line that was refused. The other values are skipped, which
+/// works even if they are too deep or not UTF-8.
 #[derive(Default)]
 struct Envelope {
     id: Option<RequestId>,
