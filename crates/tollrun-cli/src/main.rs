@@ -1,92 +1,60 @@
 //! The `tollrun` command line: arguments in, completions out.
+//!
+//! Each folder uses only those above it in this table.
+//!
+//! | folder | job |
+//! |---|---|
+//! | `process` | This process's own streams, signals, limits and exit status. |
+//! | `print` | The text that tollrun prints. |
+//! | `args` | The verbs and their flags, as clap parses them. |
+//! | `setup` | Turning flags into a policy, secrets and a runner. |
+//! | `verbs` | What each verb does. |
+//!
+//! To add a verb, add a variant to [`Verb`] in `args`, a file in `verbs` whose function returns the
+//! exit status, and an arm to [`dispatch`]. The help, the manual pages and the shell completions are
+//! generated from `args`.
 
 #![forbid(unsafe_code)]
 
-mod approver;
 mod args;
-mod deliver;
-mod detach;
-mod doctor;
-mod gc;
-mod json_file;
-mod limits;
-mod manual;
-mod mcp;
-mod notes;
-mod output;
-mod policy;
-mod records;
-mod run;
-mod secrets;
-mod signals;
-mod state;
-mod status;
-mod stdio;
-mod text;
-mod usage;
-mod view;
-mod worker;
+mod print;
+mod process;
+mod setup;
+mod verbs;
 
-use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
-use nix::sys::signal::Signal;
-use tollrun::{AllowAll, RunnerBuilder, Stream};
+use tollrun::Stream;
 
 use args::{Cli, Verb};
-use detach::Supervisor;
+use print::{notes, usage};
+use process::{exit_status, limits, stdio};
+use verbs::{Supervisor, dispatch};
 
 fn main() -> ExitCode {
-    limits::silence_the_panic_over_threads();
+    limits::silence_thread_spawn_panics();
     ExitCode::from(match Cli::try_parse() {
         Ok(cli) => in_a_runtime(cli).unwrap_or_else(|error| {
             let note = notes::line(&limits::explain(&error));
-            // With stderr gone too, the status is all that is left to say it.
+            // If stderr fails too, only the exit status can report the error.
             let _ = stdio::write_now(Stream::Stderr, note.as_bytes());
-            status::FAILED
+            exit_status::FAILED
         }),
         Err(error) => usage::print(error),
     })
 }
 
 fn in_a_runtime(cli: Cli) -> anyhow::Result<u8> {
-    let supervisor = Supervisor::take_up().context("cannot leave the caller's session")?;
+    let supervisor = Supervisor::detect().context("cannot leave the caller's session")?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the async runtime")?;
     if matches!(cli.verb, Verb::Doctor { .. }) {
-        limits::check_room_for_a_trial()?;
+        limits::check_room_to_probe_sandbox()?;
     }
-    let status = limits::unless_out_of_threads(|| runtime.block_on(dispatch(cli, supervisor)));
-    // A write that was given up may never return.
+    let status = limits::catch_thread_spawn_panic(|| runtime.block_on(dispatch(cli, supervisor)));
+    // A write to a stalled reader may never return, so the runtime's threads are not waited for.
     runtime.shutdown_background();
     status?
-}
-
-async fn dispatch(cli: Cli, supervisor: Option<Supervisor>) -> anyhow::Result<u8> {
-    let state = &cli.state;
-    let runner = || state.builder(AllowAll).map(RunnerBuilder::build);
-    let status = match cli.verb {
-        Verb::Run(args) => return run::run(*args, state, supervisor).await,
-        Verb::Check(args) => policy::check(&args).await,
-        Verb::Policy(verb) => policy::verb(verb).await,
-        Verb::Show(args) => records::show(&runner()?, &args).await,
-        Verb::Wait(args) => records::wait(&runner()?, &args).await,
-        Verb::Kill(args) => records::kill(&runner()?, &args).await,
-        Verb::List { json: true, limit } => records::list_json(&runner()?, limit).await,
-        Verb::List { json: false, limit } => records::list(&runner()?, limit).await,
-        Verb::Output(args) => output::run(&runner()?, &args).await,
-        Verb::Gc(keep) => gc::run(&runner()?, &keep).await,
-        Verb::Mcp(args) => mcp::serve(args, state).await,
-        Verb::Worker(args) => worker::work(args, state).await,
-        Verb::Completions { shell } => manual::completions(shell).await,
-        Verb::Manual { directory } => manual::write_pages(&directory),
-        Verb::Doctor(args) => doctor::run(args, state).await,
-    };
-    status.or_else(|error| match error.downcast_ref::<io::Error>().map(io::Error::kind) {
-        // The reader has seen enough, as `head` does.
-        Some(ErrorKind::BrokenPipe) => Ok(status::signalled(Signal::SIGPIPE as i32)),
-        _ => Err(error),
-    })
 }

@@ -1,6 +1,7 @@
-//! `tollrun run --detach`: the same command line again, as a supervisor that outlives this process.
+//! `tollrun run --detach`, which starts the same command line again as a supervisor process.
 //!
-//! The supervisor is the run's host. It prints one record, when the command runs or never will.
+//! The supervisor outlives this process, and is the run's host. It prints one record, as soon as
+//! the command has started or is known never to start. This process passes that on, and exits.
 
 use std::io::{self, BufRead, BufReader};
 use std::os::fd::RawFd;
@@ -11,12 +12,16 @@ use std::{env, fs};
 use anyhow::{Context, bail};
 use tollrun::{Run, Status, Stream};
 
-use crate::{limits, notes, status, stdio, text};
+use crate::args::ResultArgs;
+use crate::print::{notes, text};
+use crate::process::{exit_status, limits, stdio};
 
-/// Its `argv[0]`. A variable could be inherited by a command, and a flag could be typed.
+/// The `argv[0]` by which a supervisor knows that it is one. A variable could be inherited by a
+/// command, and a flag could be typed by a user.
 const SUPERVISOR: &str = "tollrun-supervisor";
 
-pub(crate) async fn start(json: bool) -> anyhow::Result<u8> {
+pub(crate) async fn start(result: &ResultArgs) -> anyhow::Result<u8> {
+    let json = result.json_on_stdout();
     let mut command =
         Command::new(env::current_exe().context("cannot find tollrun's own program")?);
     command.arg0(SUPERVISOR).args(env::args_os().skip(1));
@@ -33,13 +38,13 @@ pub(crate) async fn start(json: bool) -> anyhow::Result<u8> {
     let Ok(record) = serde_json::from_str::<Status>(&line) else {
         let ended = supervisor.wait_with_output()?;
         match String::from_utf8_lossy(&ended.stderr).trim().strip_prefix("tollrun: ") {
-            Some(complaint) => bail!("{complaint}"),
+            Some(message) => bail!("{message}"),
             None => bail!("the supervisor ended ({}); `tollrun list` shows what ran", ended.status),
         }
     };
     let (status, notes) = match &record {
         Status::Running(_) => (0, String::new()),
-        Status::Settled(it) => (status::of(it.outcome(), None), notes::about(it)),
+        Status::Settled(it) => (exit_status::of(it.outcome(), None), notes::about(it)),
     };
     stdio::print(if json { line } else { text::visible(record.details().id.as_str()) + "\n" })
         .await?;
@@ -56,8 +61,9 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
-    /// Must be called before this process opens anything.
-    pub(crate) fn take_up() -> io::Result<Option<Self>> {
+    /// If this process is a supervisor, leaves the caller's session and notes the inherited
+    /// descriptors. It must be called before this process opens anything.
+    pub(crate) fn detect() -> io::Result<Option<Self>> {
         if env::args_os().next().is_none_or(|name| name != SUPERVISOR) {
             return Ok(None);
         }
@@ -65,18 +71,19 @@ impl Supervisor {
         let listed = fs::read_dir("/dev/fd").into_iter().flatten().flatten();
         let mut inherited: Vec<RawFd> =
             listed.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
-        // One of them was the listing's own.
+        // One of the entries was the descriptor of the listing itself, which is closed by now.
         inherited.retain(|fd| *fd > 2 && fs::symlink_metadata(format!("/dev/fd/{fd}")).is_ok());
         Ok(Some(Self { inherited }))
     }
 
-    /// The descriptors stay open until now, since the policy may have come through one.
+    /// Closes the inherited descriptors, and prints the run's record once it has started. They
+    /// could not be closed earlier, because the policy may have come through one of them.
     pub(crate) async fn report(self, run: &mut Run) -> anyhow::Result<Status> {
         for fd in self.inherited {
             let _ = nix::unistd::close(fd);
         }
         let status = run.started().await;
-        // If the caller is gone, the run is no less detached.
+        // The run goes on even if the caller is no longer there to read this.
         let _ = stdio::write(Stream::Stdout, text::json_line(&status)?).await;
         Ok(status)
     }

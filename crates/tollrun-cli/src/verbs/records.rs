@@ -4,7 +4,8 @@ use tollrun::ledger::Depth;
 use tollrun::{Listing, Runner, Status, Stream};
 
 use crate::args::IdArgs;
-use crate::{notes, status, stdio, text, view};
+use crate::print::{notes, text, view};
+use crate::process::{exit_status, stdio};
 
 const TABLE_ROWS: u64 = 20;
 const BYTES_PER_WRITE: usize = 64 << 10;
@@ -15,7 +16,7 @@ pub(crate) async fn show(runner: &Runner, args: &IdArgs) -> anyhow::Result<u8> {
 
 pub(crate) async fn wait(runner: &Runner, args: &IdArgs) -> anyhow::Result<u8> {
     let completion = runner.wait(&args.id).await?;
-    let status = status::of(completion.outcome(), None);
+    let status = exit_status::of(completion.outcome(), None);
     print(&Status::Settled(completion), args).await.map(|()| status)
 }
 
@@ -37,7 +38,7 @@ pub(crate) async fn list_json(runner: &Runner, limit: Option<u64>) -> anyhow::Re
         }
     }
     stdio::print(lines).await?;
-    name_damage(runner, &listing).await.map(|()| 0)
+    report_damage(runner, &listing).await.map(|()| 0)
 }
 
 pub(crate) async fn list(runner: &Runner, limit: Option<u64>) -> anyhow::Result<u8> {
@@ -47,15 +48,15 @@ pub(crate) async fn list(runner: &Runner, limit: Option<u64>) -> anyhow::Result<
         statuses.push(status);
     }
     stdio::print(view::table(&statuses)).await?;
-    name_damage(runner, &listing).await?;
+    report_damage(runner, &listing).await?;
     if limit.is_none() && listing.next().await?.is_some() {
         stdio::write(Stream::Stderr, notes::line("there are more; --limit shows them")).await?;
     }
     Ok(0)
 }
 
-/// A list must not pass for whole if records are missing from it.
-async fn name_damage(runner: &Runner, listing: &Listing) -> anyhow::Result<()> {
+/// Says on stderr what is damaged, so that a list with missing records is not taken to be complete.
+async fn report_damage(runner: &Runner, listing: &Listing) -> anyhow::Result<()> {
     let damage = [listing.damage(), &runner.find_damage(Depth::Quick).await?].concat();
     Ok(stdio::write(Stream::Stderr, notes::lines(&damage)).await?)
 }

@@ -10,15 +10,16 @@ use tokio::task::JoinHandle;
 use tollrun::completion::{NeverSpawned, Reason};
 use tollrun::{CommandOutput, Completion, Outcome, Stream};
 
+use super::json_file::JsonFile;
 use crate::args::Format;
-use crate::json_file::JsonFile;
-use crate::signals::Signals;
-use crate::{notes, status, stdio, text};
+use crate::print::{notes, text};
+use crate::process::signals::Signals;
+use crate::process::{exit_status, stdio};
 
 /// How long a stalled reader can keep tollrun from exiting, after a timeout or a signal.
-const PATIENCE: Duration = Duration::from_secs(1);
+const STALL_GRACE: Duration = Duration::from_secs(1);
 
-/// A line of JSON, unless the chosen view has no form for the run.
+/// A line of JSON. The `command-output` format has none for a command that was never spawned.
 type Record = Result<String, NeverSpawned>;
 
 /// What came of passing live output on.
@@ -44,22 +45,23 @@ impl Delivery {
     pub(crate) async fn run(mut self) -> anyhow::Result<u8> {
         let record = self.record()?;
         let own_file = self.json_file.take_if(|file| !file.is_the_callers_stream());
-        let filed = self.file(own_file, &record).await;
+        let file_written = self.write_file(own_file, &record).await;
         let status = match self.relay.take() {
             Some(relay) => self.finish_live(relay).await?,
             None => self.print(record.clone()).await?,
         };
-        // It may be where the live output goes, so it comes after that.
+        // A `--json-file` such as `/dev/stdout` may also carry the live output, so it is written
+        // last.
         let stream = self.json_file.take();
-        filed.and(self.file(stream, &record).await).map(|()| status)
+        file_written.and(self.write_file(stream, &record).await).map(|()| status)
     }
 
-    async fn file(&mut self, file: Option<JsonFile>, record: &Record) -> anyhow::Result<()> {
+    async fn write_file(&mut self, file: Option<JsonFile>, record: &Record) -> anyhow::Result<()> {
         let (Some(file), Ok(json)) = (file, record.clone()) else {
             return Ok(());
         };
         let write = tokio::task::spawn_blocking(move || file.write(&json));
-        self.unless_signalled(write).await.context("gave up on the --json-file")??
+        self.wait_unless_signalled(write).await.context("gave up on the --json-file")??
     }
 
     fn record(&self) -> serde_json::Result<Record> {
@@ -67,7 +69,7 @@ impl Delivery {
             Format::Completion => text::json_line(&self.completion)?,
             Format::CommandOutput => match CommandOutput::try_from(&self.completion) {
                 Ok(view) => text::json_line(&view)?,
-                Err(no_form) => return Ok(Err(no_form)),
+                Err(never_spawned) => return Ok(Err(never_spawned)),
             },
         };
         Ok(Ok(json))
@@ -76,19 +78,19 @@ impl Delivery {
     async fn print(&mut self, record: Record) -> anyhow::Result<u8> {
         let (stream, text) = match record {
             Ok(json) => (Stream::Stdout, json),
-            Err(no_form) => (Stream::Stderr, notes::line(&no_form.to_string())),
+            Err(never_spawned) => (Stream::Stderr, notes::line(&never_spawned.to_string())),
         };
-        let printed = self.unless_signalled(stdio::write(stream, text)).await;
+        let printed = self.wait_unless_signalled(stdio::write(stream, text)).await;
         let outcome = self.completion.outcome();
         (printed.unwrap_or_else(|| Err(ErrorKind::Interrupted.into())))
             .with_context(|| format!("cannot print the completion ({outcome})"))?;
-        Ok(status::of(outcome, self.received))
+        Ok(exit_status::of(outcome, self.received))
     }
 
     async fn finish_live(&mut self, relay: JoinHandle<io::Result<Relayed>>) -> anyhow::Result<u8> {
-        let relayed = self.unless_overdue(relay).await.transpose()?;
+        let relayed = self.wait_unless_stopped(relay).await.transpose()?;
         let outcome = self.completion.outcome();
-        let mut status = status::of(outcome, self.received);
+        let mut status = exit_status::of(outcome, self.received);
         let mut notes = notes::about(&self.completion);
         match relayed {
             Some(Ok(Relayed { bytes, failure })) => {
@@ -100,44 +102,45 @@ impl Delivery {
                 }
                 if let Some(failure) = failure {
                     notes += &notes::line(failure.as_str());
-                    status = status::FAILED;
+                    status = exit_status::FAILED;
                 }
             }
             Some(Err(error)) if error.kind() == ErrorKind::BrokenPipe => {
                 if self.received.is_none() && matches!(outcome, Outcome::Cancelled { .. }) {
-                    return Ok(status::signalled(Signal::SIGPIPE as i32));
+                    return Ok(exit_status::signalled(Signal::SIGPIPE as i32));
                 }
             }
             Some(Err(error)) => {
                 notes += &notes::undelivered(&self.completion, &error.to_string());
-                status = status::FAILED;
+                status = exit_status::FAILED;
             }
             None => {
                 notes += &notes::undelivered(&self.completion, "its reader stalled");
-                status = self.received.map_or(status, |signal| status::signalled(signal as i32));
+                status =
+                    self.received.map_or(status, |signal| exit_status::signalled(signal as i32));
             }
         }
         // If stderr fails, there is nowhere to say so.
-        self.unless_overdue(stdio::write(Stream::Stderr, notes)).await;
+        self.wait_unless_stopped(stdio::write(Stream::Stderr, notes)).await;
         Ok(status)
     }
 
     /// Waits as long as the reader takes, unless the run timed out or tollrun was signalled.
-    async fn unless_overdue<T>(&mut self, write: impl Future<Output = T>) -> Option<T> {
+    async fn wait_unless_stopped<T>(&mut self, write: impl Future<Output = T>) -> Option<T> {
         if matches!(self.completion.outcome(), Outcome::Timeout { .. }) {
-            tokio::time::timeout(PATIENCE, write).await.ok()
+            tokio::time::timeout(STALL_GRACE, write).await.ok()
         } else {
-            self.unless_signalled(write).await
+            self.wait_unless_signalled(write).await
         }
     }
 
     /// Waits as long as the reader takes, unless tollrun is signalled, before or meanwhile.
-    async fn unless_signalled<T>(&mut self, write: impl Future<Output = T>) -> Option<T> {
+    async fn wait_unless_signalled<T>(&mut self, write: impl Future<Output = T>) -> Option<T> {
         let give_up = async {
             if self.received.is_none() {
                 self.received = Some(self.signals.next().await);
             }
-            tokio::time::sleep(PATIENCE).await;
+            tokio::time::sleep(STALL_GRACE).await;
         };
         tokio::select! {
             written = write => Some(written),

@@ -3,9 +3,9 @@
 use tollrun::completion::Reason;
 use tollrun::{Completion, Outcome};
 
-use crate::text;
+use super::text;
 
-/// Empty for a command that simply exited.
+/// The notes on how a run ended. There are none for a command that simply exited.
 pub(crate) fn about(completion: &Completion) -> String {
     let outcome = completion.outcome();
     let headline = match outcome {

@@ -1,4 +1,5 @@
-//! The system's limits on open files and on processes, among which it counts threads.
+//! Clear errors for when this process reaches its limit on open files or on processes. Threads
+//! count as processes.
 
 use std::any::Any;
 use std::io;
@@ -9,43 +10,45 @@ use std::thread;
 
 use anyhow::{Context, anyhow};
 use nix::errno::Errno;
+use tollrun::completion::Reason;
 
 pub(crate) const MORE_PROCESSES: &str = "end some processes, or raise `ulimit -u`";
 const MORE_FILES: &str = "raise `ulimit -n`, the limit on open files";
 
-/// What a trial of the sandbox takes, with some to spare.
-const FILES_FOR_A_TRIAL: usize = 32;
-const PROCESSES_FOR_A_TRIAL: usize = 8;
+/// What it takes to probe which sandbox tier works, with some to spare.
+const FILES_FOR_A_PROBE: usize = 32;
+const PROCESSES_FOR_A_PROBE: usize = 8;
 
-/// tokio has no error for a blocking pool that cannot start its first thread. It panics with this.
+/// When its blocking pool cannot start a first thread, tokio returns no error, but panics with
+/// this.
 const NO_THREAD: &str = "OS can't spawn worker thread";
 
-/// Makes [`unless_out_of_threads`] quiet. Any other panic is printed as ever.
-pub(crate) fn silence_the_panic_over_threads() {
+/// Keeps the panic that [`catch_thread_spawn_panic`] handles from being printed. Others still are.
+pub(crate) fn silence_thread_spawn_panics() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
-        if !is_over_threads(panic.payload()) {
+        if !is_thread_spawn_panic(panic.payload()) {
             print(panic);
         }
     }));
 }
 
-/// Turns tokio's panic over a thread into an error.
-pub(crate) fn unless_out_of_threads<T>(work: impl FnOnce() -> T) -> anyhow::Result<T> {
+/// Turns tokio's panic at failing to start a thread into an error.
+pub(crate) fn catch_thread_spawn_panic<T>(work: impl FnOnce() -> T) -> anyhow::Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
-        if !is_over_threads(&*panic) {
+        if !is_thread_spawn_panic(&*panic) {
             panic::resume_unwind(panic);
         }
         anyhow!("cannot start a thread; {MORE_PROCESSES}")
     })
 }
 
-fn is_over_threads(panic: &(dyn Any + Send)) -> bool {
+fn is_thread_spawn_panic(panic: &(dyn Any + Send)) -> bool {
     panic.downcast_ref::<String>().is_some_and(|message| message.starts_with(NO_THREAD))
 }
 
-/// For work that may block for ever. In tokio's pool it could take the only thread that the limit
-/// allows, and all other work would queue behind it.
+/// Starts a thread for work that may block for ever. In tokio's pool, such work could take the only
+/// thread that the limit allows, and all other work would queue behind it.
 pub(crate) fn start_thread(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     thread::Builder::new().spawn(work).map(drop).map_err(|error| {
         io::Error::other(format!("cannot start a thread: {error}; {MORE_PROCESSES}"))
@@ -58,22 +61,23 @@ pub(crate) fn is_out_of_files(error: &io::Error) -> bool {
 
 /// The error's text, with the remedy if it ran into the limit on open files.
 pub(crate) fn explain(error: &anyhow::Error) -> String {
-    let text = format!("{error:#}");
-    // By the text, since not every error on the way keeps its source.
+    let text = Reason::from_error(error.as_ref()).to_string();
+    // This compares text, because some errors hold their cause only in their message.
     let is_limit = text.contains(&io::Error::from(Errno::EMFILE).to_string());
     if is_limit && !text.contains("ulimit -n") { format!("{text}; {MORE_FILES}") } else { text }
 }
 
-/// A trial that ran into a limit would pass for a host that lacks the tier.
-pub(crate) fn check_room_for_a_trial() -> anyhow::Result<()> {
-    let files = (0..FILES_FOR_A_TRIAL).map(|_| io::stderr().as_fd().try_clone_to_owned());
+/// Checks that enough files and processes are left to probe the sandbox. A probe that failed on a
+/// limit would be mistaken for a host that lacks the tier.
+pub(crate) fn check_room_to_probe_sandbox() -> anyhow::Result<()> {
+    let files = (0..FILES_FOR_A_PROBE).map(|_| io::stderr().as_fd().try_clone_to_owned());
     files.collect::<io::Result<Vec<_>>>().context("cannot try the sandbox")?;
 
     // The lock keeps each thread alive until all have started.
     let lock = RwLock::new(());
     let started = thread::scope(|scope| {
         let _held = lock.write();
-        (0..PROCESSES_FOR_A_TRIAL).try_for_each(|_| {
+        (0..PROCESSES_FOR_A_PROBE).try_for_each(|_| {
             thread::Builder::new().spawn_scoped(scope, || drop(lock.read())).map(drop)
         })
     });

@@ -1,4 +1,4 @@
-//! The manual pages and the shell completions, which are made from the flags.
+//! `tollrun manual` and `tollrun completions`, which are both generated from the flags.
 
 use std::fs;
 use std::path::Path;
@@ -8,7 +8,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use crate::args::Cli;
-use crate::stdio;
+use crate::process::stdio;
 
 pub(crate) async fn completions(shell: Shell) -> anyhow::Result<u8> {
     let mut script = Vec::new();

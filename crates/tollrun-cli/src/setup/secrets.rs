@@ -1,4 +1,6 @@
-//! `--secret` and `--secret-file`. No message here shows a path, since a value is easily typed in its place.
+//! Reads the values for `--secret` and `--secret-file`.
+//!
+//! No message here shows a path, because someone may have typed the secret's value in its place.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -8,9 +10,9 @@ use anyhow::{Context, bail};
 use tollrun::Secret;
 
 use crate::args::{SecretArgs, assignment};
-use crate::limits;
+use crate::process::limits;
 
-/// More than any secret may have, so that the run is refused by name.
+/// This is more than a secret may have, so the runner refuses a larger file, and names the secret.
 const MOST_BYTES: u64 = 1 << 20;
 
 impl SecretArgs {

@@ -1,6 +1,8 @@
-//! tollrun's own standard streams. Their other ends may stall, so nothing here blocks the thread
-//! that watches the run. They may also be in non-blocking mode, as Node leaves them, and that mode
-//! is shared with the caller and so not ours to change.
+//! Reads and writes tollrun's own standard streams.
+//!
+//! Their other ends may stall, so the calls are made off the thread that watches the run. The
+//! streams may also be in non-blocking mode, as Node leaves them. That mode is shared with the
+//! caller, so it is coped with and never changed.
 
 use std::io::{self, Cursor};
 use std::os::fd::AsFd;
@@ -16,7 +18,7 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tollrun::Stream;
 
-use crate::limits;
+use super::limits;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -30,14 +32,14 @@ pub(crate) async fn write(
     let bytes = Arc::new(bytes);
     let shared = Arc::clone(&bytes);
     let write = move || write_now(stream, (*shared).as_ref());
-    match limits::unless_out_of_threads(|| spawn_blocking(write)) {
+    match limits::catch_thread_spawn_panic(|| spawn_blocking(write)) {
         Ok(written) => written.await?,
-        // To block is better than to lose the record that says so.
+        // No thread can be started. Blocking is better than losing the record that reports this.
         Err(_) => write_now(stream, (*bytes).as_ref()),
     }
 }
 
-/// Blocks, so it is for when no run is being watched.
+/// Writes on the calling thread, which blocks. Use it only when no run is being watched.
 pub(crate) fn write_now(stream: Stream, bytes: &[u8]) -> io::Result<()> {
     match stream {
         Stream::Stdout => write_all(io::stdout(), bytes),
@@ -61,7 +63,7 @@ fn write_all(stream: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
 }
 
 fn wait_for(stream: impl AsFd, readiness: PollFlags) {
-    // Whatever the answer, the caller tries again.
+    // If polling fails, the caller's next attempt reports the real error.
     let _ = poll(&mut [PollFd::new(stream.as_fd(), readiness)], PollTimeout::NONE);
 }
 

@@ -1,14 +1,11 @@
-//! `tollrun gc`, and the retention that every run applies.
+//! How long output and records are kept: the flags of `tollrun gc`, and their variables.
 
 use std::time::Duration;
 
 use anyhow::anyhow;
 use bytesize::ByteSize;
 use clap::Parser;
-use tollrun::ledger::Depth;
-use tollrun::{Freed, Retention, Runner, Stream, Timeout};
-
-use crate::{notes, stdio};
+use tollrun::{Retention, Timeout};
 
 #[derive(Debug, Parser)]
 pub(crate) struct KeepArgs {
@@ -26,7 +23,7 @@ pub(crate) struct KeepArgs {
 }
 
 impl KeepArgs {
-    fn retention(&self) -> Retention {
+    pub(crate) fn retention(&self) -> Retention {
         let mut retention = Retention::default();
         retention = self.older_than.map_or(retention, |age| retention.with_output_age(age));
         retention = self.max_size.map_or(retention, |bytes| retention.with_output_bytes(bytes));
@@ -34,36 +31,15 @@ impl KeepArgs {
     }
 }
 
-pub(crate) fn retention_from_the_environment() -> anyhow::Result<Retention> {
+/// The retention for verbs that have no such flags, from the `TOLLRUN_KEEP_*` variables alone.
+pub(crate) fn retention_from_variables() -> anyhow::Result<Retention> {
     KeepArgs::try_parse_from(["tollrun"]).map(|keep| keep.retention()).map_err(|error| {
         let cause = std::error::Error::source(&error).map(ToString::to_string);
         anyhow!("a TOLLRUN_KEEP_ variable is wrong: {}", cause.unwrap_or(error.kind().to_string()))
     })
 }
 
-pub(crate) async fn run(runner: &Runner, keep: &KeepArgs) -> anyhow::Result<u8> {
-    // Damage is forgotten only once it has been found, so this comes first. If the ledger cannot be
-    // trusted at all, it must not decide what is removed.
-    let mut damage = runner.find_damage(Depth::Thorough).await?;
-    let Freed { outputs, bytes, ids, caches, cache_bytes, .. } =
-        runner.gc(keep.retention()).await?;
-    let mut lines = vec![format!("outputs removed: {outputs} ({})", ByteSize(bytes))];
-    lines.push(format!("ids forgotten: {ids}"));
-    if caches > 0 {
-        lines.push(format!(
-            "caches and quarantined files removed: {caches} ({})",
-            ByteSize(cache_bytes)
-        ));
-    }
-    stdio::print(lines.join("\n") + "\n").await?;
-    if !damage.is_empty() && ids > 0 {
-        damage = runner.find_damage(Depth::Thorough).await?;
-    }
-    stdio::write(Stream::Stderr, notes::lines(&damage)).await?;
-    Ok(0)
-}
-
-/// As a timeout, but zero has a plain meaning here.
+/// An age is written like a timeout, except that zero is allowed: it can only mean "keep nothing".
 fn age(text: &str) -> Result<Duration, String> {
     let is_zero = text.trim().strip_prefix('0').is_some_and(|unit| {
         !unit.contains(|it: char| it.is_ascii_digit())

@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use tollrun::Status;
 use tollrun::completion::{Details, RecordedCommand};
 
-use crate::text::visible;
+use super::text::visible;
 
 const COMMAND_CHARACTERS: usize = 60;
 const TAIL_LINES: usize = 10;
 
+/// One run, with a line for each field, for `tollrun show`.
 pub(crate) fn page(status: &Status) -> String {
     let details = status.details();
     let mut fields = vec![
@@ -40,6 +41,7 @@ pub(crate) fn page(status: &Status) -> String {
         .collect()
 }
 
+/// Many runs, with a row for each, for `tollrun list`.
 pub(crate) fn table(statuses: &[Status]) -> String {
     let head = ["STARTED (UTC)", "TOOK", "OUTCOME", "ID", "COMMAND"].map(str::to_owned);
     let rows: Vec<[String; 5]> = [head].into_iter().chain(statuses.iter().map(row)).collect();

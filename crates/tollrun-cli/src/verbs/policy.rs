@@ -1,37 +1,21 @@
-//! Finding the policy, and the verbs that explain it: `policy` and `check`.
+//! `tollrun policy`: writes a starter policy, shows the one in force, or prints the schema.
 
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use serde::Serialize;
-use tollrun::gate::{Finding, Judgement};
-use tollrun::policy::{CommandRule, Decision, PathRule, Preset};
+use tollrun::policy::{PathRule, Preset};
 use tollrun::sandbox::built_in_paths;
 use tollrun::spawn::built_in_variables;
-use tollrun::{CommandRules, Policy, Stream};
+use tollrun::{Policy, Stream};
 
-use crate::args::{CheckArgs, PolicyArgs, PolicyVerb};
-use crate::{notes, stdio, text};
+use crate::args::{PolicyArgs, PolicyVerb};
+use crate::print::{notes, text};
+use crate::process::stdio;
+use crate::setup::policy::{is_absent, load};
 
-pub(crate) fn load(args: &PolicyArgs) -> anyhow::Result<Policy> {
-    let users = || tollrun::default_policy_file().filter(|path| !is_absent(path));
-    let policy = args.policy.clone().or_else(users).map(Policy::load).transpose()?;
-    let policy = policy.unwrap_or_default();
-    Ok(match args.sandbox {
-        Some(tier) => policy.with_tier(tier),
-        None => policy,
-    })
-}
-
-/// A policy that may be there but cannot be read must stop the run, so only a clear "no" counts.
-fn is_absent(path: &Path) -> bool {
-    let kind = path.symlink_metadata().err().map(|error| error.kind());
-    matches!(kind, Some(ErrorKind::NotFound | ErrorKind::NotADirectory))
-}
-
-pub(crate) async fn verb(verb: PolicyVerb) -> anyhow::Result<u8> {
+pub(crate) async fn run(verb: PolicyVerb) -> anyhow::Result<u8> {
     let text = match verb {
         PolicyVerb::Init { file } => init(file)?,
         PolicyVerb::Show(args) => show(&load_with_notes(&args).await?),
@@ -63,7 +47,7 @@ fn init(file: Option<PathBuf>) -> anyhow::Result<String> {
     Ok(format!("wrote {}\n", text::visible(&path.to_string_lossy())))
 }
 
-/// It is itself a policy file, with the same effect.
+/// The policy as a policy file with the same effect, and the built-in lists as comments.
 fn show(policy: &Policy) -> String {
     let source = policy.source().map_or("no file".into(), Path::to_string_lossy);
     let mut lines = vec![format!("# From {source}. A key after a # has its default.\n")];
@@ -89,37 +73,4 @@ fn show(policy: &Policy) -> String {
     }
     lines[0] = text::visible(lines[0].trim_end()) + "\n";
     lines.join("\n") + "\n"
-}
-
-#[derive(Serialize)]
-struct Checked<'a> {
-    #[serde(flatten)]
-    judgement: &'a Judgement,
-    /// The first part with the strictest decision, and its rule.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    part: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rule: Option<&'a CommandRule>,
-    reason: String,
-}
-
-pub(crate) async fn check(args: &CheckArgs) -> anyhow::Result<u8> {
-    let policy = load(&args.policy)?;
-    let judgement = &CommandRules::judge(&policy, &args.command.request());
-    let first = judgement.deciding().next();
-    let (part, rule) = (first.map(|it| &*it.part), first.and_then(|it| it.rule.as_ref()));
-    let text = if args.json {
-        text::json_line(&Checked { judgement, part, rule, reason: judgement.to_string() })?
-    } else {
-        let line = |Finding { decision, part, reason, .. }: &Finding| {
-            text::visible(&format!("  {decision:7}`{part}` {reason}")) + "\n"
-        };
-        format!("{}\n{}", judgement.decision, judgement.parts.iter().map(line).collect::<String>())
-    };
-    stdio::print(text).await?;
-    Ok(match judgement.decision {
-        Decision::Allow => 0,
-        Decision::Ask => 2,
-        Decision::Deny => 3,
-    })
 }

@@ -1,41 +1,32 @@
-//! `tollrun mcp`.
+//! `tollrun mcp`: serves the shell tools to an agent.
 
 use std::time::Duration;
 
 use anyhow::Context;
-use clap::Args;
+
 use tollrun::completion::Sandbox;
 use tollrun::sandbox::SandboxSpawner;
 use tollrun::{Tier, Timeout};
 use tollrun_mcp::Tools;
 
-use crate::args::ServiceArgs;
-use crate::signals::Signals;
-use crate::state::State;
-use crate::{limits, policy, run, status};
+use crate::args::{McpArgs, StateArgs};
+use crate::process::signals::Signals;
+use crate::process::{exit_status, limits};
+use crate::setup;
 
-#[derive(Debug, Args)]
-pub(crate) struct McpArgs {
-    #[command(flatten)]
-    service: ServiceArgs,
-    /// How long a call waits before it leaves its command running [default: 50s]
-    #[arg(long, value_name = "DURATION")]
-    wait: Option<Timeout>,
-}
-
-pub(crate) async fn serve(args: McpArgs, state: &State) -> anyhow::Result<u8> {
-    let mut policy = policy::load(&args.service.policy)?;
+pub(crate) async fn serve(args: McpArgs, state: &StateArgs) -> anyhow::Result<u8> {
+    let mut policy = setup::policy::load(&args.service.policy)?;
     // The model is told what its sandbox allows, so the tier has to be known.
     if policy.tier() == Tier::Auto {
-        limits::check_room_for_a_trial()?;
+        limits::check_room_to_probe_sandbox()?;
         if SandboxSpawner::new(state.directory()?).diagnose().await.sandbox == Sandbox::Landlock {
             policy = policy.with_tier(Tier::Landlock);
         }
     }
-    let runner = run::builder(state, policy, args.service.workspace.as_deref())?.build();
+    let runner = setup::runner::builder(state, policy, args.service.workspace.as_deref())?.build();
     let tools = match args.wait {
         None => Tools::new(&runner),
-        Some(Timeout::After(patience)) => Tools::new(&runner).with_patience(patience),
+        Some(Timeout::After(wait)) => Tools::new(&runner).with_patience(wait),
         Some(_) => Tools::new(&runner).with_patience(Duration::MAX),
     };
 
@@ -44,7 +35,7 @@ pub(crate) async fn serve(args: McpArgs, state: &State) -> anyhow::Result<u8> {
         served = tollrun_mcp::serve_stdio(tools) => served.context("the MCP session failed").map(|()| 0),
         signal = signals.next() => {
             runner.shutdown().await;
-            Ok(status::signalled(signal as i32))
+            Ok(exit_status::signalled(signal as i32))
         }
     }
 }

@@ -1,31 +1,32 @@
 //! `tollrun run`: from flags to a completion.
 
+mod approver;
+mod deliver;
+mod detach;
+mod json_file;
+
 use std::io;
-use std::path::Path;
 
 use anyhow::Context;
 use nix::sys::signal::Signal;
-use tollrun::{
-    Canceller, CommandRules, Completion, LiveOutput, Policy, Request, Run, Runner, RunnerBuilder,
-    StartOptions,
-};
+use tollrun::{Canceller, Completion, LiveOutput, Request, Run, Runner, StartOptions};
 
-use crate::approver::Person;
-use crate::args::RunArgs;
-use crate::deliver::{Delivery, Relayed};
-use crate::detach::{self, Supervisor};
-use crate::json_file::JsonFile;
-use crate::signals::Signals;
-use crate::state::State;
-use crate::{gc, policy, stdio};
+use crate::args::{RunArgs, StateArgs};
+use crate::process::signals::Signals;
+use crate::process::stdio;
+use crate::setup;
+use approver::TerminalApprover;
+use deliver::{Delivery, Relayed};
+pub(crate) use detach::Supervisor;
+use json_file::JsonFile;
 
 pub(crate) async fn run(
     args: RunArgs,
-    state: &State,
+    state: &StateArgs,
     supervisor: Option<Supervisor>,
 ) -> anyhow::Result<u8> {
     if args.result.detach && supervisor.is_none() {
-        return detach::start(args.result.json_on_stdout()).await;
+        return detach::start(&args.result).await;
     }
     let json_file = args.result.json_file.as_deref().map(JsonFile::create).transpose()?;
     let (runner, request) = (runner(&args, state)?, request(&args)?);
@@ -33,7 +34,7 @@ pub(crate) async fn run(
     if let Some(supervisor) = supervisor {
         let mut run = runner.start(request);
         if supervisor.report(&mut run).await?.details().replayed {
-            // The run has a host already.
+            // An earlier call started this run, and its process is the one that looks after it.
             return Ok(0);
         }
         wait(run, &mut signals).await;
@@ -51,25 +52,16 @@ pub(crate) async fn run(
 
     let format = args.result.format.unwrap_or_default();
     let status = Delivery { completion, format, json_file, relay, received, signals }.run().await;
-    // Old runs are being removed meanwhile.
+    // The runner removes old runs in the background, and shutting down waits for that.
     runner.shutdown().await;
     status
 }
 
-/// For every verb that runs commands.
-pub(crate) fn builder(
-    state: &State,
-    policy: Policy,
-    workspace: Option<&Path>,
-) -> anyhow::Result<RunnerBuilder> {
-    let builder = state.builder(CommandRules)?.policy(policy);
-    let builder = builder.retention(gc::retention_from_the_environment()?);
-    Ok(workspace.into_iter().fold(builder, RunnerBuilder::workspace))
-}
-
-fn runner(args: &RunArgs, state: &State) -> anyhow::Result<Runner> {
-    let builder = builder(state, policy::load(&args.policy)?, args.request.workspace.as_deref())?;
-    let mut builder = builder.sharing(false).approver(Person { has_approved: args.approve });
+fn runner(args: &RunArgs, state: &StateArgs) -> anyhow::Result<Runner> {
+    let policy = setup::policy::load(&args.policy)?;
+    let builder = setup::runner::builder(state, policy, args.request.workspace.as_deref())?;
+    let mut builder =
+        builder.sharing(false).approver(TerminalApprover { has_approved: args.approve });
     if let Some(shell) = &args.request.shell {
         builder = builder.shell(shell);
     }
@@ -96,7 +88,7 @@ fn request(RunArgs { request: args, result, .. }: &RunArgs) -> anyhow::Result<Re
     Ok(args.secrets.read()?.into_iter().fold(request, Request::with_secret))
 }
 
-/// As in a shell pipeline, a command whose reader has left is ended.
+/// Passes live output on. If its reader has gone, the run is cancelled, as in a shell pipeline.
 async fn relay_or_cancel(mut live: LiveOutput, run: Canceller) -> io::Result<Relayed> {
     let mut passed_on = 0;
     while let Some(chunk) = live.next_chunk().await {
@@ -106,7 +98,7 @@ async fn relay_or_cancel(mut live: LiveOutput, run: Canceller) -> io::Result<Rel
     Ok(Relayed { bytes: passed_on, failure: live.failure().cloned() })
 }
 
-/// The first signal cancels, and is returned. Any further one kills at once.
+/// Waits for the completion. The first signal cancels the run and is returned. A second kills it.
 async fn wait(mut run: Run, signals: &mut Signals) -> (Completion, Option<Signal>) {
     let mut received = None;
     loop {

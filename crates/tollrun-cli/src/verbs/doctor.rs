@@ -2,53 +2,45 @@
 
 use std::path::PathBuf;
 
-use clap::Args;
 use tollrun::AllowAll;
-use tollrun::completion::Sandbox;
+use tollrun::completion::{Reason, Sandbox};
 use tollrun::ledger::Depth;
 use tollrun::sandbox::{Check, Diagnosis, SandboxSpawner};
 
-use crate::args::PolicyArgs;
-use crate::state::State;
-use crate::{policy, status, stdio, text};
+use crate::args::{DoctorArgs, PolicyArgs, StateArgs};
+use crate::print::text;
+use crate::process::{exit_status, stdio};
+use crate::setup;
 
 const DAMAGE_REMEDY: &str = "restore the whole state directory, or go on: what is hurt gives an \
     error, and `tollrun gc` removes it in time";
 
-#[derive(Debug, Args)]
-pub(crate) struct DoctorArgs {
-    /// Print the diagnosis on one line
-    #[arg(long)]
-    json: bool,
-    /// The policy to check, instead of the default one
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
-}
-
-pub(crate) async fn run(args: DoctorArgs, state: &State) -> anyhow::Result<u8> {
+pub(crate) async fn run(args: DoctorArgs, state: &StateArgs) -> anyhow::Result<u8> {
     let mut diagnosis = SandboxSpawner::new(state.directory()?).diagnose().await;
     diagnosis.checks.push(check_policy(args.policy));
     diagnosis.checks.push(check_state(state).await);
     let text = if args.json { text::json_line(&diagnosis)? } else { report(&diagnosis) };
     stdio::print(text).await?;
-    Ok(if diagnosis.sandbox == Sandbox::None { status::DENIED } else { 0 })
+    Ok(if diagnosis.sandbox == Sandbox::None { exit_status::DENIED } else { 0 })
 }
 
 fn check_policy(file: Option<PathBuf>) -> Check {
-    match policy::load(&PolicyArgs { policy: file, sandbox: None }) {
+    match setup::policy::load(&PolicyArgs { policy: file, sandbox: None }) {
         Ok(policy) => {
             let source = policy.source().map(|file| format!("is read from {file:?}"));
             let source = source.unwrap_or_else(|| "is the default, as there is no file".to_owned());
             let lines: Vec<&str> = [source.as_str()].into_iter().chain(policy.notes()).collect();
             Check::new("policy", &lines.join("\n"), None)
         }
-        Err(error) => {
-            Check::new("policy", &format!("{error:#}"), Some("mend it; until then nothing runs"))
-        }
+        Err(error) => Check::new(
+            "policy",
+            Reason::from_error(error.as_ref()).as_str(),
+            Some("mend it; until then nothing runs"),
+        ),
     }
 }
 
-async fn check_state(state: &State) -> Check {
+async fn check_state(state: &StateArgs) -> Check {
     let find = async {
         let runner = state.builder(AllowAll)?.build();
         let in_the_ledger = runner.find_damage(Depth::Thorough).await?;
@@ -57,12 +49,14 @@ async fn check_state(state: &State) -> Check {
     match find.await {
         Ok(damage) if damage.is_empty() => Check::new("state", "is sound", None),
         Ok(damage) => {
-            let lines: Vec<&str> = damage.iter().map(tollrun::completion::Reason::as_str).collect();
+            let lines: Vec<&str> = damage.iter().map(Reason::as_str).collect();
             Check::new("state", &lines.join("\n"), Some(DAMAGE_REMEDY))
         }
-        Err(error) => {
-            Check::new("state", &format!("{error:#}"), Some("do as that says, and try again"))
-        }
+        Err(error) => Check::new(
+            "state",
+            Reason::from_error(error.as_ref()).as_str(),
+            Some("do as that says, and try again"),
+        ),
     }
 }
 

@@ -3,12 +3,14 @@
 use clap::error::ContextValue;
 use tollrun::Stream;
 
-use crate::text::visible;
-use crate::{status, stdio};
+use super::text::visible;
+use crate::process::{exit_status, stdio};
 
-/// Gives the exit status. clap quotes arguments as they are, so they are made visible here.
+/// Prints clap's message, and returns the exit status. clap quotes arguments unescaped, so they are
+/// escaped here.
 pub(crate) fn print(mut error: clap::Error) -> u8 {
-    // Only here can a line break of the user's be told from one of clap's.
+    // The arguments are escaped before rendering. Afterwards, a line break in one could not be told
+    // from clap's own.
     let quoted: Vec<_> = error.context().map(|(kind, value)| (kind, value.clone())).collect();
     for (kind, value) in quoted {
         let shown = match value {
@@ -24,6 +26,6 @@ pub(crate) fn print(mut error: clap::Error) -> u8 {
     let stream = if error.use_stderr() { Stream::Stderr } else { Stream::Stdout };
     match stdio::write_now(stream, lines.join("\n").as_bytes()) {
         Ok(()) if !error.use_stderr() => 0,
-        _ => status::FAILED,
+        _ => exit_status::FAILED,
     }
 }

@@ -9,41 +9,46 @@ use tollrun::gate::{GateError, Proposal, Question};
 use tollrun::scrub::Secrets;
 use tollrun::{Answer, Approver};
 
-use crate::text::visible;
-use crate::{limits, view};
+use crate::print::text::visible;
+use crate::print::view;
+use crate::process::limits;
 
-pub(crate) struct Person {
-    /// With `--approve`.
+const NO_TERMINAL: &str = "there is no terminal to ask on, so pass --approve to allow it";
+
+pub(crate) struct TerminalApprover {
+    /// Whether `--approve` has answered yes in advance.
     pub(crate) has_approved: bool,
 }
 
 #[async_trait]
-impl Approver for Person {
+impl Approver for TerminalApprover {
     async fn approve(&self, proposal: &Proposal, question: &Question) -> Result<Answer, GateError> {
         if self.has_approved {
             return Ok(Answer::Once);
         }
-        let Some(terminal) = terminal() else {
-            return Ok(Answer::Refuse(
-                "there is no terminal to ask on, so pass --approve to allow it".into(),
-            ));
-        };
+        // A program that pipes all of tollrun's streams may have a terminal that nobody watches.
+        if !(io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal())
+        {
+            return Ok(Answer::Refuse(NO_TERMINAL.into()));
+        }
         let prompt = prompt(proposal, question)?;
-        let (tell, typed) = tokio::sync::oneshot::channel();
-        limits::start_thread(move || drop(tell.send(ask(&terminal, &prompt))))?;
-        let typed = typed.await??;
+        let (sender, typed) = tokio::sync::oneshot::channel();
+        // Opening the terminal can block too, so the thread does that as well.
+        limits::start_thread(move || {
+            drop(sender.send(open_terminal().map(|terminal| ask(&terminal, &prompt))));
+        })?;
+        let Some(typed) = typed.await?.transpose()? else {
+            return Ok(Answer::Refuse(NO_TERMINAL.into()));
+        };
         let is_yes = typed.ends_with('\n') && ["y", "yes"].contains(&&*typed.trim().to_lowercase());
         Ok(if is_yes { Answer::Once } else { Answer::Refuse("the answer was no".into()) })
     }
 }
 
-/// A program that pipes all of tollrun's streams may have a terminal that nobody is watching. And
-/// in the background, reading it would stop this process.
-fn terminal() -> Option<File> {
-    let is_watched =
-        io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal();
-    let terminal =
-        File::options().read(true).write(true).open("/dev/tty").ok().filter(|_| is_watched)?;
+/// Opens the controlling terminal, unless this process is in the background, where reading from the
+/// terminal would stop it.
+fn open_terminal() -> Option<File> {
+    let terminal = File::options().read(true).write(true).open("/dev/tty").ok()?;
     (nix::unistd::tcgetpgrp(&terminal) == Ok(nix::unistd::getpgrp())).then_some(terminal)
 }
 
@@ -63,7 +68,7 @@ fn prompt(proposal: &Proposal, question: &Question) -> Result<String, GateError>
 }
 
 fn ask(mut terminal: &File, prompt: &str) -> io::Result<String> {
-    // What was typed before the question is no answer to it.
+    // Anything that was typed before the question appeared is discarded, as it is no answer.
     tcflush(terminal, FlushArg::TCIFLUSH)?;
     terminal.write_all(prompt.as_bytes())?;
     let mut typed = String::new();

@@ -1,0 +1,161 @@
+//! The verbs and their flags. The doc comments on them are the text of `--help`.
+//!
+//! A verb with only a few flags has them here. Larger sets have a file of their own.
+
+mod output;
+mod retention;
+mod run;
+mod shared;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use tollrun::{RunId, Timeout};
+
+pub(crate) use output::{OutputArgs, StreamName};
+pub(crate) use retention::{KeepArgs, retention_from_variables};
+pub(crate) use run::{Format, ResultArgs, RunArgs};
+use shared::{CommandArgs, ServiceArgs};
+pub(crate) use shared::{PolicyArgs, SecretArgs, StateArgs, assignment};
+
+const EXAMPLES: &str = "Examples:
+  tollrun run -- git status                      run a command in the sandbox
+  tollrun run --json --id build -c 'make -j4'    at most once, with the result as JSON
+  tollrun output build --grep error              search all that it wrote
+  tollrun mcp --workspace ~/project              serve an agent";
+
+const OUTPUT_EXAMPLES: &str = "Examples:
+  tollrun output build --tail 20
+  tollrun output build --grep 'error|warning' -C 2";
+
+const RUN_USAGE: &str = "tollrun run [OPTIONS] -- <PROGRAM> [ARG]...
+       tollrun run [OPTIONS] -c <TEXT>";
+
+const RUN_EXAMPLES: &str = "Examples:
+  tollrun run -- git log -1
+  tollrun run --json --timeout 15m -c 'cargo build && cargo test'
+
+Exit status:
+  the command's own, or 128 + n if signal n ended it or cancelled the run;
+  124 timeout, 125 tollrun failed, 126 denied";
+
+/// Runs a command, and says truthfully what happened
+#[derive(Debug, Parser)]
+#[command(name = "tollrun", bin_name = "tollrun", version, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) verb: Verb,
+
+    #[command(flatten, next_help_heading = "State")]
+    pub(crate) state: StateArgs,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Verb {
+    /// Run a command to its completion
+    #[command(override_usage = RUN_USAGE, after_help = RUN_EXAMPLES)]
+    Run(Box<RunArgs>),
+    /// Say what the policy's command rules make of a command, and run nothing
+    #[command(after_help = "Exit status:\n  0 allow, 2 ask, 3 deny")]
+    Check(CheckArgs),
+    /// Write, print or describe the policy file
+    #[command(subcommand)]
+    Policy(PolicyVerb),
+    /// Print where a run stands
+    Show(IdArgs),
+    /// Wait until a run has settled, and exit as it did
+    Wait(IdArgs),
+    /// Cancel a run, and wait until it has settled
+    Kill(IdArgs),
+    /// List runs, from the newest
+    List {
+        /// Print each run's record on one line
+        #[arg(long)]
+        json: bool,
+        /// The most runs to list [default: 20, and all with --json]
+        #[arg(long, value_name = "N")]
+        limit: Option<u64>,
+    },
+    /// Print a run's output, or a part of it
+    #[command(after_help = OUTPUT_EXAMPLES)]
+    Output(Box<OutputArgs>),
+    /// Remove old output and records, and settle runs whose host has died
+    Gc(KeepArgs),
+    /// Serve shell tools to an agent, by MCP on the standard streams
+    Mcp(McpArgs),
+    /// Run commands for Temporal workflows
+    Worker(WorkerArgs),
+    /// Find out what this host can enforce, and check the policy and the state
+    Doctor(DoctorArgs),
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Write the manual pages to a directory
+    Manual { directory: PathBuf },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum PolicyVerb {
+    /// Write a starter policy with every key explained
+    Init {
+        #[arg(help = "Where [default: $XDG_CONFIG_HOME/tollrun/policy.toml]")]
+        file: Option<PathBuf>,
+    },
+    /// Print the policy in force, with the built-in lists
+    Show(PolicyArgs),
+    /// Print the policy file's JSON Schema
+    Schema,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct CheckArgs {
+    #[command(flatten)]
+    pub(crate) command: CommandArgs,
+    #[command(flatten)]
+    pub(crate) policy: PolicyArgs,
+    /// Print the judgement on one line
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct IdArgs {
+    /// The run's id
+    pub(crate) id: RunId,
+    /// Print the record on one line
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct McpArgs {
+    #[command(flatten)]
+    pub(crate) service: ServiceArgs,
+    /// How long a call waits before it leaves its command running [default: 50s]
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) wait: Option<Timeout>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct WorkerArgs {
+    /// Where to take activities from
+    #[arg(long, value_name = "NAME", default_value = "tollrun")]
+    pub(crate) task_queue: String,
+    /// The most commands at once
+    #[arg(long, value_name = "N", default_value = "16")]
+    pub(crate) max_runs: NonZeroUsize,
+    #[command(flatten)]
+    pub(crate) service: ServiceArgs,
+    #[command(flatten, next_help_heading = "Secrets that a workflow may ask for")]
+    pub(crate) secrets: SecretArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct DoctorArgs {
+    /// Print the diagnosis on one line
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// The policy to check, instead of the default one
+    #[arg(long, value_name = "FILE")]
+    pub(crate) policy: Option<PathBuf>,
+}
