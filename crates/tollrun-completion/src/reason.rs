@@ -149,3 +149,25 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, thiserror::Error)]
+    #[error("{0}")]
+    struct Outer(&'static str, #[source] std::io::Error);
+
+    #[test]
+    fn each_source_appears_once() {
+        for (message, expected) in [
+            ("cannot save", "cannot save: full"),
+            ("cannot save: full", "cannot save: full"),
+            ("cannot save: full; make room", "cannot save: full; make room"),
+            ("cannot save: full backup", "cannot save: full backup: full"),
+        ] {
+            let error = Outer(message, std::io::Error::other("full"));
+            assert_eq!(Reason::from_error(&error).as_str(), expected);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What tollrun itself says on stderr.
+
+use tollrun::completion::Reason;
+use tollrun::{Completion, Outcome};
+
+use super::text;
+
+/// The notes on how a run ended. There are none for a command that simply exited.
+pub(crate) fn about(completion: &Completion) -> String {
+    let outcome = completion.outcome();
+    let headline = match outcome {
+        Outcome::Exited { .. } => None,
+        Outcome::Timeout { .. } => Some(format!("{outcome}; --timeout gives it longer")),
+        _ => Some(outcome.to_string()),
+    };
+    let reason = outcome.reason().map(Reason::as_str);
+    let others = completion.diagnostics().iter().filter(|note| Some(note.as_str()) != reason);
+    let replayed = completion
+        .details()
+        .replayed
+        .then(|| "replayed from an earlier call with this id".to_owned());
+    replayed.iter().chain(&headline).chain(others).map(|note| line(note)).collect()
+}
+
+pub(crate) fn undelivered(completion: &Completion, why: &str) -> String {
+    let id = completion.id().as_str();
+    line(&format!("not all output was passed on: {why}; `tollrun output` has it under {id:?}"))
+}
+
+pub(crate) fn lines(reasons: &[Reason]) -> String {
+    reasons.iter().map(|reason| line(reason.as_str())).collect()
+}
+
+pub(crate) fn line(note: &str) -> String {
+    format!("tollrun: {}\n", text::visible(note))
+}
