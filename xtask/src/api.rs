@@ -31,8 +31,7 @@ pub(crate) fn check() -> Result<()> {
 fn describe(package: &Package) -> Result<String> {
     let mut items = Vec::new();
     let files = WalkDir::new(package.manifest_path.with_file_name("src")).sort_by_file_name();
-    // `kit` is hidden, and its users pin the exact version.
-    for file in files.into_iter().filter_entry(|it| it.file_name() != "kit") {
+    for file in files {
         if let Some(file) =
             Some(file?).filter(|it| it.path().extension().is_some_and(|it| it == "rs"))
         {

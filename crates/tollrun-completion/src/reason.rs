@@ -24,13 +24,15 @@ type Source = AssertUnwindSafe<Box<dyn Error + Send + Sync>>;
 impl Reason {
     /// Describes an error together with its sources, as `error: source: its source`.
     ///
-    /// Some errors quote their source after a colon in their own message. Such a source is not
-    /// repeated.
+    /// Some errors have their source's message as their own, or quote it after a colon. Such a source
+    /// is not repeated.
     pub fn from_error(error: &(dyn Error + 'static)) -> Self {
         let mut text = error.to_string();
         for source in iter::successors(error.source(), |&error| error.source()) {
             let addition = format!(": {source}");
-            let is_quoted = text.ends_with(&addition) || text.contains(&format!("{addition};"));
+            let bounded = format!(": {text};");
+            let is_quoted =
+                [';', ':'].iter().any(|end| bounded.contains(&format!("{addition}{end}")));
             if !is_quoted {
                 text += &addition;
             }
@@ -137,31 +139,20 @@ mod tests {
     struct Outer(&'static str, #[source] std::io::Error);
 
     #[test]
-    fn each_source_appears_once() {
-        for (message, expected) in [
-            ("cannot save", "cannot save: full"),
-            ("cannot save: full", "cannot save: full"),
-            ("cannot save: full; make room", "cannot save: full; make room"),
-            ("cannot save: full backup", "cannot save: full backup: full"),
-        ] {
-            let error = Outer(message, std::io::Error::other("full"));
-            assert_eq!(Reason::from_error(&error).as_str(), expected);
-        }
+    fn a_source_is_kept_but_neither_compared_nor_stored() {
+        let plain = Reason::from("cannot save");
+        let caused = plain.clone().with_source(std::io::Error::other("full"));
+        assert!(caused.source().unwrap().is::<std::io::Error>() && plain.source().is_none());
+        assert_eq!(caused, plain);
+        assert_eq!(serde_json::to_string(&caused).unwrap(), r#""cannot save""#);
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[derive(Debug, thiserror::Error)]
-    #[error("{0}")]
-    struct Outer(&'static str, #[source] std::io::Error);
 
     #[test]
     fn each_source_appears_once() {
         for (message, expected) in [
             ("cannot save", "cannot save: full"),
+            ("full", "full"),
+            ("cannot save: full: no room", "cannot save: full: no room"),
             ("cannot save: full", "cannot save: full"),
             ("cannot save: full; make room", "cannot save: full; make room"),
             ("cannot save: full backup", "cannot save: full backup: full"),

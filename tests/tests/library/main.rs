@@ -3,12 +3,17 @@
 
 mod approval;
 mod ending;
+mod environments;
+mod executor;
 mod handle;
 mod network;
 mod output;
 mod plugins;
+mod projects;
 mod sandboxed;
 mod secrets;
+mod sources;
+mod spawner_alone;
 mod starting;
 
 use tollrun::artifact::ArtifactReader;

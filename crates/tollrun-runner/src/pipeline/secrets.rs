@@ -55,7 +55,7 @@ fn checked(secret: &Secret) -> Result<(&str, &[u8]), String> {
         None if start != name => {
             Err(format!("the secret {start}… is not set; give a variable's name, not its value"))
         }
-        None => Err(format!("the secret {name} is not set; export it")),
+        None => Err(format!("the secret {name} is not set; export it, or give it a value")),
         Some(value) if value.contains(&0) && !secret.is_file() && !secret.is_withheld() => {
             Err(format!("the secret {name} holds a NUL byte, which no variable can; encode it"))
         }
