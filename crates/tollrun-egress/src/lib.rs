@@ -1,15 +1,14 @@
-//! A command's ways out of a network of its own.
+//! Controlled network access for a command that is confined to a network of its own.
 //!
 //! An [`Egress`] starts a [`Proxy`], which speaks HTTP, CONNECT and SOCKS5 on one port, reaches only
-//! what a policy's [`Network`](tollrun_policy::Network) allows, and keeps a list of what it refused.
-//! [`Ports`] joins single ports of the host's loopback and the command's. Whoever confines the
-//! command says how to make a socket on its side, as an [`Inside`].
+//! what a policy's [`Network`] allows, and keeps a list of what it refused. [`Ports`] forwards single
+//! ports between the host's loopback and the command's. This crate knows nothing of namespaces:
+//! whoever confines the command implements [`Inside`], which makes sockets in the command's network.
 //!
 //! ```
 //! use tokio::io::{AsyncReadExt, AsyncWriteExt};
 //! use tokio::net::{TcpListener, TcpStream};
-//! use tollrun_egress::Egress;
-//! use tollrun_policy::Network;
+//! use tollrun_egress::{Egress, Network};
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -28,22 +27,19 @@
 
 #![forbid(unsafe_code)]
 
-mod address;
-mod dialler;
-mod http;
-mod inside;
-mod log;
+mod access;
+mod dial;
 mod ports;
+mod protocol;
 mod proxy;
-mod relay;
-mod resolver;
-mod rules;
-mod server;
-mod socks;
-mod target;
-mod upstream;
+mod serve;
+mod tcp;
 
-pub use inside::Inside;
+pub use async_trait::async_trait;
+pub use dial::resolver::Resolver;
 pub use ports::{PortError, Ports};
 pub use proxy::{Egress, Proxy};
-pub use resolver::Resolver;
+pub use tcp::inside::Inside;
+pub use tokio::net::{TcpListener, TcpSocket};
+pub use tollrun_completion::Denial;
+pub use tollrun_policy::Network;

@@ -1,23 +1,26 @@
+//! Forwards single ports between the host's loopback and the command's.
+
 use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use tokio::net::TcpStream;
 use tollrun_policy::Network;
 
-use crate::inside::{Inside, Outside, dial_localhost, listen};
-use crate::relay::{Outbound, Sending, relay};
-use crate::rules::Rules;
-use crate::server::Server;
-use crate::target::LOCALHOST;
+use crate::access::rules::Rules;
+use crate::access::target::LOCALHOST;
+use crate::tcp::inside::{HostNetwork, Inside, dial_localhost, listen};
+use crate::tcp::relay::{UploadGuard, Uploads, relay};
+use crate::tcp::server::Server;
 
-/// Ports of the host's loopback and of the command's, joined under the same numbers. Dropping it
-/// frees them, and ends their connections.
+/// Ports that are forwarded between the host's loopback and the command's, each under the same
+/// number on both. Dropping it frees them, and ends their connections.
 #[derive(Debug)]
 pub struct Ports {
     numbers: Vec<u16>,
     servers: Vec<Server>,
-    outbound: Outbound,
+    uploads: Uploads,
 }
 
 /// Whose server a port leads to.
@@ -27,18 +30,25 @@ enum Owner {
     Command,
 }
 
-/// Why a port cannot be joined. The message has the remedy.
+/// Why a port cannot be forwarded. The message has the remedy.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct PortError(String);
+#[error("{message}")]
+pub struct PortError {
+    message: String,
+    source: Option<io::Error>,
+}
+
+// `io::Error` lacks these two traits. The source is only ever read, so a panic cannot break it.
+impl UnwindSafe for PortError {}
+impl RefUnwindSafe for PortError {}
 
 impl Ports {
-    /// Whether [`open`](Self::open) would join any.
+    /// Whether [`open`](Self::open) would forward any port.
     pub fn are_needed(network: &Network) -> bool {
         !network.publish_ports.is_empty() || !host_ports(network).is_empty()
     }
 
-    /// Joins `publish_ports`, `host_ports`, and the ports of `localhost` among the allowed domains.
+    /// Forwards `publish_ports`, `host_ports`, and the ports of `localhost` among the allowed domains.
     /// Call it within a tokio runtime.
     ///
     /// # Errors
@@ -47,47 +57,59 @@ impl Ports {
         let reached = host_ports(network);
         let published: BTreeSet<u16> = network.publish_ports.iter().map(|it| it.get()).collect();
         if let Some(port) = reached.intersection(&published).next() {
-            return Err(PortError(format!(
+            let message = format!(
                 "network.publish_ports has {port}, which the command is also to reach on the host; \
                  keep one of the two"
-            )));
+            );
+            return Err(PortError { message, source: None });
         }
         let numbers = reached.union(&published).copied().collect();
-        let mut ports = Self { numbers, servers: Vec::new(), outbound: Outbound::default() };
+        let mut ports = Self { numbers, servers: Vec::new(), uploads: Uploads::default() };
         for port in reached {
             ports
-                .join(port, Owner::Host, inside)
-                .map_err(|why| unusable("host_ports", port, &why))?;
+                .forward_port(port, Owner::Host, inside)
+                .map_err(|why| unusable("host_ports", port, why))?;
         }
         for port in published {
             ports
-                .join(port, Owner::Command, inside)
-                .map_err(|why| unusable("publish_ports", port, &why))?;
+                .forward_port(port, Owner::Command, inside)
+                .map_err(|why| unusable("publish_ports", port, why))?;
         }
         Ok(ports)
     }
 
-    /// For when the command has ended. It frees the ports at once. The future gives what the command
-    /// has sent 2 s to get out, and is a note if that was not enough.
+    /// Frees the ports at once. Call it once the command has ended.
+    ///
+    /// The future waits up to 2 s for the bytes that the command has sent to reach their peers. If
+    /// that was not enough, it returns a note that says so.
     pub fn close(self) -> impl Future<Output = Option<String>> + Send {
         self.servers.iter().for_each(Server::stop_listening);
         async move {
+            // Move all of `self` in, so that its connections live until the drain is over.
             let ports = self;
-            ports.outbound.drain().await
+            ports.uploads.drain().await
         }
     }
 
-    fn join(&mut self, port: u16, owner: Owner, inside: &Arc<dyn Inside>) -> io::Result<()> {
+    /// Listens on the side that does not own the server, on both addresses of `localhost`.
+    fn forward_port(
+        &mut self,
+        port: u16,
+        owner: Owner,
+        inside: &Arc<dyn Inside>,
+    ) -> io::Result<()> {
         for address in LOCALHOST {
-            let clients_side: &dyn Inside = if owner == Owner::Host { &**inside } else { &Outside };
+            let clients_side: &dyn Inside =
+                if owner == Owner::Host { &**inside } else { &HostNetwork };
             let listener = match listen(clients_side, (address, port).into()) {
-                // There may be no IPv6.
+                // A machine without IPv6 has no such address, and IPv4 is then enough.
                 Err(error) if address.is_ipv6() && error.kind() != ErrorKind::AddrInUse => continue,
                 listener => listener?,
             };
-            let (inside, outbound) = (Arc::clone(inside), self.outbound.clone());
-            let serve =
-                move |client| forward(client, port, owner, Arc::clone(&inside), outbound.begin());
+            let (inside, uploads) = (Arc::clone(inside), self.uploads.clone());
+            let serve = move |client| {
+                forward_connection(client, port, owner, Arc::clone(&inside), uploads.begin())
+            };
             self.servers.push(Server::start(listener, serve));
         }
         Ok(())
@@ -99,32 +121,34 @@ impl Ports {
     }
 }
 
+/// The ports of the host's loopback that the command may reach.
 fn host_ports(network: &Network) -> BTreeSet<u16> {
     let (rules, named) = (Rules::new(network), network.host_ports.iter().map(|port| port.get()));
     let ports = named.chain(rules.localhost_ports().flatten());
-    ports.filter(|&port| !rules.denies_outright(LOCALHOST[0], port)).collect()
+    ports.filter(|&port| !rules.denies_address(LOCALHOST[0], port)).collect()
 }
 
-fn unusable(key: &str, port: u16, why: &io::Error) -> PortError {
+fn unusable(key: &str, port: u16, why: io::Error) -> PortError {
     let remedy = match why.kind() {
         ErrorKind::PermissionDenied => "choose one from 1024 on",
         _ => "choose another, or stop what uses it",
     };
-    PortError(format!("network.{key} has {port}, which cannot be had: {why}; {remedy}"))
+    let message = format!("network.{key} has {port}, which cannot be had: {why}; {remedy}");
+    PortError { message, source: Some(why) }
 }
 
-async fn forward(
+async fn forward_connection(
     client: TcpStream,
     port: u16,
     owner: Owner,
     inside: Arc<dyn Inside>,
-    sending: Sending,
+    upload: UploadGuard,
 ) -> io::Result<()> {
-    let servers_side: &dyn Inside = if owner == Owner::Host { &Outside } else { &*inside };
+    let servers_side: &dyn Inside = if owner == Owner::Host { &HostNetwork } else { &*inside };
     match dial_localhost(servers_side, port).await {
-        Ok(server) if owner == Owner::Host => relay(client, server, sending).await,
-        Ok(server) => relay(server, client, sending).await,
-        // A reset is the nearest thing to a refusal that is left.
+        Ok(server) if owner == Owner::Host => relay(client, server, upload).await,
+        Ok(server) => relay(server, client, upload).await,
+        // The client has been accepted already, so it cannot be refused. A reset is closest to that.
         Err(_) => client.set_zero_linger(),
     }
 }

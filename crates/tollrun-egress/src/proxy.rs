@@ -1,30 +1,28 @@
+//! Configures and starts a proxy, and reports what it refused.
+
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
 use std::{fmt, io};
 
-use hyper_util::client::proxy::matcher::Matcher;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tollrun_completion::Denial;
 use tollrun_policy::Network;
 
-use crate::dialler::Dialler;
-use crate::inside::{Inside, listen};
-use crate::resolver::{Resolver, System};
-use crate::rules::Rules;
-use crate::server::Server;
-use crate::upstream::Upstream;
-use crate::{http, socks};
+use crate::access::rules::Rules;
+use crate::dial::dialler::Dialler;
+use crate::dial::resolver::{Resolver, SystemResolver};
+use crate::dial::upstream::Upstream;
+use crate::serve::serve;
+use crate::tcp::inside::{Inside, listen};
+use crate::tcp::server::Server;
 
-/// How long a client may take to say where it wants to go.
-pub(crate) const TIME_TO_ASK: Duration = Duration::from_secs(10);
-
-/// How the host reaches other hosts. Clones are cheap.
+/// Starts proxies, and holds how they reach other hosts: the resolver and any upstream proxy.
+/// Clones are cheap.
 #[derive(Clone)]
 #[must_use]
 pub struct Egress {
-    pub(crate) resolver: Arc<dyn Resolver>,
-    pub(crate) upstream: Arc<Upstream>,
+    resolver: Arc<dyn Resolver>,
+    upstream: Arc<Upstream>,
 }
 
 /// A running proxy. Dropping it ends every connection.
@@ -38,7 +36,7 @@ impl Egress {
     /// With the system's resolver, and the proxy that this process's `HTTP_PROXY`, `HTTPS_PROXY`,
     /// `ALL_PROXY` and `NO_PROXY` name.
     pub fn new() -> Self {
-        Self { resolver: Arc::new(System), upstream: Arc::new(Upstream(Matcher::from_env())) }
+        Self { resolver: Arc::new(SystemResolver), upstream: Arc::new(Upstream::from_variables()) }
     }
 
     /// Finds addresses with `resolver`.
@@ -47,10 +45,9 @@ impl Egress {
     }
 
     /// Goes through the proxy at this `http://` or `socks5://` URL, or through none, whatever the
-    /// environment says.
+    /// variables say.
     pub fn with_upstream(self, url: Option<&str>) -> Self {
-        let matcher = Matcher::builder().all(url.unwrap_or_default().to_owned()).build();
-        Self { upstream: Arc::new(Upstream(matcher)), ..self }
+        Self { upstream: Arc::new(Upstream::from_url(url)), ..self }
     }
 
     /// Serves whoever connects to `listener`. Call it within a tokio runtime.
@@ -65,7 +62,7 @@ impl Egress {
     /// command's own server, if it has one on that port.
     ///
     /// # Errors
-    /// No port can be had.
+    /// No port is free.
     pub fn serve_inside(&self, network: &Network, inside: Arc<dyn Inside>) -> io::Result<Proxy> {
         self.start(network, listen(&*inside, (Ipv4Addr::LOCALHOST, 0).into())?, Some(inside))
     }
@@ -77,20 +74,11 @@ impl Egress {
         inside: Option<Arc<dyn Inside>>,
     ) -> io::Result<Proxy> {
         let address = listener.local_addr()?;
-        let dialler = Arc::new(Dialler::new(self.clone(), Rules::new(network), inside));
+        let Self { resolver, upstream } = self.clone();
+        let dialler = Arc::new(Dialler::new(Rules::new(network), resolver, upstream, inside));
         let shared = Arc::clone(&dialler);
         let server = Server::start(listener, move |client| serve(client, Arc::clone(&shared)));
         Ok(Proxy { address, dialler, _server: server })
-    }
-}
-
-async fn serve(client: TcpStream, dialler: Arc<Dialler>) -> io::Result<()> {
-    let mut first = [0];
-    tokio::time::timeout(TIME_TO_ASK, client.peek(&mut first)).await??;
-    if first == [socks::VERSION] {
-        socks::serve(client, &dialler).await
-    } else {
-        http::serve(client, &dialler).await
     }
 }
 
@@ -102,11 +90,13 @@ impl Proxy {
 
     /// The variables that make tools use it.
     pub fn variables(&self) -> Vec<(String, String)> {
-        // All of the host's ports cannot be joined, so the proxy has to choose between the two.
+        // Tools normally reach `localhost` directly, where single ports of the host are forwarded.
+        // Not every port can be forwarded, though. So if the policy allows them all, `localhost` goes
+        // through the proxy, which tries the command's own server first and then the host's.
         let has_all_of_localhost = self.dialler.rules.localhost_ports().any(|port| port.is_none());
         let direct =
             if has_all_of_localhost { "0.0.0.0" } else { "localhost,127.0.0.1,::1,0.0.0.0" };
-        // No `socks5://` for `ALL_PROXY`: some libraries fail at the sight of one.
+        // `ALL_PROXY` gets the HTTP URL too, because some libraries fail on a `socks5://` one.
         let url = &*format!("http://{}", self.address);
         [("http_proxy", url), ("https_proxy", url), ("all_proxy", url), ("no_proxy", direct)]
             .into_iter()
@@ -116,10 +106,11 @@ impl Proxy {
             .collect()
     }
 
-    /// For when the command has ended: gives what it has sent 2 s to get out.
+    /// Waits up to 2 s for the bytes that the command has sent to reach their servers. Call it once
+    /// the command has ended.
     pub async fn drain(&self) {
-        if let Some(note) = self.dialler.outbound.drain().await {
-            self.dialler.log().cut = Some(note);
+        if let Some(note) = self.dialler.uploads.drain().await {
+            self.dialler.log().drain_note = Some(note);
         }
     }
 

@@ -287,3 +287,52 @@ async fn the_hosts_proxy_gets_its_credentials_and_no_private_target() {
         );
     }
 }
+
+#[tokio::test]
+async fn socks_takes_addresses_of_both_families_and_rejects_what_it_lacks() {
+    let (port, proxy) = (echo().await, proxy(&egress(), &["localhost"]).await);
+    let ipv6 = [&[4][..], &std::net::Ipv4Addr::LOCALHOST.to_ipv6_mapped().octets()].concat();
+    for address in [&[1, 127, 0, 0, 1][..], &ipv6] {
+        let request = [&[5, 2, 2, 0, 5, 1, 0], address, &port.to_be_bytes(), b"hello"].concat();
+        let answer = ask(&proxy, request).await;
+        assert!(
+            answer.starts_with("\x05\0\x05\0\0\x01") && answer.ends_with("hello"),
+            "{answer:?}"
+        );
+    }
+    let unknown_address_type = ask(&proxy, [5, 1, 0, 5, 1, 0, 9]).await;
+    assert_eq!(unknown_address_type.as_bytes(), [5, 0, 5, 8, 0, 1, 0, 0, 0, 0, 0, 0]);
+
+    let mut only_with_a_password = send(&proxy, [5, 1, 2]).await;
+    assert_eq!(only_with_a_password.read_u16().await.unwrap(), 0x05ff);
+}
+
+#[tokio::test]
+async fn the_hosts_socks_proxy_gets_its_credentials_and_the_client_never_does() {
+    async fn exchange(stream: &mut TcpStream, expected: &[u8], reply: &[u8]) {
+        let mut heard = vec![0; expected.len()];
+        stream.read_exact(&mut heard).await.unwrap();
+        assert_eq!(heard, expected);
+        stream.write_all(reply).await.unwrap();
+    }
+    let (upstream, port) = listen().await;
+    let blind = egress().with_resolver(|_: &str| Err(std::io::ErrorKind::NotFound.into()));
+    let egress = blind.with_upstream(Some(&format!("socks5://alice:word@127.0.0.1:{port}")));
+    let proxy = proxy(&egress, &["a.test"]).await;
+    let log_in = async |status: u8| {
+        let client = send(&proxy, connect("a.test", 1)).await;
+        let (mut server, _) = upstream.accept().await.unwrap();
+        exchange(&mut server, &[5, 2, 0, 2], &[5, 2]).await;
+        exchange(&mut server, b"\x01\x05alice\x04word", &[1, status]).await;
+        (client, server)
+    };
+
+    let (mut client, mut server) = log_in(0).await;
+    exchange(&mut server, b"\x05\x01\0\x03\x06a.test\0\x01", b"\x05\0\0\x03\x01b\0\0hi").await;
+    drop(server);
+    assert_eq!(rest(&mut client).await, format!("{ESTABLISHED}hi"));
+
+    let (mut client, _server) = log_in(1).await;
+    let answer = rest(&mut client).await;
+    assert!(answer.starts_with("HTTP/1.1 502") && !answer.contains("alice"), "{answer}");
+}

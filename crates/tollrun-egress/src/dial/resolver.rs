@@ -1,3 +1,5 @@
+//! Looks up a name's addresses, with the system's resolver or the caller's.
+
 use std::io;
 use std::net::IpAddr;
 
@@ -20,10 +22,10 @@ impl<F: Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static> Resolver fo
     }
 }
 
-pub(crate) struct System;
+pub(crate) struct SystemResolver;
 
 #[async_trait]
-impl Resolver for System {
+impl Resolver for SystemResolver {
     async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
         Ok(tokio::net::lookup_host((name, 0)).await?.map(|found| found.ip()).collect())
     }

@@ -1,12 +1,12 @@
-//! What a policy says of a target, and of the addresses that it resolves to.
+//! Checks a target, and the addresses that it resolves to, against a policy.
 
 use std::fmt;
 use std::net::IpAddr;
 
 use tollrun_policy::{Domain, Network};
 
-use crate::address::is_public;
-use crate::target::{Host, Target};
+use crate::access::address::is_public;
+use crate::access::target::{Host, Target};
 
 pub(crate) struct Rules {
     allowed: Vec<Rule>,
@@ -20,16 +20,18 @@ struct Rule {
 
 enum Hosts {
     All,
-    /// With its leading dot.
-    Below(String),
+    /// Every name with this suffix, which starts with a dot.
+    Subdomains(String),
     One(Host),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
+    /// The target, or an address of it, is in `denied_domains`.
     Denied,
+    /// The target is not in `allowed_domains`.
     Unlisted,
-    /// It is listed, but leads to this address, which is not.
+    /// The target is allowed, but resolves to this address, which is neither public nor listed.
     NotPublic(IpAddr),
 }
 
@@ -41,7 +43,8 @@ impl Rules {
         }
     }
 
-    /// Comes before any lookup, since a name can carry data out by itself.
+    /// Checks a target by its name. Call it before any lookup, because a DNS query alone can carry
+    /// data out.
     pub(crate) fn check(&self, Target { host, port }: &Target) -> Result<(), Refusal> {
         if self.denied.iter().any(|rule| rule.covers(host, *port)) {
             return Err(Refusal::Denied);
@@ -50,17 +53,19 @@ impl Rules {
         if is_allowed { Ok(()) } else { Err(Refusal::Unlisted) }
     }
 
-    /// For an address of a target that has passed.
+    /// Checks one address of a target that has passed [`Self::check`].
     pub(crate) fn check_address(&self, address: IpAddr, port: u16) -> Result<(), Refusal> {
-        if self.denies_outright(address, port) {
+        if self.denies_address(address, port) {
             return Err(Refusal::Denied);
         }
-        let may = is_public(address) || self.allowed.iter().any(|rule| rule.names(address, port));
-        if may { Ok(()) } else { Err(Refusal::NotPublic(address)) }
+        let is_allowed =
+            is_public(address) || self.allowed.iter().any(|rule| rule.names_address(address, port));
+        if is_allowed { Ok(()) } else { Err(Refusal::NotPublic(address)) }
     }
 
-    pub(crate) fn denies_outright(&self, address: IpAddr, port: u16) -> bool {
-        self.denied.iter().any(|rule| rule.names(address, port))
+    /// Whether `denied_domains` lists this very address.
+    pub(crate) fn denies_address(&self, address: IpAddr, port: u16) -> bool {
+        self.denied.iter().any(|rule| rule.names_address(address, port))
     }
 
     /// The ports that the policy allows on `localhost`, with `None` for all of them.
@@ -76,17 +81,19 @@ impl Rules {
 }
 
 impl Rule {
-    /// `None` if no target could match it.
+    /// Returns `None` if no target could match the domain.
     fn new(domain: &Domain) -> Option<Self> {
         let hosts = match domain.host().strip_prefix('*') {
             Some("") => Hosts::All,
-            Some(end) => Hosts::Below(end.to_owned()),
+            Some(end) => Hosts::Subdomains(end.to_owned()),
             None => Hosts::One(Host::parse(domain.host())?),
         };
         Some(Self { hosts, port: domain.port() })
     }
 
-    fn names(&self, address: IpAddr, port: u16) -> bool {
+    /// Whether the rule is for exactly this address. A wildcard does not count, so that `*` opens
+    /// no private address.
+    fn names_address(&self, address: IpAddr, port: u16) -> bool {
         matches!(self.hosts, Hosts::One(_))
             && self.covers(&Host::Address(address.to_canonical()), port)
     }
@@ -95,8 +102,8 @@ impl Rule {
         self.port.is_none_or(|own| own == port)
             && match (&self.hosts, host) {
                 (Hosts::All, _) => true,
-                (Hosts::Below(end), Host::Name(name)) => name.ends_with(end),
-                (Hosts::Below(_), Host::Address(_)) => false,
+                (Hosts::Subdomains(end), Host::Name(name)) => name.ends_with(end),
+                (Hosts::Subdomains(_), Host::Address(_)) => false,
                 (Hosts::One(own), host) => own == host || own.is_localhost() && host.is_localhost(),
             }
     }
@@ -108,7 +115,7 @@ impl Refusal {
     }
 }
 
-/// Words that follow the target.
+/// The message is written to follow the target's name.
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rule = self.rule();

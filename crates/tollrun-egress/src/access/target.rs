@@ -7,7 +7,7 @@ const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Host {
-    /// In lower case, without a last dot.
+    /// In lower case, and without a trailing dot.
     Name(String),
     Address(IpAddr),
 }
@@ -19,7 +19,8 @@ pub(crate) struct Target {
 }
 
 impl Host {
-    /// `None` for what resolvers read in different ways, such as `127.1`, `0x7f000001` or `a b`.
+    /// Returns `None` for text that is no host, or that resolvers read in different ways. For
+    /// example, some take `127.1` and `0x7f000001` for 127.0.0.1, which would slip past a rule.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let text = text.strip_suffix('.').unwrap_or(text).to_ascii_lowercase();
         let bare = text.strip_prefix('[').and_then(|it| it.strip_suffix(']')).unwrap_or(&text);

@@ -1,9 +1,9 @@
-//! Which addresses belong to the internet at large.
+//! Tells public addresses from loopback, private and other special ones.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-/// The blocks that IANA lists as not globally reachable, and multicast.
-const SPECIAL: [([u8; 4], u32); 13] = [
+/// The blocks that IANA lists as not globally reachable, and multicast, each with its prefix length.
+const NOT_PUBLIC: [([u8; 4], u32); 13] = [
     ([0, 0, 0, 0], 8),
     ([10, 0, 0, 0], 8),
     ([100, 64, 0, 0], 10),
@@ -22,7 +22,7 @@ const SPECIAL: [([u8; 4], u32); 13] = [
 /// Azure serves each machine's own settings at this public address.
 const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
 
-pub(crate) fn is_public(address: IpAddr) -> bool {
+pub(super) fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => is_public_v4(address),
         IpAddr::V6(address) => is_public_v6(address),
@@ -30,10 +30,10 @@ pub(crate) fn is_public(address: IpAddr) -> bool {
 }
 
 fn is_public_v4(address: Ipv4Addr) -> bool {
-    let holds_it = |&(block, bits): &([u8; 4], u32)| {
+    let contains_address = |&(block, bits): &([u8; 4], u32)| {
         (address.to_bits() ^ u32::from_be_bytes(block)).leading_zeros() >= bits
     };
-    address != AZURE_HOST && !SPECIAL.iter().any(holds_it)
+    address != AZURE_HOST && !NOT_PUBLIC.iter().any(contains_address)
 }
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
@@ -42,7 +42,9 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
         [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
             is_public_v4((u32::from(high) << 16 | u32::from(low)).into())
         }
+        // These are for protocols such as Teredo, and for documentation.
         [0x2001, 0..=0x1ff | 0xdb8, ..] | [0x3fff, 0..=0xfff, ..] => false,
+        // Only 2000::/3 is assigned for global unicast.
         [first, ..] => (0x2000..0x4000).contains(&first),
     }
 }

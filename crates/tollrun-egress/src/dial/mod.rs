@@ -1,0 +1,6 @@
+//! The half of the proxy that faces servers: it checks a target, resolves it and connects.
+
+pub(crate) mod connection;
+pub(crate) mod dialler;
+pub(crate) mod resolver;
+pub(crate) mod upstream;

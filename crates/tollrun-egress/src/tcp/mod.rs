@@ -1,0 +1,5 @@
+//! Listens, accepts and copies TCP connections, for both the proxy and the forwarded ports.
+
+pub(crate) mod inside;
+pub(crate) mod relay;
+pub(crate) mod server;
