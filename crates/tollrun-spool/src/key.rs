@@ -1,3 +1,5 @@
+//! The names of artifacts.
+
 use std::fmt;
 use std::str::FromStr;
 

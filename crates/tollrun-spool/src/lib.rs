@@ -27,6 +27,8 @@ mod key;
 mod memory;
 mod store;
 
+pub use async_trait::async_trait;
+pub use bytes::Bytes;
 pub use file::FileStore;
 pub use key::{InvalidKey, SpoolKey};
 pub use memory::MemoryStore;

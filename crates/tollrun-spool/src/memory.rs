@@ -1,3 +1,5 @@
+//! A store that keeps artifacts in memory.
+
 use std::collections::hash_map::{Entry, HashMap};
 use std::fmt;
 use std::ops::Range;
@@ -9,7 +11,8 @@ use bytes::Bytes;
 
 use crate::{CreateOptions, Listed, Listing, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
 
-type Content = Arc<Mutex<Artifact>>;
+/// A writer keeps its own reference, so it cannot reach a later artifact with the same key.
+type SharedArtifact = Arc<Mutex<Artifact>>;
 
 struct Artifact {
     bytes: Vec<u8>,
@@ -20,7 +23,7 @@ struct Artifact {
 /// their artifacts.
 #[derive(Clone, Default)]
 pub struct MemoryStore {
-    artifacts: Arc<Mutex<HashMap<SpoolKey, Content>>>,
+    artifacts: Arc<Mutex<HashMap<SpoolKey, SharedArtifact>>>,
 }
 
 impl MemoryStore {
@@ -29,7 +32,7 @@ impl MemoryStore {
         Self::default()
     }
 
-    fn content(&self, key: &SpoolKey) -> Result<Content, SpoolError> {
+    fn artifact(&self, key: &SpoolKey) -> Result<SharedArtifact, SpoolError> {
         lock(&self.artifacts).get(key).cloned().ok_or_else(|| SpoolError::NotFound(key.clone()))
     }
 }
@@ -58,7 +61,7 @@ impl SpoolStore for MemoryStore {
     }
 
     async fn read(&self, key: &SpoolKey, range: Range<u64>) -> Result<Bytes, SpoolError> {
-        let content = self.content(key)?;
+        let content = self.artifact(key)?;
         let content = &lock(&content).bytes;
         let clamp = |offset: u64| usize::try_from(offset).unwrap_or(usize::MAX).min(content.len());
         let part = content.get(clamp(range.start)..clamp(range.end)).unwrap_or_default();
@@ -66,7 +69,7 @@ impl SpoolStore for MemoryStore {
     }
 
     async fn length(&self, key: &SpoolKey) -> Result<u64, SpoolError> {
-        Ok(lock(&*self.content(key)?).bytes.len() as u64)
+        Ok(lock(&*self.artifact(key)?).bytes.len() as u64)
     }
 
     async fn delete(&self, key: &SpoolKey) -> Result<(), SpoolError> {
@@ -75,7 +78,7 @@ impl SpoolStore for MemoryStore {
     }
 
     fn list(&self) -> Option<Listing> {
-        let describe = |(key, content): (&SpoolKey, &Content)| {
+        let describe = |(key, content): (&SpoolKey, &SharedArtifact)| {
             let artifact = lock(content);
             Ok(Listed::new(key.clone(), artifact.bytes.len() as u64, artifact.modified))
         };
@@ -85,7 +88,7 @@ impl SpoolStore for MemoryStore {
 }
 
 struct MemoryWriter {
-    unfinished: Option<Content>,
+    unfinished: Option<SharedArtifact>,
 }
 
 #[async_trait]

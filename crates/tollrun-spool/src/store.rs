@@ -1,3 +1,5 @@
+//! The [`SpoolStore`] and [`SpoolWriter`] traits, which a backend implements, and their error.
+
 use std::ops::Range;
 use std::path::PathBuf;
 use std::pin::Pin;
@@ -27,9 +29,9 @@ pub trait SpoolStore: Send + Sync + 'static {
         options: CreateOptions,
     ) -> Result<Box<dyn SpoolWriter>, SpoolError>;
 
-    /// Reads all of the artifact that lies in `range`, which may be nothing. While an append
-    /// is under way, a reader sees any number of its first bytes, and never a byte that is not yet
-    /// filled in.
+    /// Reads the part of the artifact that lies in `range`, which may be nothing. While an append
+    /// is under way, a reader may see any prefix of the appended bytes, but never a byte that is not
+    /// yet filled in.
     ///
     /// # Errors
     /// [`SpoolError::NotFound`] if there is no such artifact.
@@ -47,7 +49,7 @@ pub trait SpoolStore: Send + Sync + 'static {
     /// back, and never writes to a later one with the same key.
     ///
     /// # Errors
-    /// The artifact may still be there.
+    /// The store failed, and the artifact may still be there.
     async fn delete(&self, key: &SpoolKey) -> Result<(), SpoolError>;
 
     /// How many appended bytes of an unfinished artifact a writer may hold back.
@@ -66,8 +68,8 @@ pub trait SpoolStore: Send + Sync + 'static {
     /// Every artifact, finished or not, once and in any order. One that is created or deleted
     /// meanwhile may be left out.
     ///
-    /// A collection uses it to find output that no ledger record names. The default is `None`, for
-    /// a store that cannot list, and such output then stays.
+    /// Garbage collection uses it to find output that no ledger record names. The default is `None`,
+    /// for a store that cannot list. Such output is then never removed.
     fn list(&self) -> Option<Listing> {
         None
     }
@@ -109,17 +111,21 @@ pub trait SpoolWriter: Send {
     /// and changes nothing.
     ///
     /// # Errors
-    /// Some of the artifact may be missing.
+    /// The store failed, and some of the artifact may be missing.
     async fn finish(&mut self) -> Result<(), SpoolError>;
 }
 
-/// Choices for [`SpoolStore::create`]. One that is added later will be safe to ignore.
+/// Options for [`SpoolStore::create`]. A store may safely ignore any option that is added later.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct CreateOptions {
-    /// An artifact that is being written through this store, and that describes the new one. Once
-    /// the new one, or any byte of it, can be read, so can all that was appended to that one before.
-    /// Only a store that buffers has anything to do for it.
+    /// Another artifact, which is being written through this store and must never lag behind the
+    /// new one. For example, a run's output follows the map that says which stream each byte is
+    /// from.
+    ///
+    /// When the new artifact, or any byte of it, becomes readable, everything that was appended to
+    /// the other one before must be readable too. Only a store that buffers has anything to do for
+    /// this.
     pub follows: Option<SpoolKey>,
 }
 
@@ -148,6 +154,7 @@ impl SpoolError {
     }
 }
 
+/// Makes a smart pointer to a store a store too.
 macro_rules! store_behind {
     ($pointer:ident) => {
         #[async_trait]

@@ -80,3 +80,14 @@ async fn generated_calls_agree_with_the_model() {
         conformance::check_generated(&FileStore::new(scratch.path()), seed).await.unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_failure_of_the_file_system_is_the_errors_source() {
+    let not_a_directory = tempfile::NamedTempFile::new().unwrap();
+    let store = FileStore::new(not_a_directory.path());
+    let error = create(&store, &SpoolKey::generate()).await.err().unwrap();
+    let source: &std::io::Error =
+        std::error::Error::source(&error).unwrap().downcast_ref().unwrap();
+    assert_eq!(source.kind(), std::io::ErrorKind::NotADirectory);
+    assert!(error.to_string().contains(&format!(": {source};")), "{error}");
+}

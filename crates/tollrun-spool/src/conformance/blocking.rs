@@ -11,16 +11,17 @@ use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 
-use super::handles::in_time;
-use super::probe::{Finding, Probe, sample};
+use super::handles::{Checked, with_timeout};
+use super::probe::{Probe, sample};
 use crate::SpoolKey;
 
+/// Ends the message for a call that blocks. The suite recognises such a violation by it.
 pub(super) const REMEDY: &str = "move such work to spawn_blocking";
 const TRIES: usize = 7;
 /// Hundreds of times what a poll that only computes needs for a few bytes.
 const LONGEST_POLL: Duration = Duration::from_millis(20);
 
-pub(super) async fn no_call_blocks_its_thread(probe: &Probe<'_>) -> Finding {
+pub(super) async fn no_call_blocks_its_thread(probe: &Probe<'_>) -> Checked {
     let (mut polls, store) = (LongestPolls::default(), probe.store);
     for _ in 0..TRIES {
         let key = SpoolKey::generate();
@@ -29,7 +30,7 @@ pub(super) async fn no_call_blocks_its_thread(probe: &Probe<'_>) -> Finding {
         polls.measure("finish", writer.finish()).await?;
         polls.measure("length", store.length(&key)).await?;
         polls.measure("read", store.read(&key, 0..100)).await?;
-        let list = in_time(async {
+        let list = with_timeout(async {
             let Some(mut listing) = store.reading.list() else { return Ok(None) };
             listing.next().await.transpose()
         });
@@ -43,7 +44,9 @@ pub(super) async fn no_call_blocks_its_thread(probe: &Probe<'_>) -> Finding {
 
 /// For each kind of call, the longest poll of each try.
 #[derive(Default)]
-struct LongestPolls(BTreeMap<&'static str, Vec<Duration>>);
+struct LongestPolls {
+    by_call: BTreeMap<&'static str, Vec<Duration>>,
+}
 
 impl LongestPolls {
     async fn measure<T>(&mut self, name: &'static str, call: impl Future<Output = T>) -> T {
@@ -58,12 +61,12 @@ impl LongestPolls {
             polled
         })
         .await;
-        self.0.entry(name).or_default().push(longest);
+        self.by_call.entry(name).or_default().push(longest);
         answer
     }
 
-    fn verdict(self) -> Finding {
-        let blocking = self.0.into_iter().filter_map(|(name, mut tries)| {
+    fn verdict(self) -> Checked {
+        let blocking = self.by_call.into_iter().filter_map(|(name, mut tries)| {
             tries.sort_unstable();
             let median = *tries.get(tries.len() / 2)?;
             (median > LONGEST_POLL).then(|| format!("{name} held its thread for {median:.0?}"))
@@ -76,6 +79,9 @@ impl LongestPolls {
 }
 
 /// How long this thread has been ready to run and not running. Zero where Linux does not say.
+///
+/// The file describes the thread that reads it, so this read cannot move to another thread. The
+/// kernel answers it from memory.
 fn time_waiting_for_a_processor() -> Duration {
     let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
     let nanoseconds = statistics.split(' ').nth(1).and_then(|field| field.parse().ok());

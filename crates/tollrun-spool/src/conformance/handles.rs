@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::probe::Finding;
 use crate::{CreateOptions, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
 
+/// The result of a check. An error describes what was seen in place of the right behaviour.
+pub(super) type Checked<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
 /// Generous, so that only a store that hangs meets it.
-const TIME_PER_CALL: Duration = Duration::from_mins(2);
+const CALL_TIMEOUT: Duration = Duration::from_mins(2);
 
 #[derive(Debug, thiserror::Error)]
-#[error("the store did not answer in {TIME_PER_CALL:?}")]
+#[error("the store did not answer in {CALL_TIMEOUT:?}")]
 struct NoAnswer;
 
 /// Two handles to one store, which may be the same handle.
@@ -26,7 +28,10 @@ pub(super) struct Handles<'a> {
     pub(super) reading: &'a dyn SpoolStore,
 }
 
-pub(super) struct Writer(Box<dyn SpoolWriter>);
+/// The store's writer, with the same time limit.
+pub(super) struct Writer {
+    inner: Box<dyn SpoolWriter>,
+}
 
 impl<'a> Handles<'a> {
     pub(super) fn one(store: &'a dyn SpoolStore) -> Self {
@@ -42,19 +47,19 @@ impl<'a> Handles<'a> {
         key: &SpoolKey,
         options: CreateOptions,
     ) -> Result<Writer, SpoolError> {
-        in_time(self.writing.create(key, options)).await.map(Writer)
+        with_timeout(self.writing.create(key, options)).await.map(|inner| Writer { inner })
     }
 
     pub(super) async fn read(self, key: &SpoolKey, range: Range<u64>) -> Result<Bytes, SpoolError> {
-        in_time(self.reading.read(key, range)).await
+        with_timeout(self.reading.read(key, range)).await
     }
 
     pub(super) async fn length(self, key: &SpoolKey) -> Result<u64, SpoolError> {
-        in_time(self.reading.length(key)).await
+        with_timeout(self.reading.length(key)).await
     }
 
     pub(super) async fn delete(self, key: &SpoolKey) -> Result<(), SpoolError> {
-        in_time(self.reading.delete(key)).await
+        with_timeout(self.reading.delete(key)).await
     }
 
     pub(super) fn max_buffered(self) -> u64 {
@@ -64,22 +69,22 @@ impl<'a> Handles<'a> {
 
 impl Writer {
     pub(super) async fn append(&mut self, bytes: Bytes) -> Result<(), SpoolError> {
-        in_time(self.0.append(bytes)).await
+        with_timeout(self.inner.append(bytes)).await
     }
 
     pub(super) async fn finish(&mut self) -> Result<(), SpoolError> {
-        in_time(self.0.finish()).await
+        with_timeout(self.inner.finish()).await
     }
 }
 
-pub(super) async fn in_time<T>(
+pub(super) async fn with_timeout<T>(
     call: impl Future<Output = Result<T, SpoolError>>,
 ) -> Result<T, SpoolError> {
-    tokio::time::timeout(TIME_PER_CALL, call).await.map_err(|_| SpoolError::backend(NoAnswer))?
+    tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(|_| SpoolError::backend(NoAnswer))?
 }
 
 /// For a call that may fail, but may not hang. Gives `None` if it failed.
-pub(super) fn may_fail<T>(answer: Result<T, SpoolError>) -> Finding<Option<T>> {
+pub(super) fn may_fail<T>(answer: Result<T, SpoolError>) -> Checked<Option<T>> {
     match answer {
         Err(SpoolError::Backend(error)) if error.is::<NoAnswer>() => Err(error),
         answer => Ok(answer.ok()),

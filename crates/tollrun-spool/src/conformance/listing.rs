@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 
-use super::handles::in_time;
-use super::probe::{CALLS_AT_ONCE, Finding, Probe, sample};
+use super::handles::{Checked, with_timeout};
+use super::probe::{CALLS_AT_ONCE, Probe, sample};
 use crate::{Listed, SpoolKey};
 
 /// More than one page of an object store, which has 1,000.
@@ -15,11 +15,11 @@ const MANY: usize = 1100;
 /// How far a store's clock may be from this machine's. S3 allows as much.
 const CLOCK_SKEW: Duration = Duration::from_mins(15);
 
-pub(super) async fn a_listing_describes_each_artifact_once(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_listing_describes_each_artifact_once(probe: &Probe<'_>) -> Checked {
     if probe.store.reading.list().is_none() {
         return Ok(());
     }
-    let (start, large) = (SystemTime::now(), probe.beyond_the_buffer()?);
+    let (start, large) = (SystemTime::now(), probe.more_than_buffered()?);
     let finished = probe.put(&sample(large, 18)).await?;
     let (unfinished, _writer) = probe.start(&sample(100, 19)).await?;
     let empty: SpoolKey = format!("{finished}.streams").parse()?;
@@ -41,7 +41,7 @@ pub(super) async fn a_listing_describes_each_artifact_once(probe: &Probe<'_>) ->
         if !bytes.contains(&seen.bytes) {
             return Err(format!("{kind} artifact of {bytes:?} bytes is listed as {seen:?}").into());
         }
-        // A collection takes an artifact that looks old for one that no run is writing.
+        // Garbage collection assumes that no run is writing an artifact that looks old.
         if !(start - CLOCK_SKEW..SystemTime::now() + CLOCK_SKEW).contains(&seen.modified) {
             return Err(format!("{kind} artifact of just now is listed as {seen:?}").into());
         }
@@ -49,7 +49,7 @@ pub(super) async fn a_listing_describes_each_artifact_once(probe: &Probe<'_>) ->
     Ok(())
 }
 
-pub(super) async fn a_long_listing_is_complete(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_long_listing_is_complete(probe: &Probe<'_>) -> Checked {
     if probe.store.reading.list().is_none() {
         return Ok(());
     }
@@ -67,10 +67,10 @@ pub(super) async fn a_long_listing_is_complete(probe: &Probe<'_>) -> Finding {
 async fn list<'k>(
     probe: &Probe<'_>,
     keys: impl IntoIterator<Item = &'k SpoolKey>,
-) -> Finding<HashMap<SpoolKey, Listed>> {
+) -> Checked<HashMap<SpoolKey, Listed>> {
     let (keys, mut found) = (HashSet::<_>::from_iter(keys), HashMap::new());
     let mut listing = probe.store.reading.list().ok_or("the store lists only at times")?;
-    while let Some(listed) = in_time(async { listing.next().await.transpose() }).await? {
+    while let Some(listed) = with_timeout(async { listing.next().await.transpose() }).await? {
         if keys.contains(&listed.key)
             && let Some(twice) = found.insert(listed.key.clone(), listed)
         {

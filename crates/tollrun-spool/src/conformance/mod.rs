@@ -26,10 +26,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::SpoolStore;
-use handles::Handles;
-use probe::{Finding, Probe, sample};
+use handles::{Checked, Handles};
+use probe::{Probe, sample};
 
-type Rule = (&'static str, for<'a> fn(&'a Probe<'a>) -> BoxFuture<'a, Finding>);
+type Rule = (&'static str, for<'a> fn(&'a Probe<'a>) -> BoxFuture<'a, Checked>);
 
 macro_rules! rules {
     ($($module:ident::$rule:ident),* $(,)?) => {
@@ -39,7 +39,7 @@ macro_rules! rules {
 
 const BLOCKING: &[Rule] = rules![blocking::no_call_blocks_its_thread];
 
-/// The rules that a second handle has no bearing on.
+/// The rules that would prove nothing more with a second handle.
 const FOR_ONE_HANDLE: &[Rule] = rules![
     rules::appended_bytes_come_back_in_order,
     rules::a_large_artifact_comes_back_whole,
@@ -75,7 +75,15 @@ const GENERATED: &str = "generated_calls_agree_with_a_model";
 
 /// The rules that a store broke, one a line, each with what was seen.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Violations(Vec<(String, String)>);
+pub struct Violations {
+    broken: Vec<Violation>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct Violation {
+    rule: String,
+    seen: String,
+}
 
 /// Runs every rule against `store`, and [generated calls](check_generated) from a few fixed seeds.
 ///
@@ -89,7 +97,7 @@ pub struct Violations(Vec<(String, String)>);
 /// # Errors
 /// The store broke a rule, failed, panicked or hung.
 pub async fn check(store: &dyn SpoolStore) -> Result<(), Violations> {
-    let mut violations = Violations(Vec::new());
+    let mut violations = Violations { broken: Vec::new() };
     violations.check_one_handle(store).await;
     violations.into_result()
 }
@@ -100,7 +108,7 @@ pub async fn check(store: &dyn SpoolStore) -> Result<(), Violations> {
 /// # Errors
 /// The store broke a rule, failed, panicked or hung.
 pub async fn check_shared<S: SpoolStore>(mut open: impl FnMut() -> S) -> Result<(), Violations> {
-    let mut violations = Violations(Vec::new());
+    let mut violations = Violations { broken: Vec::new() };
     let (first, second) = (open(), open());
     violations.check_one_handle(&first).await;
     if violations.has_blocking() {
@@ -110,27 +118,28 @@ pub async fn check_shared<S: SpoolStore>(mut open: impl FnMut() -> S) -> Result<
     violations.check_rules(handles, FOR_ANY_HANDLES, ACROSS_HANDLES).await;
     violations.check_seeds(handles, SEEDS, ACROSS_HANDLES).await;
     drop((first, second));
-    let reopened = contained(a_later_handle_sees_what_was_finished(open)).await;
+    let reopened = catch_failures(a_later_handle_sees_what_was_finished(open)).await;
     violations.note("a_later_handle_sees_what_was_finished", "", reopened);
     violations.into_result()
 }
 
-/// Plays random and concurrent calls, and holds each answer against a model of the trait. The
+/// Plays random and concurrent calls, and compares each answer with a model of the trait. The
 /// same seed gives the same calls, and a violation names its seed.
 ///
 /// # Errors
 /// The store disagreed with the model, failed, panicked or hung.
 pub async fn check_generated(store: &dyn SpoolStore, seed: u64) -> Result<(), Violations> {
-    let mut violations = Violations(Vec::new());
+    let mut violations = Violations { broken: Vec::new() };
     violations.check_seeds(Handles::one(store), [seed], "").await;
     violations.into_result()
 }
 
+/// Follows the name of a rule that was broken with two handles.
 const ACROSS_HANDLES: &str = ", across two handles";
 
 async fn a_later_handle_sees_what_was_finished<S: SpoolStore>(
     mut open: impl FnMut() -> S,
-) -> Finding {
+) -> Checked {
     let (first, content) = (open(), sample(1000, 15));
     let key = Probe::new(Handles::one(&first)).put(&content).await?;
     drop(first);
@@ -151,11 +160,11 @@ impl Violations {
         self.check_seeds(Handles::one(store), SEEDS, "").await;
     }
 
-    async fn check_rules(&mut self, handles: Handles<'_>, rules: &[Rule], setting: &str) {
+    async fn check_rules(&mut self, handles: Handles<'_>, rules: &[Rule], suffix: &str) {
         for (name, rule) in rules {
             let probe = Probe::new(handles);
-            let verdict = contained(rule(&probe)).await;
-            self.note(name, setting, verdict.and(contained(probe.clean_up()).await));
+            let verdict = catch_failures(rule(&probe)).await;
+            self.note(name, suffix, verdict.and(catch_failures(probe.clean_up()).await));
         }
     }
 
@@ -164,34 +173,37 @@ impl Violations {
         &mut self,
         handles: Handles<'_>,
         seeds: impl IntoIterator<Item = u64>,
-        setting: &str,
+        suffix: &str,
     ) {
         for seed in seeds {
             let probe = Probe::new(handles);
-            let verdict = contained(model::play(&probe, seed)).await;
-            if let Err(seen) = verdict.and(contained(probe.clean_up()).await) {
-                return self.note(GENERATED, setting, Err(format!("seed {seed}: {seen}")));
+            let verdict = catch_failures(model::play(&probe, seed)).await;
+            if let Err(seen) = verdict.and(catch_failures(probe.clean_up()).await) {
+                return self.note(GENERATED, suffix, Err(format!("seed {seed}: {seen}")));
             }
         }
     }
 
     /// Calls that block do not overlap, so the other rules would prove little, and take minutes.
     fn has_blocking(&self) -> bool {
-        self.0.iter().any(|(_, seen)| seen.ends_with(blocking::REMEDY))
+        self.broken.iter().any(|violation| violation.seen.ends_with(blocking::REMEDY))
     }
 
-    fn note(&mut self, rule: &str, setting: &str, verdict: Result<(), String>) {
-        self.0.extend(verdict.err().map(|seen| (format!("{rule}{setting}"), seen)));
+    fn note(&mut self, rule: &str, suffix: &str, verdict: Result<(), String>) {
+        if let Err(seen) = verdict {
+            self.broken.push(Violation { rule: format!("{rule}{suffix}"), seen });
+        }
     }
 
     fn into_result(self) -> Result<(), Self> {
-        if self.0.is_empty() { Ok(()) } else { Err(self) }
+        if self.broken.is_empty() { Ok(()) } else { Err(self) }
     }
 }
 
-async fn contained(work: impl Future<Output = Finding>) -> Result<(), String> {
+/// Runs a check, and turns its error or a panic into a description.
+async fn catch_failures(work: impl Future<Output = Checked>) -> Result<(), String> {
     match AssertUnwindSafe(work).catch_unwind().await {
-        Ok(finding) => finding.map_err(|seen| seen.to_string()),
+        Ok(checked) => checked.map_err(|seen| seen.to_string()),
         Err(_) => Err("the store panicked".to_owned()),
     }
 }
@@ -199,7 +211,7 @@ async fn contained(work: impl Future<Output = Finding>) -> Result<(), String> {
 impl fmt::Display for Violations {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the store breaks these rules:")?;
-        self.0.iter().try_for_each(|(rule, seen)| write!(f, "\n  {rule}: {seen}"))
+        self.broken.iter().try_for_each(|Violation { rule, seen }| write!(f, "\n  {rule}: {seen}"))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Random, concurrent calls, held against a model of the trait.
+//! Random, concurrent calls, compared with a model of the trait.
 //!
 //! A few artifacts are played at once. In each round an artifact gets one change, and some reads
 //! that race with it. A read may see the artifact as it was before the change, as it is after it,
@@ -10,9 +10,9 @@ use bytes::Bytes;
 use fastrand::Rng;
 use futures_util::future::{join, join_all, try_join_all};
 
-use super::handles::{Writer, may_fail};
-use super::probe::{Finding, Probe, sample};
-use super::races::{after_turns, race_to_create, write_regardless};
+use super::handles::{Checked, Writer, may_fail};
+use super::probe::{Probe, sample};
+use super::races::{after_yields, race_to_create, write_after_delete};
 use crate::{SpoolError, SpoolKey};
 
 const ROUNDS: usize = 25;
@@ -30,7 +30,7 @@ enum Change {
 }
 
 #[derive(Debug)]
-enum Look {
+enum Observation {
     Length,
     Read(Range<u64>),
 }
@@ -61,7 +61,7 @@ struct Artifact<'a> {
     large_append: Option<usize>,
 }
 
-pub(super) async fn play(probe: &Probe<'_>, seed: u64) -> Finding {
+pub(super) async fn play(probe: &Probe<'_>, seed: u64) -> Checked {
     let (stem, mut random) = (SpoolKey::generate(), Rng::with_seed(seed));
     let mut artifacts = Vec::new();
     for suffix in SUFFIXES {
@@ -72,14 +72,14 @@ pub(super) async fn play(probe: &Probe<'_>, seed: u64) -> Finding {
             model: None,
             writer: None,
             old_writer: None,
-            large_append: suffix.is_empty().then_some(probe.beyond_the_buffer()?),
+            large_append: suffix.is_empty().then_some(probe.more_than_buffered()?),
         });
     }
     try_join_all(artifacts.into_iter().map(Artifact::play)).await.map(drop)
 }
 
 impl Artifact<'_> {
-    async fn play(mut self) -> Finding {
+    async fn play(mut self) -> Checked {
         let mut changes = Vec::new();
         for _ in 0..ROUNDS {
             let change = self.choose_change();
@@ -90,7 +90,7 @@ impl Artifact<'_> {
             Some(model) if model.is_finished => {
                 self.probe.expect_whole(&self.key, &model.appended).await
             }
-            Some(model) => self.probe.expect_start(&self.key, &model.appended).await.map(drop),
+            Some(model) => self.probe.expect_prefix(&self.key, &model.appended).await.map(drop),
             None => self.probe.expect_missing(&self.key).await,
         }
     }
@@ -112,7 +112,7 @@ impl Artifact<'_> {
         }
     }
 
-    fn choose_look(&mut self) -> Look {
+    fn choose_observation(&mut self) -> Observation {
         let length = self.model.as_ref().map_or(0, |model| model.appended.len() as u64);
         let random = &mut self.random;
         let mut offset = || match random.u8(..8) {
@@ -124,21 +124,21 @@ impl Artifact<'_> {
         };
         let (start, end) = (offset(), offset());
         match random.u8(..8) {
-            0..2 => Look::Length,
-            2 => Look::Read(start..end),
-            3..5 => Look::Read(start.min(length)..u64::MAX),
-            _ => Look::Read(start.min(end)..start.max(end)),
+            0..2 => Observation::Length,
+            2 => Observation::Read(start..end),
+            3..5 => Observation::Read(start.min(length)..u64::MAX),
+            _ => Observation::Read(start.min(end)..start.max(end)),
         }
     }
 
-    async fn round(&mut self, change: Change) -> Finding {
+    async fn round(&mut self, change: Change) -> Checked {
         let (store, key) = (self.probe.store, &self.key.clone());
-        let looks = [(); 2].map(|()| (self.random.usize(..4), self.choose_look()));
-        let looking = join_all(looks.iter().map(|(turns, look)| {
-            after_turns(*turns, async move {
-                match look {
-                    Look::Length => store.length(key).await.map(Answer::Length),
-                    Look::Read(range) => {
+        let observations = [(); 2].map(|()| (self.random.usize(..4), self.choose_observation()));
+        let observing = join_all(observations.iter().map(|(yields, observation)| {
+            after_yields(*yields, async move {
+                match observation {
+                    Observation::Length => store.length(key).await.map(Answer::Length),
+                    Observation::Read(range) => {
                         let read = store.read(key, range.clone()).await;
                         read.map(|bytes| Answer::Read(range.clone(), bytes))
                     }
@@ -146,11 +146,11 @@ impl Artifact<'_> {
             })
         }));
         let readable_before = self.model.as_ref().map(|model| model.readable);
-        let turns = self.random.usize(..3);
-        let (changed, answers) = join(after_turns(turns, self.apply(change)), looking).await;
+        let yields = self.random.usize(..3);
+        let (changed, answers) = join(after_yields(yields, self.apply(change)), observing).await;
         let mut deleted = changed?;
 
-        for ((_, look), answer) in looks.iter().zip(answers) {
+        for ((_, observation), answer) in observations.iter().zip(answers) {
             let verdict = match (&mut deleted, &mut self.model, answer) {
                 // An artifact that is being deleted may fail or be short, but holds no wrong byte.
                 (Some(model), _, answer) => {
@@ -161,13 +161,13 @@ impl Artifact<'_> {
                 (_, None, Ok(_)) => Err("found an artifact that does not exist".to_owned()),
                 (_, Some(model), Ok(answer)) => model.check(readable_before.unwrap_or(0), answer),
             };
-            verdict.map_err(|seen| format!("{look:?} {seen}"))?;
+            verdict.map_err(|seen| format!("{observation:?} {seen}"))?;
         }
         Ok(())
     }
 
     /// Makes the change in the store and in the model. Gives the model of what it deleted.
-    async fn apply(&mut self, change: Change) -> Finding<Option<Model>> {
+    async fn apply(&mut self, change: Change) -> Checked<Option<Model>> {
         let (probe, content_seed) = (self.probe, self.random.u64(..));
         match (change, self.writer.as_mut().zip(self.model.as_mut())) {
             (Change::Create { racers }, _) => {
@@ -207,7 +207,7 @@ impl Artifact<'_> {
             }
             (Change::WriteToTheDeleted, _) => {
                 if let Some(mut writer) = self.old_writer.take() {
-                    write_regardless(&mut writer, sample(100, content_seed)).await?;
+                    write_after_delete(&mut writer, sample(100, content_seed)).await?;
                 }
             }
         }

@@ -11,40 +11,40 @@ use futures_util::future::{join, join_all, join3};
 use tokio::task::yield_now;
 use tokio::time::sleep;
 
-use super::handles::{Writer, may_fail};
-use super::probe::{Finding, Probe, sample};
+use super::handles::{Checked, Writer, may_fail};
+use super::probe::{Probe, sample};
 use crate::{CreateOptions, SpoolError, SpoolKey};
 
 const RACES: usize = 8;
 /// How long a store that buffers is given to write in the background what it should not.
 const BACKGROUND_FLUSH: Duration = Duration::from_secs(3);
 
-/// Starts `call` after other calls of this task have had some turns.
-pub(super) async fn after_turns<T>(turns: usize, call: impl Future<Output = T>) -> T {
-    for _ in 0..turns {
+/// Starts `call` after yielding so many times, which staggers calls that race within one task.
+pub(super) async fn after_yields<T>(yields: usize, call: impl Future<Output = T>) -> T {
+    for _ in 0..yields {
         yield_now().await;
     }
     call.await
 }
 
-/// Lets `racers` calls create `key` at once, `stagger` turns apart, and gives the winners' writers.
+/// Lets `racers` calls create `key` at once, `stagger` yields apart, and gives the winners' writers.
 pub(super) async fn race_to_create(
     probe: &Probe<'_>,
     key: &SpoolKey,
     racers: usize,
     stagger: usize,
-) -> Finding<Vec<Writer>> {
+) -> Checked<Vec<Writer>> {
     probe.delete_afterwards(key);
     let create = |racer: usize| {
         let store = if racer.is_multiple_of(2) { probe.store } else { probe.store.swapped() };
-        after_turns(racer * stagger, store.create(key, CreateOptions::default()))
+        after_yields(racer * stagger, store.create(key, CreateOptions::default()))
     };
     let answers = join_all((0..racers).map(create)).await.into_iter();
     let winners = answers.filter(|answer| !matches!(answer, Err(SpoolError::AlreadyExists(_))));
     Ok(winners.collect::<Result<_, _>>()?)
 }
 
-pub(super) async fn one_of_racing_creates_wins(probe: &Probe<'_>) -> Finding {
+pub(super) async fn one_of_racing_creates_wins(probe: &Probe<'_>) -> Checked {
     for race in 0..RACES {
         let (key, content) = (SpoolKey::generate(), sample(100, 21));
         let mut winners = race_to_create(probe, &key, 6, race % 3).await?;
@@ -59,15 +59,22 @@ pub(super) async fn one_of_racing_creates_wins(probe: &Probe<'_>) -> Finding {
     Ok(())
 }
 
+/// How a reader finds out that there is more to read.
+#[derive(Clone, Copy)]
+enum Follower {
+    AsksTheLength,
+    OnlyReads,
+}
+
 /// Follows an artifact while it is written and finished, as `tollrun output --follow` does.
-pub(super) async fn a_reader_sees_only_appended_bytes(probe: &Probe<'_>) -> Finding {
-    let step = probe.beyond_the_buffer()?.div_ceil(4).max(50_000);
-    let content = sample(step * 8 + 100, 22);
+pub(super) async fn a_reader_sees_only_appended_bytes(probe: &Probe<'_>) -> Checked {
+    let chunk_bytes = probe.more_than_buffered()?.div_ceil(4).max(50_000);
+    let content = sample(chunk_bytes * 8 + 100, 22);
     let (key, mut writer) = probe.start(&Bytes::new()).await?;
     let is_over = AtomicBool::new(false);
     let write = async {
         let written = async {
-            for (chunk, nth) in content.chunks(step).zip(0..) {
+            for (chunk, nth) in content.chunks(chunk_bytes).zip(0..) {
                 writer.append(content.slice_ref(chunk)).await?;
                 // Uneven pauses keep a store with a steady latency from being read in lockstep.
                 sleep(Duration::from_millis(nth)).await;
@@ -78,30 +85,34 @@ pub(super) async fn a_reader_sees_only_appended_bytes(probe: &Probe<'_>) -> Find
         is_over.store(true, Ordering::Relaxed);
         written
     };
-    let follow = async |asks_the_length: bool| {
+    let follow = async |follower: Follower| {
         let mut seen = 0;
         while !is_over.load(Ordering::Relaxed) {
-            let length = if asks_the_length { Some(probe.store.length(&key).await?) } else { None };
-            seen = read_on(probe, &key, &content, seen, length).await?;
+            let length = match follower {
+                Follower::AsksTheLength => Some(probe.store.length(&key).await?),
+                Follower::OnlyReads => None,
+            };
+            seen = read_new_bytes(probe, &key, &content, seen, length).await?;
             next_turn().await;
         }
-        Finding::Ok(())
+        Checked::Ok(())
     };
-    let (written, by_length, by_reads) = join3(write, follow(true), follow(false)).await;
+    let (written, by_length, by_reads) =
+        join3(write, follow(Follower::AsksTheLength), follow(Follower::OnlyReads)).await;
     written?;
     by_length.and(by_reads)?;
     probe.expect_whole(&key, &content).await
 }
 
-/// Reads what has come since `seen` bytes, up to at least the `length` that the store has just
-/// given. Says how many bytes have been seen now.
-async fn read_on(
+/// Reads and checks the bytes after the first `seen`. If the store has just given a `length`, at
+/// least that many must exist. Returns how many bytes have been seen now.
+async fn read_new_bytes(
     probe: &Probe<'_>,
     key: &SpoolKey,
     content: &[u8],
     seen: usize,
     length: Option<u64>,
-) -> Finding<usize> {
+) -> Checked<usize> {
     let length = length.map_or(Ok(seen), usize::try_from)?;
     if length < seen {
         return Err(format!("the length shrank from {seen} to {length}").into());
@@ -119,7 +130,7 @@ async fn read_on(
 
 /// Waits until anything wakes this task, or else for a millisecond.
 ///
-/// So a reader gets a turn at each of a writer's awaits. `yield_now` would do that too, but a task
+/// This gives a reader a turn at each of a writer's awaits. `yield_now` would do that too, but a task
 /// that is always ready keeps paused time from advancing, and a writer that sleeps would never wake.
 async fn next_turn() {
     let (mut timer, mut has_waited) = (pin!(sleep(Duration::from_millis(1))), false);
@@ -133,19 +144,19 @@ async fn next_turn() {
     .await;
 }
 
-pub(super) async fn a_deleted_artifact_stays_deleted(probe: &Probe<'_>) -> Finding {
-    let stays_deleted = async |key: &SpoolKey, after: &str| -> Finding {
+pub(super) async fn a_deleted_artifact_stays_deleted(probe: &Probe<'_>) -> Checked {
+    let stays_deleted = async |key: &SpoolKey, after: &str| -> Checked {
         let missing = probe.expect_missing(key).await;
         missing.map_err(|seen| format!("after {after}, {seen}").into())
     };
-    let delete_under_its_writer = async || -> Finding<(SpoolKey, Writer)> {
+    let delete_under_its_writer = async || -> Checked<(SpoolKey, Writer)> {
         let (key, writer) = probe.start(&sample(100, 23)).await?;
         probe.store.delete(&key).await?;
         Ok((key, writer))
     };
 
     let (appended, mut writer) = delete_under_its_writer().await?;
-    may_fail(writer.append(sample(probe.beyond_the_buffer()?, 24)).await)?;
+    may_fail(writer.append(sample(probe.more_than_buffered()?, 24)).await)?;
     stays_deleted(&appended, "its writer's append").await?;
 
     let (finished, mut writer) = delete_under_its_writer().await?;
@@ -161,10 +172,10 @@ pub(super) async fn a_deleted_artifact_stays_deleted(probe: &Probe<'_>) -> Findi
     stays_deleted(&dropped, "its writer was dropped").await?;
     stays_deleted(&idle, "a wait with its writer open").await?;
 
-    for turns in 0..RACES {
+    for yields in 0..RACES {
         let (key, mut writer) = probe.start(&Bytes::new()).await?;
-        let write = write_regardless(&mut writer, sample(100, 25));
-        let (written, deleted) = join(write, after_turns(turns, probe.store.delete(&key))).await;
+        let write = write_after_delete(&mut writer, sample(100, 25));
+        let (written, deleted) = join(write, after_yields(yields, probe.store.delete(&key))).await;
         written?;
         deleted?;
         stays_deleted(&key, "a write that raced with the delete").await?;
@@ -172,19 +183,19 @@ pub(super) async fn a_deleted_artifact_stays_deleted(probe: &Probe<'_>) -> Findi
     Ok(())
 }
 
-pub(super) async fn an_old_writer_cannot_reach_a_new_artifact(probe: &Probe<'_>) -> Finding {
+pub(super) async fn an_old_writer_cannot_reach_a_new_artifact(probe: &Probe<'_>) -> Checked {
     let (key, mut old) = probe.start(&sample(100, 26)).await?;
     probe.store.delete(&key).await?;
     let (mut new, content) = (probe.create_as(&key).await?, sample(50, 27));
     new.append(content.clone()).await?;
     new.finish().await?;
-    write_regardless(&mut old, sample(100, 28)).await?;
+    write_after_delete(&mut old, sample(100, 28)).await?;
     drop(old);
     probe.expect_whole(&key, &content).await
 }
 
-/// Appends and finishes as a runner does that has not heard of the delete. Either call may fail.
-pub(super) async fn write_regardless(writer: &mut Writer, bytes: Bytes) -> Finding {
+/// Appends and finishes, as a runner would that does not know of the delete. Either call may fail.
+pub(super) async fn write_after_delete(writer: &mut Writer, bytes: Bytes) -> Checked {
     if may_fail(writer.append(bytes).await)?.is_some() {
         may_fail(writer.finish().await)?;
     }

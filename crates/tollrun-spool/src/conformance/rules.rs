@@ -5,10 +5,11 @@ use std::ops::Range;
 use bytes::Bytes;
 use futures_util::future::try_join_all;
 
-use super::probe::{Finding, Probe, sample};
+use super::handles::Checked;
+use super::probe::{Probe, sample};
 use crate::{CreateOptions, SpoolError, SpoolKey};
 
-pub(super) async fn a_new_artifact_is_empty_and_readable(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_new_artifact_is_empty_and_readable(probe: &Probe<'_>) -> Checked {
     let key = SpoolKey::generate();
     // A store that remembers this answer would go on giving it.
     probe.expect_missing(&key).await?;
@@ -18,7 +19,7 @@ pub(super) async fn a_new_artifact_is_empty_and_readable(probe: &Probe<'_>) -> F
     probe.expect_whole(&key, b"").await
 }
 
-pub(super) async fn appended_bytes_come_back_in_order(probe: &Probe<'_>) -> Finding {
+pub(super) async fn appended_bytes_come_back_in_order(probe: &Probe<'_>) -> Checked {
     let content = sample(100_000, 1);
     let (key, mut writer) = probe.start(&Bytes::new()).await?;
     let mut rest = content.clone();
@@ -31,7 +32,7 @@ pub(super) async fn appended_bytes_come_back_in_order(probe: &Probe<'_>) -> Find
 }
 
 /// Large enough to cross the part sizes of object stores.
-pub(super) async fn a_large_artifact_comes_back_whole(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_large_artifact_comes_back_whole(probe: &Probe<'_>) -> Checked {
     let content = sample((17 << 20) + 3, 2);
     let (key, mut writer) = probe.start(&content.slice(..9 << 20)).await?;
     for chunk in content[9 << 20..].chunks(65_521) {
@@ -46,7 +47,7 @@ pub(super) async fn a_large_artifact_comes_back_whole(probe: &Probe<'_>) -> Find
     Ok(())
 }
 
-pub(super) async fn a_range_is_cut_to_the_artifact(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_range_is_cut_to_the_artifact(probe: &Probe<'_>) -> Checked {
     let key = probe.put(&Bytes::from_static(b"0123456789")).await?;
     for (start, end, expected) in [
         (0, 1, "0"),
@@ -65,7 +66,7 @@ pub(super) async fn a_range_is_cut_to_the_artifact(probe: &Probe<'_>) -> Finding
 }
 
 /// An offset that is cut to fewer bits, or read as signed, lands within even a small artifact.
-pub(super) async fn offsets_have_64_bits(probe: &Probe<'_>) -> Finding {
+pub(super) async fn offsets_have_64_bits(probe: &Probe<'_>) -> Checked {
     let key = probe.put(&Bytes::from_static(b"0123456789")).await?;
     for far in [1 << 31, 1 << 32, 5 << 32, 1 << 48, 1 << 63] {
         probe.expect_range(&key, far..far + 4, b"").await?;
@@ -75,14 +76,14 @@ pub(super) async fn offsets_have_64_bits(probe: &Probe<'_>) -> Finding {
     Ok(())
 }
 
-pub(super) async fn an_unfinished_artifact_is_readable(probe: &Probe<'_>) -> Finding {
-    let step = probe.beyond_the_buffer()?.div_ceil(3);
-    let content = sample(step * 12, 3);
+pub(super) async fn an_unfinished_artifact_is_readable(probe: &Probe<'_>) -> Checked {
+    let chunk_bytes = probe.more_than_buffered()?.div_ceil(3);
+    let content = sample(chunk_bytes * 12, 3);
     let (key, mut writer) = probe.start(&Bytes::new()).await?;
     let mut readable = 0;
-    for end in (1..=12).map(|steps| steps * step) {
-        writer.append(content.slice(end - step..end)).await?;
-        let now = probe.expect_start(&key, &content[..end]).await?;
+    for end in (1..=12).map(|chunks| chunks * chunk_bytes) {
+        writer.append(content.slice(end - chunk_bytes..end)).await?;
+        let now = probe.expect_prefix(&key, &content[..end]).await?;
         if now < readable {
             return Err(format!("the length shrank from {readable} to {now}").into());
         }
@@ -92,27 +93,27 @@ pub(super) async fn an_unfinished_artifact_is_readable(probe: &Probe<'_>) -> Fin
     probe.expect_whole(&key, &content).await
 }
 
-pub(super) async fn a_dropped_writer_leaves_its_bytes(probe: &Probe<'_>) -> Finding {
-    let content = sample(probe.beyond_the_buffer()?, 4);
+pub(super) async fn a_dropped_writer_leaves_its_bytes(probe: &Probe<'_>) -> Checked {
+    let content = sample(probe.more_than_buffered()?, 4);
     let (key, writer) = probe.start(&content).await?;
     drop(writer);
-    probe.expect_start(&key, &content).await.map(drop)
+    probe.expect_prefix(&key, &content).await.map(drop)
 }
 
 pub(super) async fn an_artifact_is_never_ahead_of_the_one_that_it_follows(
     probe: &Probe<'_>,
-) -> Finding {
+) -> Checked {
     let content = sample(20, 13);
     let (first, mut leader) = probe.start(&content.slice(..10)).await?;
     let options = CreateOptions { follows: Some(first.clone()) };
     let mut follower = probe.create_with(&SpoolKey::generate(), options).await?;
     probe.expect_whole(&first, &content[..10]).await?;
     leader.append(content.slice(10..)).await?;
-    follower.append(sample(probe.beyond_the_buffer()?, 14)).await?;
+    follower.append(sample(probe.more_than_buffered()?, 14)).await?;
     probe.expect_whole(&first, &content).await
 }
 
-pub(super) async fn finishing_twice_changes_nothing(probe: &Probe<'_>) -> Finding {
+pub(super) async fn finishing_twice_changes_nothing(probe: &Probe<'_>) -> Checked {
     let content = sample(100, 5);
     let (key, mut writer) = probe.start(&content).await?;
     writer.finish().await?;
@@ -120,7 +121,7 @@ pub(super) async fn finishing_twice_changes_nothing(probe: &Probe<'_>) -> Findin
     probe.expect_whole(&key, &content).await
 }
 
-pub(super) async fn a_finished_artifact_takes_no_more(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_finished_artifact_takes_no_more(probe: &Probe<'_>) -> Checked {
     let content = sample(100, 6);
     let (key, mut writer) = probe.start(&content).await?;
     writer.finish().await?;
@@ -130,7 +131,7 @@ pub(super) async fn a_finished_artifact_takes_no_more(probe: &Probe<'_>) -> Find
     }
 }
 
-pub(super) async fn a_key_is_created_once(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_key_is_created_once(probe: &Probe<'_>) -> Checked {
     let content = sample(100, 8);
     let (key, mut writer) = probe.start(&content).await?;
     for _unfinished_then_finished in 0..2 {
@@ -142,11 +143,11 @@ pub(super) async fn a_key_is_created_once(probe: &Probe<'_>) -> Finding {
     probe.expect_whole(&key, &content).await
 }
 
-pub(super) async fn a_missing_artifact_is_not_found(probe: &Probe<'_>) -> Finding {
+pub(super) async fn a_missing_artifact_is_not_found(probe: &Probe<'_>) -> Checked {
     probe.expect_missing(&SpoolKey::generate()).await
 }
 
-pub(super) async fn deleting_is_complete_and_repeatable(probe: &Probe<'_>) -> Finding {
+pub(super) async fn deleting_is_complete_and_repeatable(probe: &Probe<'_>) -> Checked {
     let finished = probe.put(&sample(100, 9)).await?;
     let (abandoned, _) = probe.start(&sample(100, 10)).await?;
     probe.expect_whole(&finished, &sample(100, 9)).await?;
@@ -161,7 +162,7 @@ pub(super) async fn deleting_is_complete_and_repeatable(probe: &Probe<'_>) -> Fi
 }
 
 /// A run keeps a side artifact under its key and a suffix.
-pub(super) async fn similar_keys_are_separate(probe: &Probe<'_>) -> Finding {
+pub(super) async fn similar_keys_are_separate(probe: &Probe<'_>) -> Checked {
     let short = probe.put(&sample(10, 11)).await?;
     let long: SpoolKey = format!("{:a<128}", format!("{short}.a_b-")).parse()?;
     let content = sample(20, 12);
@@ -174,7 +175,7 @@ pub(super) async fn similar_keys_are_separate(probe: &Probe<'_>) -> Finding {
 }
 
 /// Keys of the greatest length that differ in one place, and keys that differ in punctuation.
-pub(super) async fn every_character_of_a_key_counts(probe: &Probe<'_>) -> Finding {
+pub(super) async fn every_character_of_a_key_counts(probe: &Probe<'_>) -> Checked {
     let stem = SpoolKey::generate();
     let longest = format!("{stem:a<128}");
     let mut names = vec![longest.clone(), longest[..127].to_owned()];
@@ -197,7 +198,7 @@ pub(super) async fn every_character_of_a_key_counts(probe: &Probe<'_>) -> Findin
     Ok(())
 }
 
-pub(super) async fn writers_at_once_do_not_mix(probe: &Probe<'_>) -> Finding {
+pub(super) async fn writers_at_once_do_not_mix(probe: &Probe<'_>) -> Checked {
     let write = |seed: u64| async move {
         let content = sample(50_000, seed);
         let (key, mut writer) = probe.start(&Bytes::new()).await?;

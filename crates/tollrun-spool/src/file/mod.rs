@@ -1,0 +1,10 @@
+//! The store that keeps each artifact as a file.
+
+mod blocking;
+mod directory;
+mod error;
+mod listing;
+mod store;
+mod writer;
+
+pub use store::FileStore;
