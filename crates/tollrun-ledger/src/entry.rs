@@ -1,21 +1,25 @@
+//! The values that a ledger takes and returns: claims, entries, queries and expiries.
+
 use std::num::NonZeroU32;
 use std::time::SystemTime;
 
 use tollrun_completion::{Completion, Details, Reason, RecordedCommand, RunId, Running, Status};
 
-/// A bid for one attempt at an id.
+/// A request for the sole right to make one attempt at an id.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Claim {
     /// Names the id and the attempt.
     pub running: Running,
-    /// Tells this request from another with the same id.
+    /// A hash of the request, which tells a repeat of it from another request with the same id.
     pub fingerprint: String,
     /// The workspace's root.
     pub workspace: String,
-    /// Whether the caller chose the id, and so may come back with it.
+    /// Whether the caller chose the id. Such an id is remembered for longer than a generated one,
+    /// because the caller may ask for it again.
     pub named: bool,
-    /// Where the output will be kept. It is noted first, so that no crash leaves any unaccounted.
+    /// The spool key under which the output will be kept. It is recorded before any output exists,
+    /// so that a crash cannot leave output that no record names.
     pub output: Option<String>,
 }
 
@@ -37,15 +41,17 @@ pub struct Entry {
     pub status: Status,
     /// Whether it is unsettled, and its lease has lapsed.
     pub lost: bool,
-    /// As claimed.
+    /// The claim's [`fingerprint`](Claim::fingerprint).
     pub fingerprint: String,
-    /// As claimed.
+    /// The claim's [`workspace`](Claim::workspace).
     pub workspace: String,
-    /// As claimed, until it is [cleared](crate::Ledger::clear_output).
+    /// The claim's [`output`](Claim::output), until it is [cleared](crate::Ledger::clear_output).
     pub output: Option<String>,
-    /// What its spawner needs to find its processes again.
+    /// Opaque text from the spawner, by which it can find the processes again after their host has
+    /// died.
     pub trace: Option<String>,
-    /// Set if the record is [damaged](Self::damaged): what is wrong with it, and the way out.
+    /// Set if the record is [damaged](Self::damaged). It says what is wrong, and what to do about
+    /// it.
     pub damage: Option<Reason>,
 }
 
@@ -74,19 +80,19 @@ impl Entry {
         Self { damage: Some(damage), ..Self::new(sequence, status, "") }
     }
 
-    /// When it settled: its start, and its duration.
+    /// When it settled, which is its start plus its duration. `None` if it has not settled.
     pub fn settled_at(&self) -> Option<SystemTime> {
         let Status::Settled(completion) = &self.status else { return None };
         completion.details().started_at.checked_add(completion.details().duration)
     }
 
-    /// The size of its output, if it has settled and that is still kept.
+    /// The size of its output. It is 0 until the attempt settles, and once the output is cleared.
     pub fn output_bytes(&self) -> u64 {
         self.output.as_ref().map_or(0, |_| self.status.details().output_bytes)
     }
 }
 
-/// One page of entries.
+/// Asks for one page of entries.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Query {

@@ -1,3 +1,5 @@
+//! The [`Ledger`] and [`Lease`] traits, which a backend implements, and their error.
+
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,17 +15,17 @@ use crate::{Claim, Entry, Expiry, Query};
 /// Hosts that share a ledger must share their spool store too.
 #[async_trait]
 pub trait Ledger: Send + Sync + 'static {
-    /// Adds an attempt, if it is the id's first or follows its last, and that one has settled.
-    /// Otherwise it gives `None`. The claim need not survive a loss of power.
+    /// Adds an attempt and returns its lease. Returns `None` unless the attempt is the id's first, or
+    /// directly follows one that has settled. The claim need not survive a loss of power.
     ///
     /// # Errors
-    /// Nothing runs. If the attempt was added all the same, it must become lost.
+    /// The ledger failed, so nothing runs. If the attempt was added all the same, it must become lost.
     async fn claim(&self, claim: Claim) -> Result<Option<Box<dyn Lease>>, LedgerError>;
 
-    /// One attempt at an id, or else its last.
+    /// Reads one attempt at an id. Without a number, it reads the id's latest attempt.
     ///
     /// # Errors
-    /// Nothing runs under that id.
+    /// The ledger failed, so nothing runs under that id.
     async fn read(
         &self,
         id: &RunId,
@@ -39,16 +41,17 @@ pub trait Ledger: Send + Sync + 'static {
     /// Settles the completion's attempt durably, if it is lost. Says whether this call did.
     ///
     /// # Errors
-    /// The next to find the attempt tries again.
+    /// The ledger failed. The next caller that finds the attempt lost tries again.
     async fn settle_lost(&self, completion: &Completion) -> Result<bool, LedgerError>;
 
     /// Gives the attempt's owner [`Interruption::Stop`]. Does nothing if it has none.
     ///
     /// # Errors
-    /// The run may go on.
+    /// The ledger failed, so the run may go on.
     async fn request_stop(&self, id: &RunId, attempt: NonZeroU32) -> Result<(), LedgerError>;
 
-    /// The sum of every entry's [`output_bytes`](Entry::output_bytes). It is asked often.
+    /// The sum of every entry's [`output_bytes`](Entry::output_bytes). It is called often, so it
+    /// must be cheap.
     ///
     /// # Errors
     /// The ledger failed.
@@ -57,14 +60,14 @@ pub trait Ledger: Send + Sync + 'static {
     /// Notes that the output of these entries is gone. Unsettled ones are left as they are.
     ///
     /// # Errors
-    /// The next collection tries again.
+    /// The ledger failed. The next garbage collection tries again.
     async fn clear_output(&self, sequences: &[u64]) -> Result<(), LedgerError>;
 
     /// Removes expired ids, each with all of its attempts, and counts them. An id stays while any
     /// of its attempts is unsettled or has output.
     ///
     /// # Errors
-    /// The next collection tries again.
+    /// The ledger failed. The next garbage collection tries again.
     async fn forget(&self, expiry: Expiry) -> Result<u64, LedgerError>;
 
     /// The files and directories of this machine that hold the record, or the credentials for it.
@@ -74,7 +77,7 @@ pub trait Ledger: Send + Sync + 'static {
     }
 
     /// Looks for damage that no [entry](Entry::damaged) shows, such as records that are gone. Each
-    /// reason names what is hurt, and the way out. The default finds none.
+    /// reason names what is damaged, and what to do. The default finds none.
     ///
     /// # Errors
     /// The ledger cannot be used at all.
@@ -87,9 +90,9 @@ pub trait Ledger: Send + Sync + 'static {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Depth {
-    /// Only what can be told at once, however much is stored.
+    /// Only checks whose time does not depend on how much is stored.
     Quick,
-    /// Everything, which takes time by how much is stored.
+    /// Every check. The time grows with how much is stored.
     Thorough,
 }
 
@@ -97,27 +100,28 @@ pub enum Depth {
 ///
 /// It holds for as long as this value lives and its host can prove that, by a lock or by renewals.
 /// After that the attempt is lost for good, unless it has settled: a lapsed lease is never
-/// renewed. Once it is lost or settled, each
-/// method that writes fails with [`LedgerError::LeaseLost`].
+/// renewed. Once it is lost or settled, each method that writes fails with
+/// [`LedgerError::LeaseLost`].
 #[async_trait]
 pub trait Lease: Send + Sync {
     /// Records, durably, that the command is about to start.
     ///
     /// # Errors
-    /// The command is not started.
+    /// The lease is lost or the ledger failed. The command is then not started.
     async fn record_intent(&self, running: &Running) -> Result<(), LedgerError>;
 
     /// Records that it has started. This need not survive a loss of power.
     ///
     /// # Errors
-    /// The run goes on.
+    /// The lease is lost or the ledger failed. The run goes on all the same.
     async fn record_start(&self, running: &Running, trace: Option<&str>)
     -> Result<(), LedgerError>;
 
     /// Records the completion, durably.
     ///
     /// # Errors
-    /// The caller gets whatever the ledger then holds, or else an `error`.
+    /// The lease is lost or the ledger failed. The run's caller gets the completion that the ledger
+    /// then holds, or else one with the outcome `error`.
     async fn settle(&self, completion: &Completion) -> Result<(), LedgerError>;
 
     /// Waits for a reason to stop the command. The future may be dropped and made again.
@@ -128,7 +132,7 @@ pub trait Lease: Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Interruption {
-    /// Someone asked. The run is cancelled.
+    /// Someone called [`Ledger::request_stop`]. The run is cancelled.
     Stop,
     /// The lease has lapsed, or is about to. The run is killed at once, and is `unknown`.
     Lost,
@@ -153,6 +157,7 @@ impl LedgerError {
     }
 }
 
+/// Makes a smart pointer to a ledger a ledger too.
 macro_rules! ledger_behind {
     ($pointer:ident) => {
         #[async_trait]
@@ -177,8 +182,12 @@ macro_rules! ledger_behind {
                 L::settle_lost(self, completion).await
             }
 
-            async fn request_stop(&self, id: &RunId, nth: NonZeroU32) -> Result<(), LedgerError> {
-                L::request_stop(self, id, nth).await
+            async fn request_stop(
+                &self,
+                id: &RunId,
+                attempt: NonZeroU32,
+            ) -> Result<(), LedgerError> {
+                L::request_stop(self, id, attempt).await
             }
 
             async fn output_bytes(&self) -> Result<u64, LedgerError> {

@@ -2,8 +2,11 @@
 //!
 //! A [`Ledger`] holds an [`Entry`] for each attempt at each id. Whoever wins a [`Claim`] gets the
 //! attempt's [`Lease`], and settles it through that. An attempt whose lease has lapsed is lost, and
-//! anyone may settle it. [`MemoryLedger`] lasts as long as its process. `SqliteLedger`, behind the
-//! feature `sqlite`, serves all the processes of one host. [`conformance`] checks one of your own.
+//! anyone may settle it.
+//!
+//! [`MemoryLedger`] lasts as long as its process. `SqliteLedger`, behind the feature `sqlite`, serves
+//! all the processes of one host. To write a ledger of your own, implement the two traits and call
+//! [`conformance::check`] in a test.
 //!
 //! ```
 //! use tollrun_completion::{Details, RecordedCommand, RunId, Running};
@@ -32,8 +35,10 @@ mod memory;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+pub use async_trait::async_trait;
 pub use entry::{Claim, Entry, Expiry, Query, Selection};
 pub use ledger::{Depth, Interruption, Lease, Ledger, LedgerError};
 pub use memory::MemoryLedger;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteLedger;
+pub use tollrun_completion::{Completion, Reason, RunId, Running, Status};

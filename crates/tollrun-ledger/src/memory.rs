@@ -1,3 +1,5 @@
+//! A ledger that lasts as long as its process.
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -11,20 +13,34 @@ use crate::{Claim, Entry, Expiry, Interruption, Lease, Ledger, LedgerError, Quer
 
 /// Keeps the record for as long as the process lives. Clones are the same ledger.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryLedger(Arc<Mutex<Book>>);
+pub struct MemoryLedger {
+    state: Arc<Mutex<State>>,
+}
 
+/// The entries, and the indexes that let each query skip the entries that it does not return.
+/// All are keyed by an entry's sequence number.
 #[derive(Debug, Default)]
-struct Book {
-    claims: u64,
+struct State {
+    last_sequence: u64,
     entries: BTreeMap<u64, Entry>,
-    /// Each id's sequences, by attempt, and whether it was last claimed by name.
-    ids: HashMap<RunId, (Vec<u64>, bool)>,
-    /// With each one's bell for a stop.
+    ids: HashMap<RunId, Attempts>,
+    /// The entries that have not settled, each with the signal that asks its owner to stop.
     unsettled: BTreeMap<u64, Arc<Notify>>,
     with_output: BTreeSet<u64>,
-    /// When each entry settled: generated ones, then named ones.
-    settled: [BTreeSet<(SystemTime, u64)>; 2],
+    /// The settled entries of named ids, in the order in which they expire.
+    settled_named: BTreeSet<(SystemTime, u64)>,
+    /// The same for generated ids, which have another cut-off.
+    settled_generated: BTreeSet<(SystemTime, u64)>,
     output_bytes: u64,
+}
+
+/// The attempts at one id.
+#[derive(Debug, Default)]
+struct Attempts {
+    /// The sequence number of each, from the first attempt on.
+    sequences: Vec<u64>,
+    /// Whether the latest claim was [named](Claim::named).
+    named: bool,
 }
 
 impl MemoryLedger {
@@ -33,29 +49,30 @@ impl MemoryLedger {
         Self::default()
     }
 
-    fn book(&self) -> MutexGuard<'_, Book> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Book {
+impl State {
     fn find(&self, id: &RunId, attempt: Option<NonZeroU32>) -> Option<&Entry> {
-        let (sequences, _) = self.ids.get(id)?;
+        let sequences = &self.ids.get(id)?.sequences;
         let nth = attempt.map_or(sequences.len(), |attempt| attempt.get() as usize);
         self.entries.get(sequences.get(nth.checked_sub(1)?)?)
     }
 
-    fn open_entry(&mut self, sequence: u64) -> Result<&mut Entry, LedgerError> {
+    fn unsettled_entry(&mut self, sequence: u64) -> Result<&mut Entry, LedgerError> {
         let entry = self.entries.get_mut(&sequence);
         entry.filter(|_| self.unsettled.contains_key(&sequence)).ok_or(LedgerError::LeaseLost)
     }
 
     fn settle(&mut self, sequence: u64, completion: &Completion) -> Result<(), LedgerError> {
-        let entry = self.open_entry(sequence)?;
+        let entry = self.unsettled_entry(sequence)?;
         (entry.status, entry.lost) = (Status::Settled(completion.clone()), false);
         let (bytes, at) = (entry.output_bytes(), entry.settled_at());
-        let named = self.ids.get(completion.id()).is_some_and(|(_, named)| *named);
-        self.settled[usize::from(named)].extend(at.map(|at| (at, sequence)));
+        let named = self.ids.get(completion.id()).is_some_and(|attempts| attempts.named);
+        let settled = if named { &mut self.settled_named } else { &mut self.settled_generated };
+        settled.extend(at.map(|at| (at, sequence)));
         self.unsettled.remove(&sequence);
         self.output_bytes += bytes;
         Ok(())
@@ -64,7 +81,7 @@ impl Book {
     /// The id of this entry, if it is the last attempt and no attempt has output.
     fn forgettable(&self, sequence: u64) -> Option<RunId> {
         let id = &self.entries.get(&sequence)?.status.details().id;
-        let (attempts, _) = self.ids.get(id)?;
+        let attempts = &self.ids.get(id)?.sequences;
         let has_output = attempts.iter().any(|attempt| self.with_output.contains(attempt));
         (attempts.last() == Some(&sequence) && !has_output).then(|| id.clone())
     }
@@ -73,22 +90,23 @@ impl Book {
 #[async_trait]
 impl Ledger for MemoryLedger {
     async fn claim(&self, claim: Claim) -> Result<Option<Box<dyn Lease>>, LedgerError> {
-        let (mut book, details) = (self.book(), claim.running.details());
-        let last = book.ids.get(&details.id).map_or(&[][..], |(attempts, _)| attempts);
-        if last.len() + 1 != details.attempt.get() as usize
-            || last.last().is_some_and(|last| book.unsettled.contains_key(last))
+        let (mut state, details) = (self.state(), claim.running.details());
+        let earlier = state.ids.get(&details.id).map_or(&[][..], |attempts| &attempts.sequences);
+        if earlier.len() + 1 != details.attempt.get() as usize
+            || earlier.last().is_some_and(|last| state.unsettled.contains_key(last))
         {
             return Ok(None);
         }
-        book.claims += 1;
-        let (sequence, stop) = (book.claims, Arc::new(Notify::new()));
-        let (attempts, named) = book.ids.entry(details.id.clone()).or_default();
-        attempts.push(sequence);
-        *named = claim.named;
-        book.unsettled.insert(sequence, Arc::clone(&stop));
-        book.with_output.extend(claim.output.as_ref().map(|_| sequence));
+        state.last_sequence += 1;
+        let (sequence, stop) = (state.last_sequence, Arc::new(Notify::new()));
+        let attempts = state.ids.entry(details.id.clone()).or_default();
+        attempts.sequences.push(sequence);
+        attempts.named = claim.named;
+        state.unsettled.insert(sequence, Arc::clone(&stop));
+        state.with_output.extend(claim.output.as_ref().map(|_| sequence));
         let entry = Entry::new(sequence, Status::Running(claim.running), claim.fingerprint);
-        book.entries
+        state
+            .entries
             .insert(sequence, Entry { workspace: claim.workspace, output: claim.output, ..entry });
         Ok(Some(Box::new(MemoryLease { ledger: self.clone(), sequence, stop })))
     }
@@ -98,49 +116,53 @@ impl Ledger for MemoryLedger {
         id: &RunId,
         attempt: Option<NonZeroU32>,
     ) -> Result<Option<Entry>, LedgerError> {
-        Ok(self.book().find(id, attempt).cloned())
+        Ok(self.state().find(id, attempt).cloned())
     }
 
     async fn list(&self, query: Query) -> Result<Vec<Entry>, LedgerError> {
-        let book = self.book();
+        let state = self.state();
         let later = query.after.map_or(0, |after| after.saturating_add(1))..;
-        let earlier = book.entries.range(..query.after.unwrap_or(u64::MAX)).rev();
+        let earlier = state.entries.range(..query.after.unwrap_or(u64::MAX)).rev();
         let sequences: Box<dyn Iterator<Item = &u64>> = match query.selection {
-            Selection::All => Box::new(earlier.map(|it| it.0)),
-            Selection::InWorkspace(root) => {
-                Box::new(earlier.filter(move |it| it.1.workspace == root).map(|it| it.0))
+            Selection::All => Box::new(earlier.map(|(sequence, _)| sequence)),
+            Selection::InWorkspace(root) => Box::new(
+                earlier
+                    .filter(move |(_, entry)| entry.workspace == root)
+                    .map(|(sequence, _)| sequence),
+            ),
+            Selection::Unsettled => {
+                Box::new(state.unsettled.range(later).map(|(sequence, _)| sequence))
             }
-            Selection::Unsettled => Box::new(book.unsettled.range(later).map(|it| it.0)),
-            Selection::WithOutput => Box::new(book.with_output.range(later)),
+            Selection::WithOutput => Box::new(state.with_output.range(later)),
         };
-        let entries = sequences.filter_map(|sequence| book.entries.get(sequence));
+        let entries = sequences.filter_map(|sequence| state.entries.get(sequence));
         Ok(entries.take(query.limit as usize).cloned().collect())
     }
 
     async fn settle_lost(&self, completion: &Completion) -> Result<bool, LedgerError> {
-        let mut book = self.book();
-        let entry = book.find(completion.id(), Some(completion.details().attempt));
+        let mut state = self.state();
+        let entry = state.find(completion.id(), Some(completion.details().attempt));
         let lost = entry.filter(|entry| entry.lost).map(|entry| entry.sequence);
-        Ok(lost.is_some_and(|sequence| book.settle(sequence, completion).is_ok()))
+        Ok(lost.is_some_and(|sequence| state.settle(sequence, completion).is_ok()))
     }
 
     async fn request_stop(&self, id: &RunId, attempt: NonZeroU32) -> Result<(), LedgerError> {
-        let book = self.book();
-        let stop = book.find(id, Some(attempt)).and_then(|it| book.unsettled.get(&it.sequence));
+        let state = self.state();
+        let stop = state.find(id, Some(attempt)).and_then(|it| state.unsettled.get(&it.sequence));
         stop.inspect(|stop| stop.notify_one());
         Ok(())
     }
 
     async fn output_bytes(&self) -> Result<u64, LedgerError> {
-        Ok(self.book().output_bytes)
+        Ok(self.state().output_bytes)
     }
 
     async fn clear_output(&self, sequences: &[u64]) -> Result<(), LedgerError> {
-        let book = &mut *self.book();
-        for sequence in sequences.iter().filter(|it| !book.unsettled.contains_key(it)) {
-            if let Some(entry) = book.entries.get_mut(sequence) {
-                book.output_bytes -= entry.output_bytes();
-                book.with_output.remove(sequence);
+        let state = &mut *self.state();
+        for sequence in sequences.iter().filter(|it| !state.unsettled.contains_key(it)) {
+            if let Some(entry) = state.entries.get_mut(sequence) {
+                state.output_bytes -= entry.output_bytes();
+                state.with_output.remove(sequence);
                 entry.output = None;
             }
         }
@@ -148,15 +170,16 @@ impl Ledger for MemoryLedger {
     }
 
     async fn forget(&self, expiry: Expiry) -> Result<u64, LedgerError> {
-        let book = &mut *self.book();
-        let cut_offs = book.settled.iter().zip([expiry.generated_before, expiry.named_before]);
-        let old = cut_offs.flat_map(|(settled, before)| settled.range(..(before, 0)));
-        let ids = old.filter_map(|&(_, sequence)| book.forgettable(sequence));
+        let state = &mut *self.state();
+        let generated = state.settled_generated.range(..(expiry.generated_before, 0));
+        let named = state.settled_named.range(..(expiry.named_before, 0));
+        let ids = generated.chain(named).filter_map(|&(_, sequence)| state.forgettable(sequence));
         let ids: Vec<RunId> = ids.take(expiry.limit as usize).collect();
-        for sequence in ids.iter().filter_map(|id| book.ids.remove(id)).flat_map(|(all, _)| all) {
-            if let Some(at) = book.entries.remove(&sequence).and_then(|entry| entry.settled_at()) {
-                book.settled[0].remove(&(at, sequence));
-                book.settled[1].remove(&(at, sequence));
+        for sequence in ids.iter().filter_map(|id| state.ids.remove(id)).flat_map(|it| it.sequences)
+        {
+            if let Some(at) = state.entries.remove(&sequence).and_then(|entry| entry.settled_at()) {
+                state.settled_generated.remove(&(at, sequence));
+                state.settled_named.remove(&(at, sequence));
             }
         }
         Ok(ids.len() as u64)
@@ -180,14 +203,14 @@ impl Lease for MemoryLease {
         running: &Running,
         trace: Option<&str>,
     ) -> Result<(), LedgerError> {
-        let mut book = self.ledger.book();
-        let entry = book.open_entry(self.sequence)?;
+        let mut state = self.ledger.state();
+        let entry = state.unsettled_entry(self.sequence)?;
         (entry.status, entry.trace) = (Status::Running(running.clone()), trace.map(str::to_owned));
         Ok(())
     }
 
     async fn settle(&self, completion: &Completion) -> Result<(), LedgerError> {
-        self.ledger.book().settle(self.sequence, completion)
+        self.ledger.state().settle(self.sequence, completion)
     }
 
     async fn interruption(&self) -> Interruption {
@@ -198,7 +221,7 @@ impl Lease for MemoryLease {
 
 impl Drop for MemoryLease {
     fn drop(&mut self) {
-        if let Ok(entry) = self.ledger.book().open_entry(self.sequence) {
+        if let Ok(entry) = self.ledger.state().unsettled_entry(self.sequence) {
             entry.lost = true;
         }
     }

@@ -84,3 +84,41 @@ async fn an_owner_whose_lock_was_deleted_is_told_and_cannot_settle() {
     assert_eq!(lease.interruption().await, Interruption::Lost);
     assert!(matches!(lease.settle(&completion).await, Err(LedgerError::LeaseLost)));
 }
+
+#[tokio::test]
+async fn a_failure_of_the_file_system_is_the_errors_source() {
+    let not_a_directory = tempfile::NamedTempFile::new().unwrap();
+    let ledger = SqliteLedger::new(not_a_directory.path());
+    let error = ledger.claim(claim(&details())).await.err().unwrap();
+    let source: &std::io::Error =
+        std::error::Error::source(&error).unwrap().downcast_ref().unwrap();
+    assert_eq!(source.kind(), std::io::ErrorKind::NotADirectory);
+    assert!(error.to_string().contains(&format!(": {source};")), "{error}");
+}
+
+#[test]
+fn a_lease_leaves_no_file_and_a_dropped_one_is_lost_at_once() {
+    let directory = tempfile::tempdir().unwrap();
+    let files = || fs::read_dir(directory.path().join("leases")).unwrap().count();
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    runtime.enable_all().max_blocking_threads(1).build().unwrap().block_on(async {
+        let (ledger, settled, dropped) = (SqliteLedger::new(&directory), details(), details());
+        let lease = ledger.claim(claim(&settled)).await.unwrap().unwrap();
+        lease.settle(&Completion::unknown("over", settled)).await.unwrap();
+        assert_eq!(files(), 0);
+
+        // While the only blocking thread is busy, the files can go only if the executor removes them.
+        let lease = ledger.claim(claim(&dropped)).await.unwrap().unwrap();
+        let (release, busy) = std::sync::mpsc::channel::<()>();
+        tokio::task::spawn_blocking(move || busy.recv());
+        drop(lease);
+        assert_eq!(files(), 2);
+        let lock = fs::read_dir(directory.path().join("leases")).unwrap();
+        let lock = lock.map(|it| it.unwrap().path()).find(|path| path.is_file()).unwrap();
+        fs::File::open(lock).unwrap().try_lock_shared().unwrap();
+
+        drop(release);
+        assert!(ledger.read(&dropped.id, None).await.unwrap().unwrap().lost);
+        assert_eq!(files(), 0);
+    });
+}

@@ -9,35 +9,50 @@ use tollrun_completion::{Completion, Details, RecordedCommand, RunId, Running};
 
 use crate::{Claim, Entry, Expiry, Lease, Ledger};
 
-/// An error is what was seen instead of the right behaviour.
-pub(super) type Finding<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+/// The result of a check. An error describes what was seen in place of the right behaviour.
+pub(super) type Checked<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+/// How often a rule repeats its race.
 pub(super) const RACES: usize = 10;
-pub(super) const MOMENT: Duration = Duration::from_millis(20);
+pub(super) const SHORT_WAIT: Duration = Duration::from_millis(20);
 
-pub(super) struct Hosts(pub(super) Vec<Box<dyn Ledger>>);
+/// Several handles to one ledger. Each stands for a host.
+pub(super) struct Hosts {
+    pub(super) all: Vec<Box<dyn Ledger>>,
+}
 
-/// The first host writes, and the second reads.
 impl Hosts {
-    pub(super) async fn claim(&self, details: &Details) -> Finding<Box<dyn Lease>> {
-        Ok(self.0[0].claim(claim(details)).await?.ok_or("a claim that was due was refused")?)
+    /// The host that writes, where a rule needs only one.
+    pub(super) fn writer(&self) -> &dyn Ledger {
+        &*self.all[0]
     }
 
-    pub(super) async fn settled(&self, details: &Details) -> Finding<Entry> {
+    /// Another host, which must see what the writer wrote.
+    pub(super) fn reader(&self) -> &dyn Ledger {
+        &*self.all[1]
+    }
+
+    pub(super) async fn claim(&self, details: &Details) -> Checked<Box<dyn Lease>> {
+        Ok(self.writer().claim(claim(details)).await?.ok_or("a claim that was due was refused")?)
+    }
+
+    /// Claims and settles an attempt, and reads its entry back.
+    pub(super) async fn settled(&self, details: &Details) -> Checked<Entry> {
         self.claim(details).await?.settle(&completion(details, "over")).await?;
         self.entry(details).await
     }
 
-    pub(super) async fn entry(&self, details: &Details) -> Finding<Entry> {
-        Ok(self.0[1]
+    pub(super) async fn entry(&self, details: &Details) -> Checked<Entry> {
+        Ok(self
+            .reader()
             .read(&details.id, Some(details.attempt))
             .await?
             .ok_or("an attempt is missing")?)
     }
 
-    /// Settles an attempt that [`first_hours`] expires, and gives its lease.
-    pub(super) async fn expired(&self, details: &Details) -> Finding<Box<dyn Lease>> {
-        let lease = self.0[0].claim(Claim { output: None, ..claim(details) }).await?;
+    /// Settles an attempt that [`early_expiry`] expires, and gives its lease.
+    pub(super) async fn expired(&self, details: &Details) -> Checked<Box<dyn Lease>> {
+        let lease = self.writer().claim(Claim { output: None, ..claim(details) }).await?;
         let lease = lease.ok_or("a claim that was due was refused")?;
         let mut details = details.clone();
         details.started_at = hour(1);
@@ -45,23 +60,26 @@ impl Hosts {
         Ok(lease)
     }
 
-    pub(super) async fn lose(&self, details: &Details, lease: Box<dyn Lease>) -> Finding {
+    /// Drops the lease, and waits until the ledger reports the attempt as lost.
+    pub(super) async fn lose(&self, details: &Details, lease: Box<dyn Lease>) -> Checked {
         drop(lease);
         while !self.entry(details).await?.lost {
-            sleep(MOMENT).await;
+            sleep(SHORT_WAIT).await;
         }
         Ok(())
     }
 }
 
-pub(super) fn fresh() -> Details {
+/// The details of a new id. The command and the size are ones that a careless backend mangles: a
+/// NUL, quotes, a letter outside ASCII, and more than 32 bits.
+pub(super) fn new_details() -> Details {
     let mut details =
         Details::new(RunId::generate(), RecordedCommand::Shell("'\0é\"\\".to_owned()));
     details.output_bytes = 5 << 32;
     details
 }
 
-pub(super) fn next(details: &Details) -> Details {
+pub(super) fn next_attempt(details: &Details) -> Details {
     let mut next = details.clone();
     next.attempt = details.attempt.saturating_add(1);
     next
@@ -76,11 +94,11 @@ pub(super) fn completion(details: &Details, reason: &str) -> Completion {
     Completion::unknown(reason, details.clone())
 }
 
-pub(super) fn same<T: Debug + PartialEq>(what: &str, seen: &T, right: &T) -> Finding {
-    if seen == right {
+pub(super) fn expect_eq<T: Debug + PartialEq>(what: &str, seen: &T, expected: &T) -> Checked {
+    if seen == expected {
         Ok(())
     } else {
-        Err(format!("{what}: {seen:?}, and should be {right:?}").into())
+        Err(format!("{what}: {seen:?}, and should be {expected:?}").into())
     }
 }
 
@@ -90,13 +108,13 @@ pub(super) fn hour(number: u64) -> SystemTime {
 }
 
 /// Expires named ids that settled before hour 2, and generated ones before hour 4.
-pub(super) fn first_hours() -> Expiry {
+pub(super) fn early_expiry() -> Expiry {
     Expiry::new(hour(2), hour(4), 1000)
 }
 
-/// Starts `call` after other calls of this task have had some turns.
-pub(super) async fn after_turns<T>(turns: usize, call: impl Future<Output = T>) -> T {
-    for _ in 0..turns {
+/// Starts `call` after yielding so many times, which staggers calls that race within one task.
+pub(super) async fn after_yields<T>(yields: usize, call: impl Future<Output = T>) -> T {
+    for _ in 0..yields {
         yield_now().await;
     }
     call.await

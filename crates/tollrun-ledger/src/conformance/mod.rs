@@ -23,9 +23,9 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::Ledger;
-use hosts::{Finding, Hosts};
+use hosts::{Checked, Hosts};
 
-type Rule = fn(&Hosts) -> BoxFuture<'_, Finding>;
+type Rule = fn(&Hosts) -> BoxFuture<'_, Checked>;
 
 const RULES: &[(&str, Rule)] = &[
     ("no call blocks its thread", |hosts| Box::pin(blocking::blocking(hosts))),
@@ -55,13 +55,21 @@ const RULES: &[(&str, Rule)] = &[
 
 const HOSTS: usize = 8;
 /// Generous, since a lease may have to expire, and a rule makes up to some hundred calls.
-const TIME_PER_RULE: Duration = Duration::from_mins(5);
+const RULE_TIMEOUT: Duration = Duration::from_mins(5);
 /// Fixed, so that a ledger's test gives the same answer each time.
 const SEEDS: Range<u64> = 0..2;
 
 /// The rules that a ledger broke, one a line, each with what was seen.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Violations(Vec<(&'static str, String)>);
+pub struct Violations {
+    broken: Vec<Violation>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct Violation {
+    rule: &'static str,
+    seen: String,
+}
 
 /// Runs every rule, and [generated calls](check_generated) from a few fixed seeds. Each call of
 /// `open` must give the same ledger, as another host would see it.
@@ -74,23 +82,23 @@ pub struct Violations(Vec<(&'static str, String)>);
 pub async fn check<L: Ledger>(open: impl FnMut() -> L) -> Result<(), Violations> {
     let (hosts, mut violations) = (connect(open), Vec::new());
     for (name, rule) in RULES {
-        let Err(seen) = contained(rule(&hosts)).await else { continue };
+        let Err(seen) = catch_failures(rule(&hosts)).await else { continue };
         // Calls that block do not overlap, so the other rules would prove little, and take minutes.
         if seen.ends_with(blocking::REMEDY) {
-            return Err(Violations(vec![(name, seen)]));
+            return Err(Violations { broken: vec![Violation { rule: name, seen }] });
         }
-        violations.push((*name, seen));
+        violations.push(Violation { rule: name, seen });
     }
     for seed in SEEDS {
-        if let Err(Violations(mut generated)) = play(&hosts, seed).await {
-            violations.append(&mut generated);
+        if let Err(mut generated) = play(&hosts, seed).await {
+            violations.append(&mut generated.broken);
             break;
         }
     }
-    if violations.is_empty() { Ok(()) } else { Err(Violations(violations)) }
+    if violations.is_empty() { Ok(()) } else { Err(Violations { broken: violations }) }
 }
 
-/// Plays random and concurrent calls, and holds each answer against a model of the trait. The
+/// Plays random and concurrent calls, and compares each answer with a model of the trait. The
 /// same seed gives the same calls, and a violation names its seed. `open` is as for [`check`].
 ///
 /// # Errors
@@ -103,26 +111,29 @@ pub async fn check_generated<L: Ledger>(
 }
 
 fn connect<L: Ledger>(mut open: impl FnMut() -> L) -> Hosts {
-    Hosts((0..HOSTS).map(|_| -> Box<dyn Ledger> { Box::new(open()) }).collect())
+    Hosts { all: (0..HOSTS).map(|_| -> Box<dyn Ledger> { Box::new(open()) }).collect() }
 }
 
 async fn play(hosts: &Hosts, seed: u64) -> Result<(), Violations> {
-    contained(model::play(hosts, seed)).await.map_err(|seen| {
-        Violations(vec![("generated calls agree with a model", format!("seed {seed}: {seen}"))])
+    catch_failures(model::play(hosts, seed)).await.map_err(|seen| {
+        let rule = "generated calls agree with a model";
+        Violations { broken: vec![Violation { rule, seen: format!("seed {seed}: {seen}") }] }
     })
 }
 
-async fn contained(work: impl Future<Output = Finding>) -> Result<(), String> {
-    match tokio::time::timeout(TIME_PER_RULE, AssertUnwindSafe(work).catch_unwind()).await {
-        Ok(Ok(finding)) => finding.map_err(|seen| seen.to_string()),
+/// Runs a check, and turns its error, a panic or a hang into a description.
+async fn catch_failures(work: impl Future<Output = Checked>) -> Result<(), String> {
+    match tokio::time::timeout(RULE_TIMEOUT, AssertUnwindSafe(work).catch_unwind()).await {
+        Ok(Ok(checked)) => checked.map_err(|seen| seen.to_string()),
         Ok(Err(_)) => Err("the ledger panicked".to_owned()),
-        Err(_) => Err(format!("it did not happen in {TIME_PER_RULE:?}")),
+        Err(_) => Err(format!("it did not happen in {RULE_TIMEOUT:?}")),
     }
 }
 
 impl fmt::Display for Violations {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = self.0.iter().map(|(rule, seen)| format!("\n  {rule}: {seen}"));
+        let lines =
+            self.broken.iter().map(|Violation { rule, seen }| format!("\n  {rule}: {seen}"));
         write!(f, "the ledger breaks these rules:{}", lines.collect::<Vec<String>>().concat())
     }
 }

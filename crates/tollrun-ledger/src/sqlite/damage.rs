@@ -1,5 +1,4 @@
-//! Finds damage by holding the rows against their checksums, the indexes and the markers, and in the
-//! end forgets it.
+//! Finds damage by comparing the rows with their checksums and markers, and forgets it once it is old.
 
 use std::collections::HashMap;
 use std::io;
@@ -9,18 +8,16 @@ use std::time::SystemTime;
 use rusqlite::Connection;
 use tollrun_completion::Reason;
 
-use super::database::{Database, Fault, Survives};
-use super::lock::Name;
+use super::database::{Database, Durability};
+use super::error::SqliteError;
+use super::lock::LockPath;
 use super::markers::{Markers, Progress};
-use super::row::{Row, SELECT};
+use super::row::{Row, SELECT, select};
 
-/// Why a row that matches its checksum is still damaged.
-pub(super) const BEHIND_ITS_MARKER: &str = "what was last recorded of it is lost";
-
-/// So many damaged records are named, and the rest counted.
-const MOST_NAMED: usize = 20;
-/// So many rows get their markers under one hold of the write lock.
-const MARKING_BATCH: u32 = 1000;
+/// How many damaged records a report names. The rest are only counted.
+const MAX_REPORTED: usize = 20;
+/// How many rows get their markers in one transaction, while other writers wait.
+const BACKFILL_BATCH: u32 = 1000;
 
 /// What a look at every row and marker found.
 #[derive(Default)]
@@ -29,19 +26,32 @@ struct Findings {
     rows: Vec<(Row, String)>,
     /// The names of markers that are ahead of all their id's rows, if it has any.
     markers: Vec<String>,
+    /// Every id that has a row.
+    ids: Ids,
+}
+
+/// The ids in the database, by the names of their markers.
+type Ids = HashMap<String, RecordedId>;
+
+struct RecordedId {
+    id: String,
+    /// How far the id has come according to its rows. `None` if one of them is damaged.
+    progress: Option<Progress>,
 }
 
 /// The highest sequence number that the database has given out.
-pub(super) fn last_sequence(connection: &Connection) -> Result<i64, Fault> {
+pub(super) fn last_sequence(connection: &Connection) -> Result<i64, SqliteError> {
     const LAST: &str = "SELECT max(
         coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'attempts'), 0),
         coalesce((SELECT max(sequence) FROM attempts), 0))";
     Ok(connection.query_one(LAST, [], |row| row.get(0))?)
 }
 
-pub(super) fn find_quickly(database: &mut Database) -> Result<Vec<Reason>, Fault> {
+/// Reports damage that was noted earlier, and rows that are missing at the end of the table.
+pub(super) fn find_quickly(database: &mut Database) -> Result<Vec<Reason>, SqliteError> {
     let markers = database.markers();
-    // In this order, since another process may be advancing both.
+    // Read the marker first. Another process may add a row and then advance the marker meanwhile,
+    // and in the other order that would look like a lost row.
     let latest = markers.latest();
     let is_damaged = database.read(last_sequence)? < latest || markers.damage_found_at().is_some();
     let reason = || {
@@ -54,27 +64,28 @@ pub(super) fn find_quickly(database: &mut Database) -> Result<Vec<Reason>, Fault
     Ok(Vec::from_iter(is_damaged.then(|| reason().into())))
 }
 
-pub(super) fn find_thoroughly(database: &mut Database) -> Result<Vec<Reason>, Fault> {
+/// Runs SQLite's own integrity check, and then checks every row and marker.
+pub(super) fn find_thoroughly(database: &mut Database) -> Result<Vec<Reason>, SqliteError> {
     let (markers, directory) = (database.markers(), database.directory.clone());
     database.read(|connection| {
         match connection
             .query_one("PRAGMA integrity_check(1)", [], |row| row.get::<_, String>(0))?
         {
             verdict if verdict == "ok" => Ok(()),
-            verdict => Err(Fault::Inconsistent(verdict.replace('\n', " "))),
+            verdict => Err(SqliteError::Inconsistent(verdict.replace('\n', " "))),
         }
     })?;
     let findings = examine(database, &markers)?;
     let (damaged, lost) = (findings.rows.len(), findings.markers.len());
-    // On a read-only or full disk these two are left for next time.
-    let _ = markers.set_damage_found(damaged + lost > 0);
-    let _ = mark_all(database, &markers);
+    // These two writes can fail on a read-only or full disk. The next check then repeats them.
+    let _ = if damaged + lost > 0 { markers.note_damage() } else { markers.clear_damage() };
+    let _ = backfill_all_markers(database, &markers);
 
-    let named = findings.rows.into_iter().take(MOST_NAMED);
+    let named = findings.rows.into_iter().take(MAX_REPORTED);
     let mut reasons: Vec<Reason> =
         named.filter_map(|(row, why)| row.into_damaged(&why).damage).collect();
-    if damaged > MOST_NAMED {
-        reasons.push(format!("{} more records are damaged", damaged - MOST_NAMED).into());
+    if damaged > MAX_REPORTED {
+        reasons.push(format!("{} more records are damaged", damaged - MAX_REPORTED).into());
     }
     if lost > 0 {
         let reason = format!(
@@ -86,17 +97,18 @@ pub(super) fn find_thoroughly(database: &mut Database) -> Result<Vec<Reason>, Fa
     Ok(reasons)
 }
 
-/// Forgets damaged ids as sound ones are forgotten. Their own times cannot be trusted, so the
-/// damage must have been known since `cut_off`, and their markers must be as old.
-pub(super) fn forget(database: &mut Database, cut_off: SystemTime) -> Result<u64, Fault> {
+/// Forgets damaged ids once they are old, and counts them. The times in their rows cannot be
+/// trusted. So an id is old only if the damage was found before `cut_off`, and its marker has not
+/// changed since then.
+pub(super) fn forget(database: &mut Database, cut_off: SystemTime) -> Result<u64, SqliteError> {
     let (markers, directory) = (database.markers(), database.directory.clone());
     if markers.damage_found_at().is_none_or(|found| found >= cut_off) {
         return Ok(0);
     }
-    database.write(Survives::ACrash, |transaction| {
-        let (findings, ids) = examine_in(transaction, &markers)?;
+    database.write(Durability::ProcessCrash, |transaction| {
+        let findings = examine_in(transaction, &markers)?;
         let is_old = |name: &str| -> io::Result<bool> {
-            Ok(markers.read(name)?.is_none_or(|(_, advanced)| advanced < cut_off))
+            Ok(markers.read(name)?.is_none_or(|marker| marker.advanced_at < cut_off))
         };
         let (mut forgotten, mut kept) = (0, 0);
         let damaged = findings.rows.iter().map(|(row, _)| (Markers::name_of(&row.id), Some(row)));
@@ -106,7 +118,7 @@ pub(super) fn forget(database: &mut Database, cut_off: SystemTime) -> Result<u64
                 continue;
             }
             markers.remove(&name)?;
-            let values = (row.map(|row| row.sequence), ids.get(&name).map(|(id, _)| id));
+            let values = (row.map(|row| row.sequence), findings.ids.get(&name).map(|it| &it.id));
             transaction.execute("DELETE FROM attempts WHERE sequence = ? OR id = ?", values)?;
             forgotten += 1;
         }
@@ -114,42 +126,48 @@ pub(super) fn forget(database: &mut Database, cut_off: SystemTime) -> Result<u64
             "UPDATE totals SET output_bytes = (SELECT coalesce(sum(output_bytes), 0) FROM attempts);
              UPDATE totals_copy SET output_bytes = (SELECT output_bytes FROM totals);",
         )?;
-        catch_up_with(transaction, markers.latest())?;
-        // What is kept waits for another whole period, so that no run has to look at it again.
-        markers.set_damage_found(false).and_then(|()| markers.set_damage_found(kept > 0))?;
+        skip_lost_sequences(transaction, markers.latest())?;
+        // A new note restarts the wait for what is kept. With the old one, every later collection
+        // would repeat this scan of all rows.
+        markers.clear_damage()?;
+        if kept > 0 {
+            markers.note_damage()?;
+        }
         Ok(forgotten)
     })
 }
 
-/// Gives markers to the rows of the first release, from the newest below `before`. Returns where to
-/// go on, unless that was all. Call it under the write lock.
-pub(super) fn mark_some(
+/// Creates markers for a batch of rows that may lack them, because the first release wrote none. It
+/// starts at the newest row below `before`, and returns the `before` of the next batch, if there is
+/// one. Call it under the write lock.
+pub(super) fn backfill_markers(
     connection: &Connection,
     markers: &Markers,
     before: i64,
-) -> Result<Option<i64>, Fault> {
+) -> Result<Option<i64>, SqliteError> {
     let rest = "WHERE sequence < ? AND lease IS NULL ORDER BY sequence DESC LIMIT ?";
-    let rows = super::select(connection, rest, (before, MARKING_BATCH))?;
+    let rows = select(connection, rest, (before, BACKFILL_BATCH))?;
     for row in &rows {
-        // A settled row is synced, which a marker must be able to rely on.
+        // Only settled rows are selected, because a marker may record only what has been synced.
         if let Some(progress) = row.progress() {
             markers.open(&row.id)?.advance(progress)?;
         }
     }
     rows.first().map(|newest| markers.note_synced(newest.sequence)).transpose()?;
-    Ok(rows.get(MARKING_BATCH as usize - 1).map(|oldest| oldest.sequence))
+    Ok(rows.get(BACKFILL_BATCH as usize - 1).map(|oldest| oldest.sequence))
 }
 
-fn mark_all(database: &mut Database, markers: &Markers) -> Result<(), Fault> {
+fn backfill_all_markers(database: &mut Database, markers: &Markers) -> Result<(), SqliteError> {
     let mut next = (database.read(last_sequence)? > 0).then_some(i64::MAX);
     while let Some(before) = next {
-        next = database.write(Survives::ACrash, |it| mark_some(it, markers, before))?;
+        next =
+            database.write(Durability::ProcessCrash, |it| backfill_markers(it, markers, before))?;
     }
     Ok(())
 }
 
 /// Makes sure that no lost record's number is given out again.
-fn catch_up_with(connection: &Connection, latest: i64) -> Result<(), Fault> {
+fn skip_lost_sequences(connection: &Connection, latest: i64) -> Result<(), SqliteError> {
     let last = last_sequence(connection)?.max(latest);
     connection.execute("DELETE FROM sqlite_sequence WHERE name = 'attempts'", [])?;
     Ok(connection
@@ -159,44 +177,52 @@ fn catch_up_with(connection: &Connection, latest: i64) -> Result<(), Fault> {
 
 fn is_running(row: Option<&Row>, directory: &Path) -> io::Result<bool> {
     let lease = row.and_then(|row| row.lease.as_deref());
-    lease.map_or(Ok(false), |token| Name::new(directory, token).is_held())
+    lease.map_or(Ok(false), |token| LockPath::new(directory, token).is_held())
 }
 
-/// Runs go on while it looks, and can put a marker ahead of the rows that were read before. So
-/// whatever it finds among the markers is looked for again, under the write lock.
-fn examine(database: &mut Database, markers: &Markers) -> Result<Findings, Fault> {
-    let look = |connection: &Connection| Ok(examine_in(connection, markers)?.0);
-    match database.read(|connection| look(connection).map(Some))? {
+/// Looks at every row and marker, without holding up writers if it can.
+///
+/// Runs go on meanwhile, and can advance a marker after its row was read. So if a marker seems to be
+/// ahead, this looks again under the write lock.
+fn examine(database: &mut Database, markers: &Markers) -> Result<Findings, SqliteError> {
+    match database.read(|connection| examine_in(connection, markers).map(Some))? {
         Some(findings) if findings.markers.is_empty() => Ok(findings),
-        Some(_) => database.write(Survives::ACrash, |transaction| look(transaction)),
-        None => Ok(Findings { rows: Vec::new(), markers: ahead_of(&Ids::new(), markers)? }),
+        Some(_) => database.write(Durability::ProcessCrash, |it| examine_in(it, markers)),
+        // There is no database, so any marker that shows progress has lost its rows.
+        None => {
+            Ok(Findings { markers: markers_ahead(&Ids::new(), markers)?, ..Findings::default() })
+        }
     }
 }
 
-/// By its marker's name: each id, and how far its rows show it. `None` if one of them is damaged.
-type Ids = HashMap<String, (String, Option<Progress>)>;
-
-fn examine_in(connection: &Connection, markers: &Markers) -> Result<(Findings, Ids), Fault> {
-    let (mut findings, mut ids) = (Findings::default(), Ids::new());
+fn examine_in(connection: &Connection, markers: &Markers) -> Result<Findings, SqliteError> {
+    let mut findings = Findings::default();
     let mut query = connection.prepare(SELECT)?;
     for row in query.query_map([], Row::read)? {
         let row = row?;
-        let status = row.status();
-        let start = || (row.id.clone(), Some(Progress::default()));
-        let (_, progress) = ids.entry(Markers::name_of(&row.id)).or_insert_with(start);
-        *progress = progress.zip(status.as_ref().ok()).map(|(it, new)| it.max(Progress::of(new)));
-        findings.rows.extend(status.err().map(|why| (row, why)));
+        let unseen = || RecordedId { id: row.id.clone(), progress: Some(Progress::default()) };
+        let recorded = findings.ids.entry(Markers::name_of(&row.id)).or_insert_with(unseen);
+        match row.status() {
+            Ok(status) => {
+                recorded.progress = recorded.progress.map(|it| it.max(Progress::of(&status)));
+            }
+            Err(why) => {
+                recorded.progress = None;
+                findings.rows.push((row, why));
+            }
+        }
     }
-    findings.markers = ahead_of(&ids, markers)?;
-    Ok((findings, ids))
+    findings.markers = markers_ahead(&findings.ids, markers)?;
+    Ok(findings)
 }
 
-fn ahead_of(ids: &Ids, markers: &Markers) -> io::Result<Vec<String>> {
+/// The names of the markers that show more than the rows of their id do.
+fn markers_ahead(ids: &Ids, markers: &Markers) -> io::Result<Vec<String>> {
     let mut ahead = Vec::new();
     for name in markers.names()? {
-        let recorded = ids.get(&name).map_or(Some(Progress::default()), |(_, progress)| *progress);
-        if let (Some(recorded), Some((marked, _))) = (recorded, markers.read(&name)?)
-            && marked.is_ahead_of(recorded)
+        let recorded = ids.get(&name).map_or(Some(Progress::default()), |id| id.progress);
+        if let (Some(recorded), Some(marker)) = (recorded, markers.read(&name)?)
+            && marker.progress.is_ahead_of(recorded)
         {
             ahead.push(name);
         }

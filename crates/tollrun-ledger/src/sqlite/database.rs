@@ -1,4 +1,4 @@
-//! The database file: making it, refusing one that is not ours, and explaining its failures.
+//! Creates and opens the database file, runs transactions, and copes with a full disk.
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, ErrorKind, Read};
@@ -7,50 +7,39 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
+use super::error::SqliteError;
 use super::markers::Markers;
-use crate::LedgerError;
 
 const FILE: &str = "ledger.sqlite";
-const APPLICATION: i64 = 0x746f_6c6c;
+/// "toll" in ASCII. `schema.sql` puts it into the file's header.
+const APPLICATION_ID: i64 = 0x746f_6c6c;
 const VERSION: i64 = 1;
-/// Below a runner's patience with a plug-in, so that this error is the one that is seen.
-const BUSY: Duration = Duration::from_secs(20);
+/// How long to wait for another process's lock. It is shorter than a runner's timeout for a
+/// plug-in, so that the user sees this error and its remedy.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// Each process that finds no other reads the whole log, so it is kept to about a dozen runs.
-const LOG_PAGES: i64 = 200;
-const LOG_BYTES_KEPT: i64 = 1 << 20;
+/// A process that opens the database while no other has it open reads the whole write-ahead log. So
+/// the log is kept short, at about a dozen runs.
+const WAL_CHECKPOINT_PAGES: i64 = 200;
+const WAL_BYTES_KEPT: i64 = 1 << 20;
 
-/// Given up when the disk is full, so that a run can still settle and `gc` can still work.
+/// A file that only takes up space. It is shrunk when the disk is full, so that a run can still
+/// settle and `gc` can still work.
 const RESERVE: &str = "reserve";
 const RESERVE_BYTES: u64 = 256 << 10;
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Fault {
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("a record cannot be written: {0}")]
-    Record(#[from] serde_json::Error),
-    #[error("{0}")]
-    Inconsistent(String),
-    #[error("it is not a tollrun ledger")]
-    Foreign,
-    #[error("it is gone, and its write-ahead log is not")]
-    Removed,
-    #[error("it has version {0}, and this release reads version {VERSION}")]
-    Version(i64),
-}
-
+/// What a committed write must survive.
 #[derive(Clone, Copy)]
-pub(super) enum Survives {
-    /// The death of any process.
-    ACrash,
-    APowerCut,
+pub(super) enum Durability {
+    /// The death of any process. This needs no sync.
+    ProcessCrash,
+    /// A loss of power too, so the commit waits for the disk.
+    PowerLoss,
 }
 
+/// A connection that is opened when it is first needed. Every method may block.
 #[derive(Debug)]
 pub(super) struct Database {
     pub(super) directory: PathBuf,
@@ -62,30 +51,40 @@ impl Database {
         Self { directory, connection: None }
     }
 
+    pub(super) fn file(&self) -> PathBuf {
+        self.directory.join(FILE)
+    }
+
+    pub(super) fn take_connection(&mut self) -> Option<Connection> {
+        self.connection.take()
+    }
+
     pub(super) fn markers(&self) -> Markers {
         Markers::new(&self.directory)
     }
 
-    /// Reading creates nothing: without a file, it gives the default.
+    /// Runs a query. Reading never creates the database: if there is none, the result is the
+    /// default value.
     pub(super) fn read<T: Default>(
         &mut self,
-        query: impl Fn(&Connection) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
-        if self.connection.is_none() && is_absent(&self.directory.join(FILE))? {
+        query: impl Fn(&Connection) -> Result<T, SqliteError>,
+    ) -> Result<T, SqliteError> {
+        if self.connection.is_none() && is_absent(&self.file())? {
             return Ok(T::default());
         }
-        self.even_if_full(|database| query(database.connect()?))
+        self.retry_with_reserve(|database| query(database.connect()?))
     }
 
+    /// Runs `change` in a transaction that holds the database's write lock from its start.
     pub(super) fn write<T>(
         &mut self,
-        survives: Survives,
-        change: impl Fn(&Transaction<'_>) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        durability: Durability,
+        change: impl Fn(&Transaction<'_>) -> Result<T, SqliteError>,
+    ) -> Result<T, SqliteError> {
         let connection = self.connect()?;
-        connection.execute_batch(match survives {
-            Survives::ACrash => "PRAGMA synchronous = NORMAL",
-            Survives::APowerCut => "PRAGMA synchronous = FULL",
+        connection.execute_batch(match durability {
+            Durability::ProcessCrash => "PRAGMA synchronous = NORMAL",
+            Durability::PowerLoss => "PRAGMA synchronous = FULL",
         })?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if !has_redundancy(&transaction)? {
@@ -96,28 +95,31 @@ impl Database {
         Ok(result)
     }
 
-    pub(super) fn even_if_full<T>(
+    /// Runs `work`. While that fails for lack of space, frees some of the reserve and tries again.
+    pub(super) fn retry_with_reserve<T>(
         &mut self,
-        work: impl Fn(&mut Self) -> Result<T, Fault>,
-    ) -> Result<T, Fault> {
+        work: impl Fn(&mut Self) -> Result<T, SqliteError>,
+    ) -> Result<T, SqliteError> {
         loop {
             match work(self) {
-                Err(fault) if fault.is_no_space() && self.spend_reserve().unwrap_or(false) => {}
+                Err(error) if error.is_no_space() && self.shrink_reserve().unwrap_or(false) => {}
                 result => return result,
             }
         }
     }
 
-    /// A part at a time, since something else may take the room again.
-    fn spend_reserve(&self) -> io::Result<bool> {
+    /// Frees an eighth of the reserve, and says whether there was any left. It does not free all at
+    /// once, because another program may take the space before we can use it.
+    fn shrink_reserve(&self) -> io::Result<bool> {
         let reserve = File::options().write(true).open(self.directory.join(RESERVE))?;
         let left = reserve.metadata()?.len();
         reserve.set_len(left.saturating_sub(left.max(RESERVE_BYTES) / 8)).map(|()| left > 0)
     }
 
-    /// A run starts only if there is room to settle it. That writes its whole record again, with a
-    /// command of any length in it.
-    pub(super) fn keep_reserve(&mut self, record_bytes: usize) -> Result<(), Fault> {
+    /// Fills the reserve before a claim, so that a run starts only if there is room to settle it.
+    /// Settling writes the whole record again, and its command may have any length, so the reserve
+    /// grows with `record_bytes`.
+    pub(super) fn refill_reserve(&mut self, record_bytes: usize) -> Result<(), SqliteError> {
         self.connect()?;
         let mut options = File::options();
         let mut reserve =
@@ -127,34 +129,12 @@ impl Database {
         Ok(io::copy(&mut io::repeat(1).take(missing), &mut reserve).map(drop)?)
     }
 
-    fn connect(&mut self) -> Result<&mut Connection, Fault> {
+    fn connect(&mut self) -> Result<&mut Connection, SqliteError> {
         let connection = match self.connection.take() {
             Some(connection) => connection,
             None => open(&self.directory)?,
         };
         Ok(self.connection.insert(connection))
-    }
-
-    pub(super) fn explain(&self, fault: &Fault) -> LedgerError {
-        const ELSEWHERE: &str = "or use another directory, where every id can run again";
-        let remedy = match fault {
-            Fault::Version(_) => format!("upgrade tollrun, {ELSEWHERE}"),
-            _ if fault.is_damage() => format!(
-                "it is damaged, so restore the whole state directory, or move {FILE}* away; ids \
-                 that have run then stay refused"
-            ),
-            _ if fault.code() == Some(ErrorCode::DatabaseBusy) => {
-                "try again when it is less busy".to_owned()
-            }
-            _ if fault.is_out_of_descriptors() => {
-                "too many files are open, so raise `ulimit -n`".to_owned()
-            }
-            _ if fault.is_no_space() => {
-                format!("free some space, as `tollrun gc --max-size 1GiB` may, {ELSEWHERE}")
-            }
-            _ => format!("make it and the files beside it writable, {ELSEWHERE}"),
-        };
-        LedgerError::backend(format!("ledger {:?}: {fault}; {remedy}", self.directory.join(FILE)))
     }
 }
 
@@ -163,77 +143,41 @@ pub(super) fn has_redundancy(connection: &Connection) -> rusqlite::Result<bool> 
     connection.table_exists(None, "totals_copy")
 }
 
-impl Fault {
-    fn code(&self) -> Option<ErrorCode> {
-        let Self::Sqlite(error) = self else { return None };
-        error.sqlite_error_code()
-    }
-
-    /// The statements are fixed, so only a damaged schema or value makes one of them wrong.
-    fn is_damage(&self) -> bool {
-        use ErrorCode::{
-            ConstraintViolation, DatabaseCorrupt, NotADatabase, TooBig, TypeMismatch, Unknown,
-        };
-        match self {
-            Self::Foreign | Self::Removed | Self::Inconsistent(_) => true,
-            Self::Sqlite(_) => self.code().is_none_or(|code| {
-                [ConstraintViolation, DatabaseCorrupt, NotADatabase, TooBig, TypeMismatch, Unknown]
-                    .contains(&code)
-            }),
-            Self::Io(_) | Self::Record(_) | Self::Version(_) => false,
-        }
-    }
-
-    /// SQLite does not say why it could not open a file, so this tries to open as many as it needs.
-    fn is_out_of_descriptors(&self) -> bool {
-        let is_the_limit = |error: &io::Error| error.raw_os_error() == Some(nix::libc::EMFILE);
-        let open_some = || (0..4).map(|_| File::open("/")).collect::<io::Result<Vec<File>>>();
-        match self {
-            Self::Io(error) => is_the_limit(error),
-            _ => open_some().is_err_and(|error| is_the_limit(&error)),
-        }
-    }
-
-    /// SQLite reports some writes that find no room as plain I/O errors.
-    fn is_no_space(&self) -> bool {
-        matches!(self.code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
-            || matches!(self, Self::Io(error)
-                if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge))
-    }
-}
-
-fn open(directory: &Path) -> Result<Connection, Fault> {
+fn open(directory: &Path) -> Result<Connection, SqliteError> {
     let path = directory.join(FILE);
-    // In this order, since another process may be making both right now.
+    // Look for the log first. Another process may be creating the database and then its log right
+    // now, and in the other order that would look like a log without a database.
     let has_log = !is_absent(&directory.join(format!("{FILE}-wal")))?;
     if is_absent(&path)? {
-        // SQLite would play the old log into a new file.
+        // If the file were created now, SQLite would replay the old log into it.
         if has_log {
-            return Err(Fault::Removed);
+            return Err(SqliteError::Removed);
         }
         create(directory)?;
     }
     // SQLite would take an emptied file for a new one, and every id would run again.
     if path.metadata()?.len() == 0 {
-        return Err(Fault::Foreign);
+        return Err(SqliteError::Foreign);
     }
     let connection = connect_to(&path)?;
-    connection.busy_timeout(BUSY)?;
-    // That would cost each process four more syncs, and touch a file that turns out not to be ours.
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    // A checkpoint on closing would cost each process four more syncs. It would also write to a
+    // file that turns out not to be ours.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let pragma = |name: &str| connection.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
     match (pragma("application_id")?, pragma("user_version")?) {
-        (APPLICATION, VERSION) => {}
-        (APPLICATION, other) => return Err(Fault::Version(other)),
-        _ => return Err(Fault::Foreign),
+        (APPLICATION_ID, VERSION) => {}
+        (APPLICATION_ID, found) => return Err(SqliteError::Version { found, supported: VERSION }),
+        _ => return Err(SqliteError::Foreign),
     }
-    connection.pragma_update(None, "wal_autocheckpoint", LOG_PAGES)?;
-    connection.pragma_update(None, "journal_size_limit", LOG_BYTES_KEPT)?;
+    connection.pragma_update(None, "wal_autocheckpoint", WAL_CHECKPOINT_PAGES)?;
+    connection.pragma_update(None, "journal_size_limit", WAL_BYTES_KEPT)?;
     Ok(connection)
 }
 
-/// It is built aside and moved in, so that no process ever finds half of it.
-fn create(directory: &Path) -> Result<(), Fault> {
+/// Builds the database under a temporary name and then moves it into place, so that no process ever
+/// finds half of it.
+fn create(directory: &Path) -> Result<(), SqliteError> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
     let staged = tempfile::NamedTempFile::new_in(directory)?.into_temp_path();
     let connection = connect_to(&staged)?;
@@ -250,7 +194,7 @@ fn create(directory: &Path) -> Result<(), Fault> {
     }
 }
 
-/// The directories that lead to the file may be new too.
+/// The directories that lead to the file may be new too, and then their entries need a sync.
 fn sync_if_readable(directory: &Path) -> io::Result<()> {
     File::open(directory).map_or(Ok(()), |directory| directory.sync_all())
 }

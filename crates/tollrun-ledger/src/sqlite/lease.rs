@@ -1,29 +1,62 @@
-//! The writes to an unsettled attempt: by its owner, or by whoever finds it lost.
+//! Writes to an unsettled attempt, for its owner or for whoever finds it lost.
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use tollrun_completion::{Completion, Running};
 
-use super::SqliteLedger;
-use super::database::{Database, Fault, Survives};
-use super::lock::Held;
-use super::row::Row;
+use super::database::{Database, Durability};
+use super::error::SqliteError;
+use super::lock::HeldLock;
+use super::markers::{Marker, Progress};
+use super::queries::UnsettledAttempt;
+use super::row::{Row, select};
+use super::shared::{SharedDatabase, drop_in_background};
 use crate::{Interruption, Lease, LedgerError};
 
 pub(super) struct SqliteLease {
-    pub(super) ledger: SqliteLedger,
-    pub(super) sequence: i64,
-    pub(super) held: Held,
+    database: SharedDatabase,
+    attempt: UnsettledAttempt,
+    /// It is `None` only while the lease is being dropped.
+    lock: Option<Arc<HeldLock>>,
+}
+
+/// What a transaction did to a row.
+enum Update {
+    /// The row no longer has the lease.
+    Refused,
+    Written,
+    /// The write is synced when it commits, and the id's marker may then be advanced.
+    Synced(Marker, Progress),
 }
 
 impl SqliteLease {
-    async fn write(
-        &self,
-        write: impl FnOnce(&mut Database, i64, &str) -> Result<bool, Fault> + Send + 'static,
-    ) -> Result<(), LedgerError> {
-        self.held.check()?;
-        let (sequence, token) = (self.sequence, self.held.token.clone());
-        let written = self.ledger.with(move |database| write(database, sequence, &token)).await?;
-        written.then_some(()).ok_or(LedgerError::LeaseLost)
+    pub(super) fn new(database: SharedDatabase, sequence: i64, lock: HeldLock) -> Self {
+        let attempt = UnsettledAttempt { sequence, token: lock.token.clone() };
+        Self { database, attempt, lock: Some(Arc::new(lock)) }
+    }
+
+    /// Runs `write` if the lock still holds. `write` says whether the row still had this lease.
+    async fn write<W>(&self, write: W) -> Result<(), LedgerError>
+    where
+        W: FnOnce(&mut Database, &UnsettledAttempt, &HeldLock) -> Result<bool, SqliteError>,
+        W: Send + 'static,
+    {
+        let lock = self.lock.clone().ok_or(LedgerError::LeaseLost)?;
+        let attempt = self.attempt.clone();
+        let write_if_held =
+            move |database: &mut Database| Ok(lock.exists()? && write(database, &attempt, &lock)?);
+        if self.database.with(write_if_held).await? { Ok(()) } else { Err(LedgerError::LeaseLost) }
+    }
+}
+
+impl Drop for SqliteLease {
+    /// Unlocking touches no disk, so it is done here, and an unsettled attempt is lost at once.
+    fn drop(&mut self) {
+        if let Some(lock) = self.lock.take() {
+            lock.unlock();
+            drop_in_background(lock);
+        }
     }
 }
 
@@ -31,9 +64,9 @@ impl SqliteLease {
 impl Lease for SqliteLease {
     async fn record_intent(&self, running: &Running) -> Result<(), LedgerError> {
         let running = running.clone();
-        self.write(move |database, sequence, token| {
+        self.write(move |database, attempt, _| {
             let change = |row: &mut Row| row.set_running(&running, None);
-            update(database, Survives::APowerCut, sequence, token, change)
+            update(database, Durability::PowerLoss, attempt, change)
         })
         .await
     }
@@ -44,60 +77,69 @@ impl Lease for SqliteLease {
         trace: Option<&str>,
     ) -> Result<(), LedgerError> {
         let (running, trace) = (running.clone(), trace.map(str::to_owned));
-        self.write(move |database, sequence, token| {
+        self.write(move |database, attempt, _| {
             let change = |row: &mut Row| row.set_running(&running, trace.as_deref());
-            update(database, Survives::ACrash, sequence, token, change)
+            update(database, Durability::ProcessCrash, attempt, change)
         })
         .await
     }
 
     async fn settle(&self, completion: &Completion) -> Result<(), LedgerError> {
         let completion = completion.clone();
-        self.write(move |database, sequence, token| settle(database, sequence, token, &completion))
-            .await
+        self.write(move |database, attempt, lock| {
+            // Remove the files now, since the process may exit before a later drop has done so.
+            settle(database, attempt, &completion).inspect(|_| lock.remove_files())
+        })
+        .await
     }
 
     async fn interruption(&self) -> Interruption {
-        self.held.interruption().await
+        match &self.lock {
+            Some(lock) => lock.interruption().await,
+            None => Interruption::Lost,
+        }
     }
 }
 
 /// Says whether this call was the one that settled it.
 pub(super) fn settle(
     database: &mut Database,
-    sequence: i64,
-    token: &str,
+    attempt: &UnsettledAttempt,
     completion: &Completion,
-) -> Result<bool, Fault> {
-    database.even_if_full(|database| {
-        update(database, Survives::APowerCut, sequence, token, |row| row.set_settled(completion))
+) -> Result<bool, SqliteError> {
+    database.retry_with_reserve(|database| {
+        update(database, Durability::PowerLoss, attempt, |row| row.set_settled(completion))
     })
 }
 
 /// Changes the row if it still has this lease, and says whether it did.
 fn update(
     database: &mut Database,
-    survives: Survives,
-    sequence: i64,
-    token: &str,
-    change: impl Fn(&mut Row) -> Result<(), Fault>,
-) -> Result<bool, Fault> {
+    durability: Durability,
+    attempt: &UnsettledAttempt,
+    change: impl Fn(&mut Row) -> Result<(), SqliteError>,
+) -> Result<bool, SqliteError> {
     let markers = database.markers();
-    let updated = database.write(survives, |transaction| {
-        let found =
-            super::select(transaction, "WHERE sequence = ? AND lease = ?", (sequence, token));
-        let Some(mut row) = found?.pop() else { return Ok(None) };
-        // A new checksum would pass the damage off as sound.
-        row.status().map_err(|why| Fault::Inconsistent(format!("this run's record: {why}")))?;
+    let update = database.write(durability, |transaction| {
+        let values = (attempt.sequence, &attempt.token);
+        let found = select(transaction, "WHERE sequence = ? AND lease = ?", values)?.pop();
+        let Some(mut row) = found else { return Ok(Update::Refused) };
+        // Writing a damaged row would give it a new checksum, and so hide the damage.
+        row.status()
+            .map_err(|why| SqliteError::Inconsistent(format!("this run's record: {why}")))?;
         change(&mut row)?;
         row.update(transaction)?;
-        let is_synced = matches!(survives, Survives::APowerCut);
-        let marker = is_synced.then(|| markers.open(&row.id)).transpose()?;
-        Ok(Some(marker.zip(row.progress())))
+        if matches!(durability, Durability::PowerLoss)
+            && let Some(progress) = row.progress()
+        {
+            return Ok(Update::Synced(markers.open(&row.id)?, progress));
+        }
+        Ok(Update::Written)
     })?;
-    if let Some(Some((marker, progress))) = &updated {
-        // The record stands. Without these two it is only less well guarded against later damage.
-        let _ = marker.advance(*progress).and_then(|()| markers.note_synced(sequence));
+    if let Update::Synced(marker, progress) = &update {
+        // The row is committed, so a failure here is no error. It only makes later damage to this
+        // row harder to detect.
+        let _ = marker.advance(*progress).and_then(|()| markers.note_synced(attempt.sequence));
     }
-    Ok(updated.is_some())
+    Ok(!matches!(update, Update::Refused))
 }

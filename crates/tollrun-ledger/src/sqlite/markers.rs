@@ -1,4 +1,4 @@
-//! A second account, outside the database, of how far each id has come.
+//! A second record, outside the database, of how far each id has come.
 //!
 //! SQLite takes a damaged write-ahead log for one that a crash cut short, and silently drops the
 //! transactions from there on. A damaged index can hide a row just as silently. Either would let an
@@ -18,51 +18,73 @@ use tollrun_completion::Status;
 
 /// `1` is the version of the layout.
 const DIRECTORY: &str = "markers/1";
-/// It holds the highest sequence number that was ever synced, and a checksum of that.
+/// A file with the highest sequence number that was ever synced, and a checksum of that number.
 const LATEST: &str = "latest";
-/// It exists from when damage was found until that is forgotten.
+/// An empty file that exists from when damage is found until the damaged ids are forgotten.
 const DAMAGE_FOUND: &str = "damage-found";
 const NAME_LENGTH: usize = 32;
 
 /// How far an id has come: `2n` once its attempt `n` may start, and `2n + 1` once that has settled.
 ///
-/// A marker keeps it as its length. That takes no room on a full disk, and changes atomically.
+/// A marker stores the number as the file's length. That takes no room on a full disk, and changes atomically.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Progress(u64);
+pub(super) struct Progress {
+    level: u64,
+}
 
 impl Progress {
     pub(super) fn of(status: &Status) -> Self {
         let started = 2 * u64::from(status.details().attempt.get());
-        Self(match status {
+        let level = match status {
             Status::Settled(_) => started + 1,
+            // The intent to start is the first record that names the output.
             Status::Running(it) if it.details().artifact_ref.is_some() => started,
             // A claim shows only that the attempt before has settled.
             Status::Running(_) => started - 1,
-        })
+        };
+        Self { level }
     }
 
-    /// What this says of one attempt alone.
+    /// Limits the progress of an id to what concerns one of its attempts.
     pub(super) fn of_attempt(self, attempt: u32) -> Self {
         let started = 2 * u64::from(attempt);
-        if self.0 < started { Self::default() } else { Self(self.0.min(started + 1)) }
+        if self.level < started {
+            Self::default()
+        } else {
+            Self { level: self.level.min(started + 1) }
+        }
     }
 
     /// Whether this shows something that happened, and that `recorded` does not show.
     pub(super) fn is_ahead_of(self, recorded: Self) -> bool {
-        self > recorded.max(Self(1))
+        // Level 1 is the first claim, which is not synced and so proves nothing.
+        self.level > recorded.level.max(1)
     }
 }
 
-pub(super) struct Markers(PathBuf);
+/// The directory of one ledger's markers.
+pub(super) struct Markers {
+    directory: PathBuf,
+}
+
+/// What a marker says.
+pub(super) struct MarkerState {
+    pub(super) progress: Progress,
+    pub(super) advanced_at: SystemTime,
+}
 
 /// An open marker. If its id is forgotten meanwhile, advancing it does not bring it back.
-pub(super) struct Marker(File);
+pub(super) struct Marker {
+    file: File,
+}
 
 impl Markers {
     pub(super) fn new(ledger: &Path) -> Self {
-        Self(ledger.join(DIRECTORY))
+        Self { directory: ledger.join(DIRECTORY) }
     }
 
+    /// The file name of an id's marker. An id may hold any character, so the name is the first half
+    /// of its SHA-256.
     pub(super) fn name_of(id: &str) -> String {
         let digest = Sha256::digest(id);
         let start = digest.iter().take(16).fold(0, |it: u128, &byte| it << 8 | u128::from(byte));
@@ -71,59 +93,67 @@ impl Markers {
 
     /// Makes the directory, and says whether it was missing.
     pub(super) fn create_directory(&self) -> io::Result<bool> {
-        if self.0.is_dir() {
+        if self.directory.is_dir() {
             return Ok(false);
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map(|()| true)
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory).map(|()| true)
     }
 
     /// Opens the id's marker, or makes it. Call it under the database's write lock, which orders
     /// it with the forgetting of that id.
     pub(super) fn open(&self, id: &str) -> io::Result<Marker> {
-        let path = self.0.join(Self::name_of(id));
+        let path = self.directory.join(Self::name_of(id));
         match writable().open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 self.create_directory().and_then(|_| writable().open(&path))
             }
             opened => opened,
         }
-        .map(Marker)
+        .map(|file| Marker { file })
     }
 
-    /// The progress in the marker of this [name](Self::name_of), and when it was made.
-    pub(super) fn read(&self, name: &str) -> io::Result<Option<(Progress, SystemTime)>> {
-        let metadata = unless_missing(self.0.join(name).metadata())?;
-        metadata.map(|it| Ok((Progress(it.len()), it.modified()?))).transpose()
+    /// Reads the marker with this [name](Self::name_of), if it exists.
+    pub(super) fn read(&self, name: &str) -> io::Result<Option<MarkerState>> {
+        let Some(file) = unless_missing(self.directory.join(name).metadata())? else {
+            return Ok(None);
+        };
+        Ok(Some(MarkerState {
+            progress: Progress { level: file.len() },
+            advanced_at: file.modified()?,
+        }))
     }
 
     pub(super) fn progress(&self, id: &str) -> io::Result<Progress> {
-        Ok(self.read(&Self::name_of(id))?.map(|(progress, _)| progress).unwrap_or_default())
+        Ok(self.read(&Self::name_of(id))?.map(|marker| marker.progress).unwrap_or_default())
     }
 
     pub(super) fn remove(&self, name: &str) -> io::Result<()> {
-        unless_missing(fs::remove_file(self.0.join(name))).map(drop)
+        unless_missing(fs::remove_file(self.directory.join(name))).map(drop)
     }
 
     /// The name of every marker.
     pub(super) fn names(&self) -> io::Result<impl Iterator<Item = String> + use<>> {
-        let entries = unless_missing(fs::read_dir(&self.0))?.into_iter().flatten().flatten();
+        let entries =
+            unless_missing(fs::read_dir(&self.directory))?.into_iter().flatten().flatten();
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
         Ok(names.filter(|name| name.len() == NAME_LENGTH))
     }
 
     /// The highest sequence number that was ever synced. It is 0 if that cannot be told.
     pub(super) fn latest(&self) -> i64 {
-        let text = fs::read_to_string(self.0.join(LATEST)).unwrap_or_default();
+        let text = fs::read_to_string(self.directory.join(LATEST)).unwrap_or_default();
         let sequence = text.split(' ').next().and_then(|number| number.parse().ok());
         sequence.filter(|&sequence| text == latest_line(sequence)).unwrap_or(0)
     }
 
-    /// Two hosts may write at once. A lower number, or a mix of the two, only proves less.
+    /// Raises [`Self::latest`] to `sequence`. Two processes may write at once, without a lock. The
+    /// result is then a lower number, or a line that fails its checksum. Either can miss damage,
+    /// but neither reports any falsely.
     pub(super) fn note_synced(&self, sequence: i64) -> io::Result<()> {
         if sequence <= self.latest() {
             return Ok(());
         }
-        let (file, line) = (writable().open(self.0.join(LATEST))?, latest_line(sequence));
+        let (file, line) = (writable().open(self.directory.join(LATEST))?, latest_line(sequence));
         file.write_all_at(line.as_bytes(), 0)?;
         if file.metadata()?.len() > line.len() as u64 {
             file.set_len(line.len() as u64)?;
@@ -131,24 +161,26 @@ impl Markers {
         Ok(())
     }
 
-    /// When damage was first found, unless there is none.
+    /// When damage was first found. `None` if none is known.
     pub(super) fn damage_found_at(&self) -> Option<SystemTime> {
-        self.0.join(DAMAGE_FOUND).metadata().and_then(|it| it.modified()).ok()
+        self.directory.join(DAMAGE_FOUND).metadata().and_then(|it| it.modified()).ok()
     }
 
-    pub(super) fn set_damage_found(&self, is_found: bool) -> io::Result<()> {
-        if !is_found {
-            return self.remove(DAMAGE_FOUND);
-        }
+    pub(super) fn clear_damage(&self) -> io::Result<()> {
+        self.remove(DAMAGE_FOUND)
+    }
+
+    /// Notes that damage was found. An earlier note keeps its time.
+    pub(super) fn note_damage(&self) -> io::Result<()> {
         self.create_directory()?;
-        writable().open(self.0.join(DAMAGE_FOUND)).map(drop)
+        writable().open(self.directory.join(DAMAGE_FOUND)).map(drop)
     }
 }
 
 impl Marker {
     pub(super) fn advance(&self, progress: Progress) -> io::Result<()> {
-        if progress.is_ahead_of(Progress(self.0.metadata()?.len())) {
-            self.0.set_len(progress.0)?;
+        if progress.is_ahead_of(Progress { level: self.file.metadata()?.len() }) {
+            self.file.set_len(progress.level)?;
         }
         Ok(())
     }

@@ -5,15 +5,13 @@
 //! was written by that release, and can only be checked for making sense.
 
 use std::num::NonZeroU32;
-use std::path::Path;
 use std::time::SystemTime;
 
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, Params, params};
 use serde_json::Value;
 use tollrun_completion::{Completion, RunId, Running, Status};
 
-use super::database::Fault;
-use super::lock::Name;
+use super::error::SqliteError;
 use super::markers::Progress;
 use crate::{Claim, Entry};
 
@@ -37,14 +35,31 @@ pub(super) struct Row {
     fingerprint: String,
     workspace: String,
     trace: Option<String>,
-    /// The JSON, less the checksums.
+    /// The JSON, without the checksums.
     record: String,
-    /// As they were read, if the row had any.
+    /// The checksums as they were read, if the row had any.
     checksums: Option<String>,
 }
 
+/// A row's two CRC-32 values, in hexadecimal. Clearing the output changes two columns without
+/// rewriting the record, so those two have a checksum of their own.
+struct Checksums {
+    of_the_output: String,
+    of_the_rest: String,
+}
+
+/// Reads the rows that [`SELECT`] followed by `rest` finds.
+pub(super) fn select(
+    connection: &Connection,
+    rest: &str,
+    values: impl Params,
+) -> Result<Vec<Row>, SqliteError> {
+    let mut query = connection.prepare(&format!("{SELECT} {rest}"))?;
+    Ok(query.query_map(values, Row::read)?.collect::<Result<_, _>>()?)
+}
+
 impl Row {
-    pub(super) fn claimed(sequence: i64, claim: &Claim, lease: &str) -> Result<Self, Fault> {
+    pub(super) fn claimed(sequence: i64, claim: &Claim, lease: &str) -> Result<Self, SqliteError> {
         let details = claim.running.details();
         Ok(Self {
             sequence,
@@ -96,7 +111,7 @@ impl Row {
 
     /// Adds the row if it is the id's first attempt, or follows one that has settled. Says whether
     /// it did.
-    pub(super) fn insert(&self, connection: &Connection) -> Result<bool, Fault> {
+    pub(super) fn insert(&self, connection: &Connection) -> Result<bool, SqliteError> {
         const INSERT: &str = "
             INSERT INTO attempts
                 (sequence, id, attempt, named, lease, output, fingerprint, workspace, record)
@@ -111,10 +126,10 @@ impl Row {
         Ok(connection.execute(INSERT, values)? == 1)
     }
 
-    pub(super) fn update(&mut self, connection: &Connection) -> Result<(), Fault> {
+    pub(super) fn update(&mut self, connection: &Connection) -> Result<(), SqliteError> {
         const UPDATE: &str = "UPDATE attempts
             SET lease = ?, settled_ms = ?, output_bytes = ?, trace = ?, record = ? WHERE sequence = ?";
-        // Those that were read no longer apply.
+        // The checksums that were read describe the row before this change.
         self.checksums = None;
         let Self { lease, settled_ms, output_bytes, trace, sequence, .. } = &*self;
         let record = self.record_with_checksums();
@@ -126,25 +141,25 @@ impl Row {
         &mut self,
         running: &Running,
         trace: Option<&str>,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), SqliteError> {
         (self.record, self.trace) = (serde_json::to_string(running)?, trace.map(str::to_owned));
         Ok(())
     }
 
-    pub(super) fn set_settled(&mut self, completion: &Completion) -> Result<(), Fault> {
+    pub(super) fn set_settled(&mut self, completion: &Completion) -> Result<(), SqliteError> {
         let details = completion.details();
         let settled_at = details.started_at.checked_add(details.duration);
         (self.lease, self.settled_ms) = (None, Some(settled_at.map_or(i64::MAX, milliseconds)));
-        self.output_bytes = self.output.as_ref().map_or(0, |_| integer(details.output_bytes));
+        self.output_bytes =
+            self.output.as_ref().map_or(0, |_| saturating_i64(details.output_bytes));
         self.record = serde_json::to_string(completion)?;
         Ok(())
     }
 
-    /// What the row records, or else what is wrong with it.
+    /// What the row records. If the row is damaged, the error says how.
     pub(super) fn status(&self) -> Result<Status, String> {
         if let Some(stored) = &self.checksums {
-            // Clearing the output changes its columns alone, so they have a checksum of their own.
-            let (of_the_rest, of_the_output) = self.checksums_now();
+            let Checksums { of_the_output, of_the_rest } = self.compute_checksums();
             let output_fits = match self.output {
                 Some(_) => stored.ends_with(&of_the_output),
                 None => self.output_bytes == 0,
@@ -170,17 +185,17 @@ impl Row {
         self.status().ok().map(|status| Progress::of(&status))
     }
 
-    pub(super) fn into_entry(self, directory: &Path) -> Result<Entry, Fault> {
+    /// A row cannot tell whether its attempt is lost, so the entry never says so.
+    pub(super) fn into_entry(self) -> Entry {
         let status = match self.status() {
             Ok(status) => status,
-            Err(why) => return Ok(self.into_damaged(&why)),
+            Err(why) => return self.into_damaged(&why),
         };
-        let is_held = self.lease.map(|token| Name::new(directory, &token).is_held()).transpose()?;
         let entry = Entry::new(self.sequence.unsigned_abs(), status, self.fingerprint);
-        let (workspace, output, trace) = (self.workspace, self.output, self.trace);
-        Ok(Entry { lost: is_held == Some(false), workspace, output, trace, ..entry })
+        Entry { workspace: self.workspace, output: self.output, trace: self.trace, ..entry }
     }
 
+    /// Takes the id from whichever of its column and the JSON is still readable.
     pub(super) fn into_damaged(self, why: &str) -> Entry {
         let in_the_record = serde_json::from_str::<Value>(&self.record).ok();
         let in_the_record = in_the_record.and_then(|it| RunId::new(it["id"].as_str()?).ok());
@@ -191,35 +206,38 @@ impl Row {
     }
 
     fn record_with_checksums(&self) -> String {
-        let (of_the_rest, of_the_output) = self.checksums_now();
+        let Checksums { of_the_output, of_the_rest } = self.compute_checksums();
         let open = self.record.strip_suffix('}').unwrap_or(&self.record);
         format!("{open}{CHECKSUM_KEY}{of_the_rest}{of_the_output}\"}}")
     }
 
-    fn checksums_now(&self) -> (String, String) {
+    fn compute_checksums(&self) -> Checksums {
         let numbers =
             [self.sequence, self.attempt, self.named.into(), self.settled_ms.unwrap_or(-1)];
         let optional = [&self.lease, &self.trace].map(|text| text.as_deref().unwrap_or("\0"));
         let texts = [&*self.id, &self.fingerprint, &self.workspace, &self.record];
         let output = self.output.as_deref().unwrap_or_default();
-        (
-            checksum(&numbers, &[&optional[..], &texts].concat()),
-            checksum(&[self.output_bytes], &[output]),
-        )
+        Checksums {
+            of_the_output: checksum(&[self.output_bytes], &[output]),
+            of_the_rest: checksum(&numbers, &[&optional[..], &texts].concat()),
+        }
     }
 }
 
-/// Rows keep it, so it must never change.
+/// The result is stored in rows, so this function must never change.
 fn checksum(numbers: &[i64], texts: &[&str]) -> String {
     let mut crc = crc32fast::Hasher::new();
-    numbers.iter().for_each(|number| crc.update(&number.to_le_bytes()));
+    for number in numbers {
+        crc.update(&number.to_le_bytes());
+    }
     for text in texts {
-        crc.update(&integer(text.len()).to_le_bytes());
+        crc.update(&saturating_i64(text.len()).to_le_bytes());
         crc.update(text.as_bytes());
     }
     format!("{:08x}", crc.finalize())
 }
 
+/// The entry that stands for a record that is damaged in the way that `why` says.
 pub(super) fn damaged(sequence: u64, id: RunId, attempt: Option<NonZeroU32>, why: &str) -> Entry {
     let reason = format!(
         "the ledger's record of {:?} is damaged: {why}. The id may have run, so it will not run \
@@ -230,9 +248,9 @@ pub(super) fn damaged(sequence: u64, id: RunId, attempt: Option<NonZeroU32>, why
 }
 
 pub(super) fn milliseconds(time: SystemTime) -> i64 {
-    integer(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis())
+    saturating_i64(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis())
 }
 
-pub(super) fn integer(number: impl TryInto<i64>) -> i64 {
+pub(super) fn saturating_i64(number: impl TryInto<i64>) -> i64 {
     number.try_into().unwrap_or(i64::MAX)
 }
