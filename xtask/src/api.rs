@@ -29,46 +29,63 @@ pub(crate) fn check() -> Result<()> {
 }
 
 fn describe(package: &Package) -> Result<String> {
-    let mut items = Vec::new();
+    let items = source_files(package)?.into_iter().flat_map(|file| file.items).collect();
+    let features: Vec<&str> = package.features.keys().map(String::as_str).collect();
+    Ok(format!("// features: {features:?}\n{}", public(items)))
+}
+
+pub(crate) fn source_files(package: &Package) -> Result<Vec<syn::File>> {
+    let mut parsed = Vec::new();
     let files = WalkDir::new(package.manifest_path.with_file_name("src")).sort_by_file_name();
     // `kit` is hidden, and its users pin the exact version.
     for file in files.into_iter().filter_entry(|it| it.file_name() != "kit") {
         if let Some(file) =
             Some(file?).filter(|it| it.path().extension().is_some_and(|it| it == "rs"))
         {
-            items.extend(syn::parse_file(&fs::read_to_string(file.path())?)?.items);
+            parsed.push(syn::parse_file(&fs::read_to_string(file.path())?)?);
         }
     }
-    let features: Vec<&str> = package.features.keys().map(String::as_str).collect();
-    Ok(format!("// features: {features:?}\n{}", public(items)))
+    Ok(parsed)
 }
 
 /// Sorted, so that moving an item between files changes nothing.
 fn public(items: Vec<Item>) -> String {
-    let mut types: BTreeMap<String, bool> = BTreeMap::new();
-    for (name, is_public) in items.iter().filter_map(defined_type) {
-        *types.entry(name).or_default() |= is_public;
-    }
-    let texts = items.into_iter().filter_map(|mut item| {
-        let is_public = match &mut item {
-            Item::Impl(block) => keep_public(block, &types),
-            Item::Fn(function) => is_pub(&function.vis) && !is_hidden(&function.attrs),
-            Item::Const(syn::ItemConst { vis, .. })
-            | Item::Mod(syn::ItemMod { vis, .. })
-            | Item::Type(syn::ItemType { vis, .. })
-            | Item::Use(syn::ItemUse { vis, .. }) => is_pub(vis),
-            // They pass a trait on through a pointer.
-            Item::Macro(call) => {
-                call.mac.path.get_ident().is_some_and(|it| it.to_string().ends_with("_behind"))
-            }
-            other => defined_type(other).is_some_and(|(_, is_public)| is_public),
-        };
-        Strip.visit_item_mut(&mut item);
-        is_public.then(|| {
-            prettyplease::unparse(&syn::File { shebang: None, attrs: vec![], items: vec![item] })
-        })
+    let types = defined_types(&items);
+    let texts = items.into_iter().filter_map(|item| public_part(item, &types)).map(|item| {
+        prettyplease::unparse(&syn::File { shebang: None, attrs: vec![], items: vec![item] })
     });
     texts.collect::<BTreeSet<String>>().into_iter().collect()
+}
+
+/// The name of each type and trait that a crate defines, and whether it is public.
+pub(crate) type Types = BTreeMap<String, bool>;
+
+pub(crate) fn defined_types<'a>(items: impl IntoIterator<Item = &'a Item>) -> Types {
+    let mut types = Types::new();
+    for (name, is_public) in items.into_iter().filter_map(defined_type) {
+        *types.entry(name).or_default() |= is_public;
+    }
+    types
+}
+
+/// What a caller can rely on of `item`, if anything.
+pub(crate) fn public_part(mut item: Item, types: &Types) -> Option<Item> {
+    let is_public = match &mut item {
+        Item::Impl(block) => keep_public(block, types),
+        Item::Fn(function) => is_pub(&function.vis) && !is_hidden(&function.attrs),
+        Item::Const(syn::ItemConst { vis, .. })
+        | Item::Mod(syn::ItemMod { vis, .. })
+        | Item::Static(syn::ItemStatic { vis, .. })
+        | Item::Type(syn::ItemType { vis, .. })
+        | Item::Use(syn::ItemUse { vis, .. }) => is_pub(vis),
+        // These macros implement a trait for a smart pointer.
+        Item::Macro(call) => {
+            call.mac.path.get_ident().is_some_and(|it| it.to_string().ends_with("_behind"))
+        }
+        other => defined_type(other).is_some_and(|(_, is_public)| is_public),
+    };
+    Strip.visit_item_mut(&mut item);
+    is_public.then_some(item)
 }
 
 /// Its name, and whether it is public.
@@ -82,7 +99,8 @@ fn defined_type(item: &Item) -> Option<(String, bool)> {
     Some((ident.to_string(), is_pub(vis)))
 }
 
-fn keep_public(block: &mut ItemImpl, types: &BTreeMap<String, bool>) -> bool {
+/// Removes the private items of an `impl` block, and says whether callers can see the block.
+fn keep_public(block: &mut ItemImpl, types: &Types) -> bool {
     let (own, with) = (&block.self_ty, block.trait_.as_ref().map(|it| &it.1));
     // An impl on a foreign type counts if it mentions one of ours, and none that is private.
     let header = quote::quote!(#own #with).to_string();
@@ -111,7 +129,7 @@ struct Strip;
 impl VisitMut for Strip {
     fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
         attributes.retain(|it| {
-            ["cfg", "derive", "from", "non_exhaustive", "serde"]
+            ["cfg", "deprecated", "derive", "from", "non_exhaustive", "serde"]
                 .iter()
                 .any(|name| it.path().is_ident(name))
         });
@@ -144,6 +162,13 @@ impl VisitMut for Strip {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_deprecation_and_a_static_count() {
+        let api = |source: &str| super::public(syn::parse_file(source).unwrap().items);
+        assert!(api("#[deprecated] pub type A = u8;").contains("#[deprecated]"));
+        assert_eq!(api("pub static A: u8 = 1; static B: u8 = 2;"), "pub static A: u8 = 1;\n");
+    }
+
     #[test]
     fn only_what_a_caller_sees_counts() {
         let api = |source: &str| super::public(syn::parse_file(source).unwrap().items);

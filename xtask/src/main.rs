@@ -7,6 +7,7 @@ mod fleet;
 mod fuzz;
 mod imports;
 mod layers;
+mod reexports;
 mod release;
 mod soak;
 
@@ -24,6 +25,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("layers", layers::check),
     ("imports", imports::check),
     ("api", api::check),
+    ("reexports", reexports::check),
     ("check", check_each_crate),
     ("lint", || cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings")),
     ("doc", || cargo("doc --locked --no-deps")),
