@@ -122,3 +122,13 @@ fn a_lease_leaves_no_file_and_a_dropped_one_is_lost_at_once() {
         assert_eq!(files(), 0);
     });
 }
+
+#[tokio::test]
+async fn an_error_of_sqlite_is_the_only_source() {
+    let directory = tempfile::tempdir().unwrap();
+    fs::write(directory.path().join("ledger.sqlite"), b"not a database".repeat(100)).unwrap();
+    let error = SqliteLedger::new(&directory).read(&details().id, None).await.unwrap_err();
+    let source = std::error::Error::source(&error).unwrap();
+    assert!(error.to_string().contains(&format!(": {source};")), "{error}");
+    assert!(source.source().is_none());
+}

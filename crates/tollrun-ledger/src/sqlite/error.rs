@@ -38,6 +38,11 @@ struct Explained {
     cause: Box<dyn Error + Send + Sync>,
 }
 
+/// Hides the source of SQLite's error, which only says the same again with a number.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct EndOfChain(rusqlite::Error);
+
 impl SqliteError {
     /// Makes the public error, which names the database `file` and says what to do.
     pub(super) fn with_remedy(self, file: &Path) -> LedgerError {
@@ -63,7 +68,7 @@ impl SqliteError {
         let message = format!("ledger {file:?}: {self}; {remedy}");
         let cause: Box<dyn Error + Send + Sync> = match self {
             Self::Io(cause) => cause.into(),
-            Self::Sqlite(cause) => cause.into(),
+            Self::Sqlite(cause) => EndOfChain(cause).into(),
             Self::Record(cause) => cause.into(),
             _ => return LedgerError::backend(message),
         };
