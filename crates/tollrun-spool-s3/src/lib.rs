@@ -1,12 +1,11 @@
-//! A [`SpoolStore`](tollrun_spool::SpoolStore) in an S3 bucket, which any number of hosts share.
+//! A [`SpoolStore`] in an S3 bucket, which any number of hosts share.
 //!
 //! S3 cannot append, and shows nothing of a multipart upload until it is complete. So an [`S3Store`]
 //! keeps an artifact as blocks of 4 MiB, each an object, and writes the last one again as it grows.
 //! Other hosts can read while the run goes on, and a crash loses at most one block.
 //!
 //! ```
-//! use tollrun_spool::SpoolStore;
-//! use tollrun_spool_s3::S3Store;
+//! use tollrun_spool_s3::{S3Store, SpoolStore};
 //!
 //! let store = S3Store::from_url("s3://builds/output?region=eu-west-1")?;
 //! assert_eq!(store.max_buffered(), 4 << 20);
@@ -15,13 +14,13 @@
 
 #![forbid(unsafe_code)]
 
-mod folder;
+mod error;
 mod listing;
-mod profile;
+mod objects;
 mod settings;
-mod sources;
 mod store;
 mod writer;
 
 pub use settings::InvalidUrl;
 pub use store::S3Store;
+pub use tollrun_spool::SpoolStore;

@@ -8,11 +8,12 @@ use object_store::path::Path;
 use object_store::{Error, ObjectMeta, ObjectStore};
 use tollrun_spool::{Listed, Listing, SpoolKey};
 
-use crate::folder::{MARKER, end_of_block, explain};
+use crate::error::with_remedy;
+use crate::objects::{MARKER, end_of_block};
 
 /// S3 lists by name, so one artifact's objects come together, and only that one is held in memory.
 pub(crate) fn list(bucket: &AmazonS3, prefix: Path) -> Listing {
-    let objects = all_objects(bucket.clone(), prefix.clone()).map_err(explain);
+    let objects = all_objects(bucket.clone(), prefix.clone()).map_err(with_remedy);
     let objects = objects.try_filter_map(move |object| {
         std::future::ready(Ok(key_of(&prefix, &object).map(|key| (key, object))))
     });
@@ -25,12 +26,14 @@ pub(crate) fn list(bucket: &AmazonS3, prefix: Path) -> Listing {
                 has_marker |= object.location.filename() == Some(MARKER);
                 artifact.bytes = artifact.bytes.max(end_of_block(&object).unwrap_or(0));
                 artifact.modified = artifact.modified.max(object.last_modified.into());
-                // An error is taken too, so that half an artifact is never listed.
+                // Take the next object unless it is of another artifact. An error is taken too, so
+                // that half an artifact is never listed.
                 let same = std::pin::Pin::new(&mut objects)
                     .next_if(|next| !matches!(next, Ok((key, _)) if *key != artifact.key));
                 next = same.await.transpose()?.map(|(_, object)| object);
             }
-            // What has no marker is someone else's, and a collection deletes what is listed.
+            // Objects without a marker are not ours. Listing them would let garbage collection delete
+            // them.
             if has_marker {
                 return Ok(Some((artifact, objects)));
             }
@@ -60,7 +63,8 @@ fn all_objects(bucket: AmazonS3, prefix: Path) -> impl Stream<Item = Result<Obje
     })
 }
 
-/// Deeper objects belong to another store, whose prefix is below this one's.
+/// The key of the artifact that an object belongs to, if its path is `prefix/key/name`. Deeper
+/// objects belong to another store, whose prefix is below this one's.
 fn key_of(prefix: &Path, object: &ObjectMeta) -> Option<SpoolKey> {
     let parts: Vec<_> = object.location.prefix_match(prefix)?.collect();
     let [key, _] = parts.as_slice() else { return None };

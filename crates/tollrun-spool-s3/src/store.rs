@@ -1,3 +1,5 @@
+//! [`S3Store`], and its implementation of [`SpoolStore`].
+
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
@@ -10,10 +12,12 @@ use object_store::aws::AmazonS3;
 use object_store::path::Path;
 use tollrun_spool::{CreateOptions, Listing, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
 
-use crate::folder::{BLOCK_BYTES, Folder};
+use crate::objects::{ArtifactObjects, BLOCK_BYTES};
 use crate::writer::{Upload, Writer, flush};
 use crate::{InvalidUrl, listing, settings};
 
+/// The unfinished artifacts of this store, so that a new one can find the one that it
+/// [follows](CreateOptions::follows).
 type Uploads = HashMap<SpoolKey, Weak<tokio::sync::Mutex<Upload>>>;
 
 /// Keeps artifacts below a prefix of a bucket that has conditional writes. Clones are the same store.
@@ -30,7 +34,8 @@ pub struct S3Store {
 impl S3Store {
     /// Takes `s3://bucket/prefix`, perhaps with `?region=…&endpoint=…&profile=…`. Unless the URL has
     /// keys, as `key:secret@`, they come from where the AWS tools look: the `AWS_*` variables, the
-    /// profile in the shared files, or the machine's role. Those files are read now, once.
+    /// profile in the shared files, or the machine's role. Those files are read now, once,
+    /// so this call blocks briefly. Make it at start-up, or in `spawn_blocking`.
     ///
     /// # Errors
     /// The URL cannot be read, or the profile is missing or of a kind that is not supported.
@@ -49,8 +54,8 @@ impl S3Store {
         self.uploads.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn folder(&self, key: &SpoolKey) -> Folder {
-        Folder {
+    fn objects(&self, key: &SpoolKey) -> ArtifactObjects {
+        ArtifactObjects {
             bucket: self.bucket.clone(),
             path: self.prefix.clone().join(key.as_str()),
             key: key.clone(),
@@ -69,24 +74,24 @@ impl SpoolStore for S3Store {
         if let Some(leader) = &leader {
             flush(leader).await?;
         }
-        let folder = self.folder(key);
-        let marker = folder.create().await?;
-        let (writer, mut uploads) = (Writer::new(folder, marker, leader), self.uploads());
+        let objects = self.objects(key);
+        let marker = objects.create().await?;
+        let (writer, mut uploads) = (Writer::new(objects, marker, leader), self.uploads());
         uploads.retain(|_, upload| upload.strong_count() > 0);
-        uploads.insert(key.clone(), Arc::downgrade(&writer.0));
+        uploads.insert(key.clone(), Arc::downgrade(&writer.upload));
         Ok(Box::new(writer))
     }
 
     async fn read(&self, key: &SpoolKey, range: Range<u64>) -> Result<Bytes, SpoolError> {
-        self.folder(key).read(range).await
+        self.objects(key).read(range).await
     }
 
     async fn length(&self, key: &SpoolKey) -> Result<u64, SpoolError> {
-        self.folder(key).length().await
+        self.objects(key).length().await
     }
 
     async fn delete(&self, key: &SpoolKey) -> Result<(), SpoolError> {
-        self.folder(key).delete().await
+        self.objects(key).delete().await
     }
 
     fn max_buffered(&self) -> u64 {

@@ -1,6 +1,7 @@
-//! One artifact's objects: `format`, which makes it exist, and its blocks, `1-0`, `1-1` and so on.
+//! Reads and writes the objects that make up one artifact.
 //!
-//! The `1` is the format's version. Every block but the last is whole.
+//! The artifact exists as long as its marker does, an object named `format`. Its bytes are in blocks
+//! named `1-0`, `1-1` and so on, where `1` is the format's version. Every block but the last is full.
 
 use std::ops::Range;
 use std::time::Duration;
@@ -13,25 +14,27 @@ use object_store::{Error, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, Upda
 use tokio::time::{Instant, sleep};
 use tollrun_spool::{SpoolError, SpoolKey};
 
-use crate::settings::TIME_TO_RETRY;
+use crate::error::{is_forbidden, with_remedy};
+use crate::settings::RETRY_TIMEOUT;
 
 pub(crate) const BLOCK_BYTES: usize = 4 << 20;
-const BLOCK: u64 = BLOCK_BYTES as u64;
+const BLOCK_LENGTH: u64 = BLOCK_BYTES as u64;
 const FORMAT: &str = "tollrun-spool-s3 1\n";
 pub(crate) const MARKER: &str = "format";
 const BLOCK_PREFIX: &str = "1-";
-const PAUSE: Duration = Duration::from_millis(200);
+const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
-pub(crate) struct Folder {
+pub(crate) struct ArtifactObjects {
     pub(crate) bucket: AmazonS3,
     pub(crate) path: Path,
     pub(crate) key: SpoolKey,
 }
 
-impl Folder {
-    /// Gives the marker's content.
+impl ArtifactObjects {
+    /// Creates the marker, and returns its content.
     pub(crate) async fn create(&self) -> Result<Bytes, SpoolError> {
-        // The second line tells this call's own try, whose answer was lost, from another's.
+        // The second line is unique. If a retry finds the marker there, that line tells whether our
+        // own earlier request wrote it and only the response was lost.
         let ours = Bytes::from(format!("{FORMAT}{}\n", SpoolKey::generate()));
         let create = || async {
             match self
@@ -45,13 +48,14 @@ impl Folder {
                 created => created.map(|_| true),
             }
         };
-        let is_ours = insist(create).await.map_err(explain)?;
+        let is_ours = retry(create).await.map_err(with_remedy)?;
         is_ours.then_some(ours).ok_or_else(|| SpoolError::AlreadyExists(self.key.clone()))
     }
 
-    /// Each write names the version that it replaces, so one that arrives late changes nothing.
+    /// Stores block `number`, and returns its new version. The write is conditional on the version
+    /// that it replaces, so an old request that arrives late cannot undo a newer one.
     ///
-    /// It gives `None`, and stores nothing, if the artifact with this `marker` has been deleted.
+    /// Returns `None`, and stores nothing, if the artifact with this `marker` has been deleted.
     pub(crate) async fn write(
         &self,
         marker: &Bytes,
@@ -69,7 +73,7 @@ impl Folder {
                 return Ok(None);
             }
             let written = match put(replaced.clone()).await {
-                // An earlier try got through after all.
+                // An earlier try succeeded, though its response was lost. Replace what it wrote.
                 Err(Error::AlreadyExists { .. } | Error::Precondition { .. }) => {
                     let ObjectMeta { e_tag, version, .. } = self.bucket.head(&path).await?;
                     put(Some(UpdateVersion { e_tag, version })).await?
@@ -82,24 +86,28 @@ impl Folder {
             }
             Ok(Some(written))
         };
-        Ok(insist(write).await.map_err(explain)?.map(UpdateVersion::from))
+        Ok(retry(write).await.map_err(with_remedy)?.map(UpdateVersion::from))
     }
 
     pub(crate) async fn read(&self, mut range: Range<u64>) -> Result<Bytes, SpoolError> {
         let mut pieces = Vec::new();
         while !range.is_empty() {
-            let (path, start) = (self.block(range.start / BLOCK), range.start % BLOCK);
-            // A range that starts past the end fails like an outage, so the size is asked first.
+            let (path, start) =
+                (self.block(range.start / BLOCK_LENGTH), range.start % BLOCK_LENGTH);
+            // The client's error for a range past the end looks like an outage, so get the size first.
             let block =
-                self.if_present(&path, || self.bucket.head(&path)).await.map_err(explain)?;
+                self.if_present(&path, || self.bucket.head(&path)).await.map_err(with_remedy)?;
             let size = block.map_or(0, |block| block.size);
             let wanted = size.saturating_sub(start).min(range.end - range.start);
             if wanted > 0 {
                 pieces.push(
-                    self.bucket.get_range(&path, start..start + wanted).await.map_err(explain)?,
+                    self.bucket
+                        .get_range(&path, start..start + wanted)
+                        .await
+                        .map_err(with_remedy)?,
                 );
             }
-            range.start = if size < BLOCK { range.end } else { range.start + wanted };
+            range.start = if size < BLOCK_LENGTH { range.end } else { range.start + wanted };
         }
         if pieces.is_empty() {
             self.check_format().await?;
@@ -108,22 +116,22 @@ impl Folder {
     }
 
     pub(crate) async fn length(&self) -> Result<u64, SpoolError> {
-        match self.list().await.map_err(explain)?.iter().filter_map(end_of_block).max() {
+        match self.list().await.map_err(with_remedy)?.iter().filter_map(end_of_block).max() {
             Some(length) => Ok(length),
             None => self.check_format().await.map(|()| 0),
         }
     }
 
-    /// The marker goes first, which tells a writer that is still open to add no block.
+    /// Deletes the marker first, which tells a writer that is still open to add no more blocks.
     pub(crate) async fn delete(&self) -> Result<(), SpoolError> {
         match self.bucket.delete(&self.marker()).await {
             Err(Error::NotFound { .. }) => {}
-            deleted => deleted.map_err(explain)?,
+            deleted => deleted.map_err(with_remedy)?,
         }
-        let objects = self.list().await.map_err(explain)?;
+        let objects = self.list().await.map_err(with_remedy)?;
         let paths = stream::iter(objects).map(|object| Ok(object.location));
         let mut deleted = self.bucket.delete_stream(paths.boxed());
-        while deleted.try_next().await.map_err(explain)?.is_some() {}
+        while deleted.try_next().await.map_err(with_remedy)?.is_some() {}
         Ok(())
     }
 
@@ -132,7 +140,7 @@ impl Folder {
     }
 
     async fn check_format(&self) -> Result<(), SpoolError> {
-        match self.read_marker().await.map_err(explain)? {
+        match self.read_marker().await.map_err(with_remedy)? {
             Some(marker) if marker.starts_with(FORMAT.as_bytes()) => Ok(()),
             Some(_) => Err(SpoolError::backend(format!(
                 "the artifact {} is damaged, or from a newer release; upgrade tollrun",
@@ -179,56 +187,23 @@ impl Folder {
 /// The artifact's length up to the end of this object, if it is a block.
 pub(crate) fn end_of_block(object: &ObjectMeta) -> Option<u64> {
     let number: u64 = object.location.filename()?.strip_prefix(BLOCK_PREFIX)?.parse().ok()?;
-    number.checked_mul(BLOCK)?.checked_add(object.size)
+    number.checked_mul(BLOCK_LENGTH)?.checked_add(object.size)
 }
 
-/// The client does not repeat a conditional write whose connection broke. These are safe to repeat.
-async fn insist<T, Try: Future<Output = Result<T, Error>>>(
+/// Repeats `write` through an outage. The client does not repeat a conditional write whose
+/// connection broke, since it cannot know that this is safe. Ours are written to be repeated.
+async fn retry<T, Try: Future<Output = Result<T, Error>>>(
     write: impl Fn() -> Try,
 ) -> Result<T, Error> {
-    let deadline = Instant::now() + TIME_TO_RETRY;
+    let deadline = Instant::now() + RETRY_TIMEOUT;
     loop {
         match write().await {
             Err(error @ (Error::Generic { .. } | Error::Precondition { .. }))
                 if !is_forbidden(&error) && Instant::now() < deadline =>
             {
-                sleep(PAUSE).await;
+                sleep(RETRY_PAUSE).await;
             }
             written => return written,
         }
-    }
-}
-
-/// The client gives a refused listing or deletion no error of its own kind.
-fn is_forbidden(error: &Error) -> bool {
-    matches!(error, Error::PermissionDenied { .. }) || error.to_string().contains("403 Forbidden")
-}
-
-#[expect(clippy::needless_pass_by_value, reason = "for `map_err`")]
-pub(crate) fn explain(error: Error) -> SpoolError {
-    // The answer's body can echo a token, so only its code is kept.
-    let text = error.to_string();
-    let (said, body) = text.split_once('<').unwrap_or((&text, ""));
-    let code = body.split_once("<Code>").and_then(|(_, rest)| rest.split('<').next());
-    let remedy = match error {
-        Error::NotFound { .. } => "that the bucket exists",
-        _ if is_forbidden(&error) => {
-            "the keys, and that they have s3:ListBucket on the bucket, and s3:GetObject, \
-             s3:PutObject and s3:DeleteObject below the prefix"
-        }
-        _ if code.is_some() => "the keys, their rights, and the spool's URL",
-        _ => "that the store can be reached, and the spool's URL",
-    };
-    SpoolError::backend(format!("{said}{}; check {remedy}", code.unwrap_or_default()))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_error_keeps_the_code_of_its_answer_and_no_token() {
-        let source =
-            "400: <?xml?><Error><Code>ExpiredToken</Code><Token-0>hunter2</Token-0>".into();
-        let said = super::explain(super::Error::Generic { store: "S3", source }).to_string();
-        assert!(said.contains("400: ExpiredToken; check the keys") && !said.contains("hunter2"));
     }
 }

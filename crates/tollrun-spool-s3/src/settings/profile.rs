@@ -6,23 +6,23 @@ use std::collections::BTreeMap;
 type Section = BTreeMap<String, String>;
 
 #[derive(Default)]
-pub(crate) struct Profile {
-    pub(crate) exists: bool,
-    pub(crate) credentials: Section,
-    pub(crate) config: Section,
+pub(super) struct Profile {
+    pub(super) exists: bool,
+    pub(super) credentials: Section,
+    pub(super) config: Section,
     /// The `[services NAME]` section that the profile refers to.
-    pub(crate) services: Section,
+    pub(super) services: Section,
 }
 
 /// A line that is no heading, setting or comment. It is not quoted, as it may hold a key.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct BadLine {
-    pub(crate) file: &'static str,
-    pub(crate) number: usize,
+pub(super) struct BadLine {
+    pub(super) file: &'static str,
+    pub(super) number: usize,
 }
 
 impl Profile {
-    pub(crate) fn read(name: &str, credentials: &str, config: &str) -> Result<Self, BadLine> {
+    pub(super) fn read(name: &str, credentials: &str, config: &str) -> Result<Self, BadLine> {
         let credentials = sections("credentials", credentials)?.remove(name);
         let config = sections("config", config)?;
         let section = |kind: &str, name: &str| {
@@ -42,12 +42,13 @@ impl Profile {
     }
 
     /// The credentials file wins over the config file.
-    pub(crate) fn get(&self, name: &str) -> Option<&str> {
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
         self.credentials.get(name).or(self.config.get(name)).map(String::as_str)
     }
 }
 
-/// INI libraries lack the nesting: settings that are indented below one without a value.
+/// Parses a file into its sections. It is not quite INI, so no INI library will do: settings that
+/// are indented below another are nested in it.
 fn sections(file: &'static str, text: &str) -> Result<BTreeMap<String, Section>, BadLine> {
     let (mut sections, mut heading) = (BTreeMap::<String, Section>::new(), None);
     // The last setting that was not nested, and how far it was indented.
@@ -59,7 +60,8 @@ fn sections(file: &'static str, text: &str) -> Result<BTreeMap<String, Section>,
             continue;
         }
         if let Some(rest) = line.strip_prefix('[') {
-            let name = rest.split_once(']').ok_or_else(bad)?.0.trim();
+            let (name, _comment) = rest.split_once(']').ok_or_else(bad)?;
+            let name = name.trim();
             sections.entry(name.to_owned()).or_default();
             (heading, parent) = (Some(name), None);
             continue;
@@ -70,7 +72,7 @@ fn sections(file: &'static str, text: &str) -> Result<BTreeMap<String, Section>,
             (Some((outer, depth)), Some((name, value))) if indent > *depth => {
                 (format!("{outer}.{name}"), value)
             }
-            // The rest of a value that takes several lines. None of those is of use here.
+            // This continues a value of several lines. No setting that we use has such a value.
             (Some((_, depth)), None) if indent > *depth => continue,
             (_, None) => return Err(bad()),
             (_, Some((name, value))) => {

@@ -1,5 +1,10 @@
-//! Reads a store's URL, and the variables and files that complete it. No message quotes any of them:
-//! a mistyped key can end up in any part.
+//! Reads a store's URL, and the variables and files that complete it.
+//!
+//! No message quotes any of them, because a mistyped key can end up in any part.
+
+mod invalid_url;
+mod profile;
+mod sources;
 
 use std::io::{self, ErrorKind};
 use std::path::{self, PathBuf};
@@ -12,19 +17,15 @@ use object_store::{BackoffConfig, RetryConfig};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::profile::{BadLine, Profile};
-use crate::sources::{Options, Sources, Variables, has_key, is_true};
+pub use invalid_url::InvalidUrl;
+use profile::{BadLine, Profile};
+use sources::{Options, Sources, Variables, has_key, is_true};
 
 /// S3 allows names of 1,024 bytes, and a key and its block's number take up to 150.
-const MOST_PREFIX_BYTES: usize = 850;
-/// Within a runner's usual patience, so that the cause is reported, and not just a silence.
-pub(crate) const TIME_TO_RETRY: Duration = Duration::from_secs(20);
-
-/// Why a URL, or the variables and files that complete it, cannot be used. The message quotes none
-/// of them.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("the spool's {0}")]
-pub struct InvalidUrl(String);
+const MAX_PREFIX_BYTES: usize = 850;
+/// How long a failed request is tried again. It is shorter than a runner's usual timeout for a
+/// plug-in, so that the user sees the cause and not just a timeout.
+pub(crate) const RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub(crate) struct Settings {
     options: Options,
@@ -33,10 +34,10 @@ pub(crate) struct Settings {
     pub(crate) paths: Vec<PathBuf>,
 }
 
-impl InvalidUrl {
-    pub(crate) fn new(complaint: impl Into<String>) -> Self {
-        Self(complaint.into())
-    }
+struct ParsedUrl {
+    options: Options,
+    prefix: Path,
+    profile: Option<String>,
 }
 
 pub(crate) fn read(url: &str) -> Result<Settings, InvalidUrl> {
@@ -47,29 +48,30 @@ pub(crate) fn read(url: &str) -> Result<Settings, InvalidUrl> {
     resolve(url, &variables.collect(), env::home_dir().as_deref(), read_file)
 }
 
+/// Takes the variables and the file system as arguments, so that tests can supply their own.
 fn resolve(
     url: &str,
     variables: &Variables,
     home: Option<&path::Path>,
     read_file: impl Fn(&path::Path) -> io::Result<String>,
 ) -> Result<Settings, InvalidUrl> {
-    let (url, prefix, chosen) = parse(url)?;
+    let ParsedUrl { options: url, prefix, profile: url_profile } = parse(url)?;
     let file = |variable: &str, default: &str| {
         let path = variables.get(variable).map_or(default, String::as_str);
         path.strip_prefix("~/").map_or(Some(path.into()), |rest| home.map(|home| home.join(rest)))
     };
     let credentials = file("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
     let config = file("AWS_CONFIG_FILE", "~/.aws/config");
-    let named = chosen.as_ref().or(variables.get("AWS_PROFILE"));
+    let named = url_profile.as_ref().or(variables.get("AWS_PROFILE"));
     let named = named.or(variables.get("AWS_DEFAULT_PROFILE"));
 
     // A URL with its own keys takes nothing from a profile that it does not name. The profile's
     // endpoint may be another service's altogether.
-    let profile = if has_key(&url) && chosen.is_none() {
+    let profile = if has_key(&url) && url_profile.is_none() {
         Profile::default()
     } else {
         let text = |name: &str, path: Option<&path::Path>| match path.map(&read_file) {
-            Some(Err(error)) if !is_absent(&error, named.is_some()) => Err(InvalidUrl(format!(
+            Some(Err(error)) if !counts_as_absent(&error, named) => Err(InvalidUrl::new(format!(
                 "AWS {name} file cannot be read: {error}; mend that, or put the keys in the URL"
             ))),
             text => Ok(text.and_then(Result::ok).unwrap_or_default()),
@@ -79,21 +81,23 @@ fn resolve(
         read_profile(named.map(String::as_str), &texts)?
     };
     let options =
-        Sources { url, url_has_profile: chosen.is_some(), variables, profile }.resolve()?;
+        Sources { url, url_has_profile: url_profile.is_some(), variables, profile }.resolve()?;
 
     let tokens = [Key::WebIdentityTokenFile, Key::ContainerAuthorizationTokenFile];
     let tokens = tokens.iter().filter_map(|key| options.get(key).map(PathBuf::from));
-    // `/dev/null` is a usual way to name no file, and must not be hidden.
+    // A runner hides these paths from commands. `/dev/null` is a usual way to name no file, and
+    // must not be hidden.
     let paths = credentials.into_iter().chain(config).chain(tokens);
     let paths = paths.filter(|path| path.is_file() || !path.exists());
     let paths = paths.filter_map(|it| path::absolute(it).ok()).collect();
     Ok(Settings { options, prefix, paths })
 }
 
-/// A service's account often has a `HOME` that it cannot enter, and then wants no profile.
-fn is_absent(error: &io::Error, needs_profile: bool) -> bool {
+/// A service's account often has a `HOME` that it may not enter. That is no error unless a profile
+/// was asked for.
+fn counts_as_absent(error: &io::Error, named_profile: Option<&String>) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
-        || error.kind() == ErrorKind::PermissionDenied && !needs_profile
+        || error.kind() == ErrorKind::PermissionDenied && named_profile.is_none()
 }
 
 fn read_profile(
@@ -103,7 +107,9 @@ fn read_profile(
     let name = named.unwrap_or("default");
     let profile =
         Profile::read(name, credentials, config).map_err(|BadLine { file, number }| {
-            InvalidUrl(format!("AWS {file} file cannot be read at line {number}; mend that line"))
+            InvalidUrl::new(format!(
+                "AWS {file} file cannot be read at line {number}; mend that line"
+            ))
         })?;
     if name != "default" && !profile.exists {
         return Err(InvalidUrl::new(
@@ -114,8 +120,7 @@ fn read_profile(
     Ok(profile)
 }
 
-/// The URL's settings, its prefix, and the profile that it names.
-fn parse(url: &str) -> Result<(Options, Path, Option<String>), InvalidUrl> {
+fn parse(url: &str) -> Result<ParsedUrl, InvalidUrl> {
     let unreadable = || {
         InvalidUrl::new(
             "URL cannot be read; write s3://bucket/prefix, with any / or ? in a key percent-encoded",
@@ -124,7 +129,7 @@ fn parse(url: &str) -> Result<(Options, Path, Option<String>), InvalidUrl> {
     let url = Url::parse(url).ok().filter(|url| url.scheme() == "s3" && url.port().is_none());
     let url = url.filter(|url| !url.path().contains('@')).ok_or_else(unreadable)?;
     let prefix = Path::from_url_path(url.path()).map_err(|_| unreadable())?;
-    if prefix.as_ref().len() > MOST_PREFIX_BYTES {
+    if prefix.as_ref().len() > MAX_PREFIX_BYTES {
         return Err(InvalidUrl::new("URL has a prefix of over 850 bytes; shorten it"));
     }
 
@@ -144,21 +149,21 @@ fn parse(url: &str) -> Result<(Options, Path, Option<String>), InvalidUrl> {
             options.insert(name.parse().map_err(|_| InvalidUrl::new(unknown))?, value.into_owned());
         }
     }
-    Ok((options, prefix, profile))
+    Ok(ParsedUrl { options, prefix, profile })
 }
 
 impl Settings {
-    /// Makes no request.
+    /// Builds the S3 client. This makes no request.
     pub(crate) fn client(&self) -> Result<AmazonS3, InvalidUrl> {
         let backoff =
             BackoffConfig { max_backoff: Duration::from_secs(2), ..BackoffConfig::default() };
-        let retry = RetryConfig { backoff, max_retries: 100, retry_timeout: TIME_TO_RETRY };
+        let retry = RetryConfig { backoff, max_retries: 100, retry_timeout: RETRY_TIMEOUT };
         let mut builder = AmazonS3Builder::new().with_retry(retry);
         for (key, value) in &self.options {
             builder = builder.with_config(*key, value);
         }
         if let Some(endpoint) = self.options.get(&Key::Endpoint) {
-            // Errors name the endpoint.
+            // The client's errors quote the endpoint, so it must not hold a password.
             let endpoint =
                 Url::parse(endpoint).ok().filter(|it| it.has_host() && it.password().is_none());
             let bad = || InvalidUrl::new("endpoint is bad; write https://host, with no key");

@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use object_store::aws::AmazonS3ConfigKey as Key;
 
-use crate::InvalidUrl;
-use crate::profile::Profile;
+use super::invalid_url::InvalidUrl;
+use super::profile::Profile;
 
 /// The client's settings.
-pub(crate) type Options = HashMap<Key, String>;
+pub(super) type Options = HashMap<Key, String>;
 /// The `AWS_*` variables that are not empty.
-pub(crate) type Variables = BTreeMap<String, String>;
+pub(super) type Variables = BTreeMap<String, String>;
 
+const KEY_PAIR: [Key; 2] = [Key::AccessKeyId, Key::SecretAccessKey];
 const KEYS: [Key; 3] = [Key::AccessKeyId, Key::SecretAccessKey, Key::Token];
 const WEB_IDENTITY: [Key; 3] = [Key::WebIdentityTokenFile, Key::RoleArn, Key::RoleSessionName];
 const CONTAINER: [Key; 3] = [
@@ -21,43 +22,43 @@ const CONTAINER: [Key; 3] = [
     Key::ContainerAuthorizationTokenFile,
 ];
 
-pub(crate) struct Sources<'a> {
-    pub(crate) url: Options,
+pub(super) struct Sources<'a> {
+    pub(super) url: Options,
     /// Whether the URL names the profile, which then wins over the variables, as `--profile` does.
-    pub(crate) url_has_profile: bool,
-    pub(crate) variables: &'a Variables,
-    pub(crate) profile: Profile,
+    pub(super) url_has_profile: bool,
+    pub(super) variables: &'a Variables,
+    pub(super) profile: Profile,
 }
 
 impl Sources<'_> {
-    pub(crate) fn resolve(&self) -> Result<Options, InvalidUrl> {
+    pub(super) fn resolve(&self) -> Result<Options, InvalidUrl> {
         let known = |(name, value): (&String, &String)| {
             Some((name.to_ascii_lowercase().parse().ok()?, value.clone()))
         };
-        let mut environment: Options = self.variables.iter().filter_map(known).collect();
+        let mut from_variables: Options = self.variables.iter().filter_map(known).collect();
         if let Some(token) = self.variables.get("AWS_SECURITY_TOKEN") {
-            environment.entry(Key::Token).or_insert_with(|| token.clone());
+            from_variables.entry(Key::Token).or_insert_with(|| token.clone());
         }
-        let mut options = environment.clone();
+        let mut options = from_variables.clone();
         options.extend(self.url.clone());
 
         let first = |keys: [Key; 2], options: &Options| {
             keys.iter().find_map(|key| options.get(key)).cloned()
         };
         let regions = [Key::Region, Key::DefaultRegion];
-        let region = first(regions, &self.url).or_else(|| first(regions, &environment));
+        let region = first(regions, &self.url).or_else(|| first(regions, &from_variables));
         let region = region.or_else(|| self.profile.get("region").map(str::to_owned));
 
         let endpoints = [Key::S3Endpoint, Key::Endpoint];
-        let profiles = self.profile.services.get("s3.endpoint_url").map(String::as_str);
-        let profiles = profiles.or(self.profile.get("endpoint_url")).map(str::to_owned);
-        let configured = first(endpoints, &environment).or(profiles);
+        let from_profile = self.profile.services.get("s3.endpoint_url").map(String::as_str);
+        let from_profile = from_profile.or(self.profile.get("endpoint_url")).map(str::to_owned);
+        let configured = first(endpoints, &from_variables).or(from_profile);
         let configured = configured.filter(|_| !self.is_on("ignore_configured_endpoint_urls"));
         let endpoint = first(endpoints, &self.url).or(configured);
 
         let is_unsigned = options.get(&Key::SkipSignature).is_some_and(|it| is_true(it));
         let credentials =
-            if is_unsigned { Options::new() } else { self.credentials(&environment, &options)? };
+            if is_unsigned { Options::new() } else { self.credentials(&from_variables, &options)? };
         let decided = [&regions[..], &endpoints, &KEYS, &WEB_IDENTITY, &CONTAINER].concat();
         options.retain(|key, _| !decided.contains(key));
         options.extend(region.map(|it| (Key::Region, it)));
@@ -66,31 +67,39 @@ impl Sources<'_> {
         Ok(options)
     }
 
-    /// All of them come from one source. With none, the client asks the machine's metadata service.
-    /// `merged` is the environment with the URL laid over it.
-    fn credentials(&self, environment: &Options, merged: &Options) -> Result<Options, InvalidUrl> {
+    /// Chooses the credentials, which all come from one source. If there are none, the client asks
+    /// the machine's metadata service. `merged` holds the variables' settings, overridden by the
+    /// URL's.
+    fn credentials(
+        &self,
+        from_variables: &Options,
+        merged: &Options,
+    ) -> Result<Options, InvalidUrl> {
         if has_key(&self.url) {
-            // A URL may keep its secret out of sight, in the variable.
-            let mut keys = only(&KEYS[..2], merged);
-            let is_whole = only(&KEYS[..2], &self.url).len() == 2;
-            let is_same_key = keys.get(&Key::AccessKeyId) == environment.get(&Key::AccessKeyId);
+            // The URL may give only the key's id, and leave the secret to a variable. A session token
+            // from the variables is taken only then, and only if they name the same key.
+            let mut keys = only(&KEY_PAIR, merged);
+            let is_whole = only(&KEY_PAIR, &self.url).len() == 2;
+            let is_same_key = keys.get(&Key::AccessKeyId) == from_variables.get(&Key::AccessKeyId);
             let takes_token = !is_whole && is_same_key;
             keys.extend(only(&[Key::Token], if takes_token { merged } else { &self.url }));
             return Ok(keys);
         }
         let web_identity = only(&WEB_IDENTITY, merged);
-        let has_web_identity = WEB_IDENTITY[..2].iter().all(|key| web_identity.contains_key(key));
+        let has_web_identity = [Key::WebIdentityTokenFile, Key::RoleArn]
+            .iter()
+            .all(|key| web_identity.contains_key(key));
         if has_web_identity && self.url.contains_key(&Key::RoleArn) {
             return Ok(web_identity);
-        } else if !self.url_has_profile && has_key(environment) {
+        } else if !self.url_has_profile && has_key(from_variables) {
             return Ok(only(&KEYS, merged));
         }
         if self.profile.get("web_identity_token_file").is_none() {
-            self.refuse(&["role_arn"])?;
+            self.refuse_unsupported(&["role_arn"])?;
         }
         if !self.url_has_profile && has_web_identity {
             return Ok(web_identity);
-        } else if let Some(credentials) = self.profiles_credentials()? {
+        } else if let Some(credentials) = self.credentials_from_profile()? {
             return Ok(credentials);
         }
 
@@ -110,7 +119,7 @@ impl Sources<'_> {
         Ok(container)
     }
 
-    fn profiles_credentials(&self) -> Result<Option<Options>, InvalidUrl> {
+    fn credentials_from_profile(&self) -> Result<Option<Options>, InvalidUrl> {
         let profile = &self.profile;
         if profile.get("web_identity_token_file").is_some() {
             let names = ["web_identity_token_file", "role_arn", "role_session_name"];
@@ -126,16 +135,17 @@ impl Sources<'_> {
             let values = KEYS.into_iter().zip([id, secret, token]);
             Some(values.filter_map(|(key, it)| Some((key, it?.clone()))).collect()).filter(has_key)
         };
-        self.refuse(&["sso_account_id", "sso_role_name"])?;
+        self.refuse_unsupported(&["sso_account_id", "sso_role_name"])?;
         if let Some(keys) = keys_in(&profile.credentials) {
             return Ok(Some(keys));
         }
-        self.refuse(&["login_session", "credential_process"])?;
+        self.refuse_unsupported(&["login_session", "credential_process"])?;
         Ok(keys_in(&profile.config))
     }
 
-    /// To pass over such a profile would be to act as someone else than the AWS tools do.
-    fn refuse(&self, names: &[&str]) -> Result<(), InvalidUrl> {
+    /// Fails if the profile has any of these settings. Ignoring them would make us sign requests as
+    /// a different identity than the AWS tools do.
+    fn refuse_unsupported(&self, names: &[&str]) -> Result<(), InvalidUrl> {
         let Some(name) = names.iter().find(|name| self.profile.get(name).is_some()) else {
             return Ok(());
         };
@@ -145,18 +155,19 @@ impl Sources<'_> {
         )))
     }
 
+    /// Whether a switch is on, by its `AWS_*` variable or else by the profile.
     fn is_on(&self, setting: &str) -> bool {
         let variable = self.variables.get(&format!("AWS_{}", setting.to_ascii_uppercase()));
         variable.map(String::as_str).or(self.profile.get(setting)).is_some_and(is_true)
     }
 }
 
-pub(crate) fn has_key(options: &Options) -> bool {
-    KEYS[..2].iter().any(|key| options.contains_key(key))
+pub(super) fn has_key(options: &Options) -> bool {
+    KEY_PAIR.iter().any(|key| options.contains_key(key))
 }
 
-/// The client's words for it.
-pub(crate) fn is_true(value: &str) -> bool {
+/// Accepts the same spellings of "true" as the client does.
+pub(super) fn is_true(value: &str) -> bool {
     ["true", "1", "on", "yes", "y"].iter().any(|word| word.eq_ignore_ascii_case(value))
 }
 
