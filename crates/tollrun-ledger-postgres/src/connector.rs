@@ -1,5 +1,7 @@
-//! Opens a connection. The driver could try the hosts itself, but it has one password for all of
-//! them, and never tries one both with and without TLS.
+//! Opens a connection to the first server that accepts one.
+//!
+//! The driver could try the servers itself. But it has one password for all of them, and unlike libpq
+//! it never tries a server both with and without TLS.
 
 use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
@@ -50,7 +52,8 @@ impl Connect for Connector {
         }
         let without_host = Server { config: shared.clone(), fallback: None };
         Box::pin(async move {
-            // The last server's error is the one reported. With no server, the driver says so.
+            // The last server is tried apart, because its error is the one to report. If there is no
+            // server at all, the driver is asked without a host, and makes the error for that.
             let last = order.pop().map_or(&without_host, |(_, server)| server);
             for (_, server) in order {
                 if let Ok(connected) = self.connect_to(server).await {

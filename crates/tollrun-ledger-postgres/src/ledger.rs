@@ -1,3 +1,5 @@
+//! [`PostgresLedger`], and its implementation of [`Ledger`].
+
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,11 +11,11 @@ use tokio_postgres::types::Type;
 use tollrun_completion::{Completion, Reason, RunId};
 use tollrun_ledger::{Claim, Depth, Entry, Expiry, Lease, Ledger, LedgerError, Query, Selection};
 
-use crate::database::{Database, Parameters, integer};
-use crate::keeper::Keeper;
+use crate::database::{Database, Values, saturating_i64};
 use crate::lease::{PostgresLease, milliseconds, settle_if};
-use crate::parameters::Variables;
-use crate::{InvalidUrl, row, settings};
+use crate::renewer::Renewer;
+use crate::row;
+use crate::settings::{self, InvalidUrl, Variables};
 
 const HAS_LAPSED: &str = "expires_at <= clock_timestamp()";
 const RECORDS_PER_CHECK: u32 = 200;
@@ -23,14 +25,17 @@ const RECORDS_PER_CHECK: u32 = 200;
 #[derive(Clone)]
 pub struct PostgresLedger {
     database: Arc<Database>,
-    keeper: Arc<Keeper>,
+    renewer: Arc<Renewer>,
     paths: Vec<PathBuf>,
 }
 
 impl PostgresLedger {
     /// Takes a `postgres://` URL, and completes it as libpq does: from the service file, the `PG*`
-    /// variables, the password file and `~/.postgresql`. Those are read now, once. The URL may also
-    /// have `lease`, in seconds (30), and `pool`, the most connections less one (4).
+    /// variables, the password file and `~/.postgresql`. Those are read now, once, so this call
+    /// blocks briefly. Make it at start-up, or in `spawn_blocking`.
+    ///
+    /// The URL may also have `lease`, in seconds (default 30), and `pool`, the most connections for
+    /// queries (default 4). One more connection renews the leases.
     ///
     /// Two rules are stricter than libpq's. Without an `sslmode`, TLS is required for any other
     /// machine. And `require` verifies the certificate and its name, against `sslrootcert` or else
@@ -45,12 +50,12 @@ impl PostgresLedger {
         let settings = settings::read(url, &variables)?;
         Ok(Self {
             database: Database::new(&settings, settings.pool).into(),
-            keeper: Keeper::new(&settings).into(),
+            renewer: Renewer::new(&settings).into(),
             paths: settings.paths,
         })
     }
 
-    async fn select(&self, rest: &str, values: &Parameters<'_>) -> Result<Vec<Entry>, LedgerError> {
+    async fn select(&self, rest: &str, values: &Values<'_>) -> Result<Vec<Entry>, LedgerError> {
         let columns = "sequence, id, attempt, record, fingerprint, workspace, output, trace";
         let sql =
             format!("SELECT {columns}, {HAS_LAPSED} AS lost FROM tollrun_attempts WHERE {rest}");
@@ -59,7 +64,7 @@ impl PostgresLedger {
     }
 
     /// The number in the first row, if there is one.
-    async fn number(&self, sql: &str, values: &Parameters<'_>) -> Result<Option<i64>, LedgerError> {
+    async fn number(&self, sql: &str, values: &Values<'_>) -> Result<Option<i64>, LedgerError> {
         let rows = self.database.query(sql, values).await?;
         rows.first().map(|row| row.try_get(0)).transpose().map_err(LedgerError::backend)
     }
@@ -75,9 +80,9 @@ impl Ledger for PostgresLedger {
                 SELECT FROM tollrun_attempts WHERE id = $1 AND attempt = $2 - 1 AND expires_at IS NULL
                 FOR UPDATE)
             ON CONFLICT DO NOTHING RETURNING sequence";
-        let (details, length, sent) = (claim.running.details(), self.keeper.lease, Instant::now());
+        let (details, length, sent) = (claim.running.details(), self.renewer.lease, Instant::now());
         let record = serde_json::to_string(&claim.running).map_err(LedgerError::backend)?;
-        let values: &Parameters<'_> = &[
+        let values: &Values<'_> = &[
             (&details.id.as_str(), Type::TEXT),
             (&i64::from(details.attempt.get()), Type::INT8),
             (&claim.named, Type::BOOL),
@@ -88,13 +93,13 @@ impl Ledger for PostgresLedger {
             (&length.as_secs_f64(), Type::FLOAT8),
         ];
         Ok(self.number(INSERT, values).await?.map(|sequence| -> Box<dyn Lease> {
-            let (database, standing) =
-                (Arc::clone(&self.database), self.keeper.keep(sequence, sent));
+            let (database, state) =
+                (Arc::clone(&self.database), self.renewer.register(sequence, sent));
             Box::new(PostgresLease {
                 database,
                 sequence,
                 length,
-                standing,
+                state,
                 has_heard_stop: false.into(),
             })
         }))
@@ -123,8 +128,8 @@ impl Ledger for PostgresLedger {
             Selection::Unsettled => ("settled_ms IS NULL", oldest_first, ""),
             Selection::WithOutput => ("output IS NOT NULL", oldest_first, ""),
         };
-        let (after, limit) = (query.after.map_or(start, integer), i64::from(query.limit));
-        let values: &Parameters<'_> =
+        let (after, limit) = (query.after.map_or(start, saturating_i64), i64::from(query.limit));
+        let values: &Values<'_> =
             &[(&after, Type::INT8), (&limit, Type::INT8), (&workspace, Type::TEXT)];
         self.select(&format!("{which} AND {order} LIMIT $2"), values).await
     }
@@ -136,7 +141,7 @@ impl Ledger for PostgresLedger {
     async fn request_stop(&self, id: &RunId, attempt: NonZeroU32) -> Result<(), LedgerError> {
         const UPDATE: &str = "UPDATE tollrun_attempts SET must_stop = true
             WHERE id = $1 AND attempt = $2 AND expires_at IS NOT NULL";
-        let values: &Parameters<'_> =
+        let values: &Values<'_> =
             &[(&id.as_str(), Type::TEXT), (&i64::from(attempt.get()), Type::INT8)];
         self.number(UPDATE, values).await.map(drop)
     }
@@ -148,12 +153,12 @@ impl Ledger for PostgresLedger {
     }
 
     async fn clear_output(&self, sequences: &[u64]) -> Result<(), LedgerError> {
-        // Locked in one order, so that two collectors cannot deadlock.
+        // The rows are locked in one order, so that two garbage collections cannot deadlock.
         const UPDATE: &str = "
             UPDATE tollrun_attempts SET output = NULL, output_bytes = 0 WHERE sequence IN (
                 SELECT sequence FROM tollrun_attempts WHERE sequence = ANY($1) AND expires_at IS NULL
                 ORDER BY sequence FOR UPDATE)";
-        let sequences: Vec<i64> = sequences.iter().copied().map(integer).collect();
+        let sequences: Vec<i64> = sequences.iter().copied().map(saturating_i64).collect();
         self.number(UPDATE, &[(&sequences, Type::INT8_ARRAY)]).await.map(drop)
     }
 
@@ -169,7 +174,7 @@ impl Ledger for PostgresLedger {
             gone AS (DELETE FROM tollrun_attempts WHERE id IN (SELECT id FROM expired))
             SELECT count(*) FROM expired";
         let [named, generated] = [expiry.named_before, expiry.generated_before].map(milliseconds);
-        let values: &Parameters<'_> = &[
+        let values: &Values<'_> = &[
             (&named, Type::INT8),
             (&generated, Type::INT8),
             (&i64::from(expiry.limit), Type::INT8),
@@ -190,7 +195,7 @@ impl Ledger for PostgresLedger {
         loop {
             let page = self.select(&rest, &[(&after, Type::INT8)]).await?;
             let Some(last) = page.last() else { return Ok(reasons) };
-            after = integer(last.sequence);
+            after = saturating_i64(last.sequence);
             reasons.extend(page.into_iter().filter_map(|entry| entry.damage));
         }
     }
@@ -198,6 +203,6 @@ impl Ledger for PostgresLedger {
 
 impl fmt::Debug for PostgresLedger {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("PostgresLedger").field("lease", &self.keeper.lease).finish_non_exhaustive()
+        f.debug_struct("PostgresLedger").field("lease", &self.renewer.lease).finish_non_exhaustive()
     }
 }

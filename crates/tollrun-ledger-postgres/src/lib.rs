@@ -1,8 +1,8 @@
-//! A [`Ledger`](tollrun_ledger::Ledger) that any number of hosts share, in PostgreSQL.
+//! A [`Ledger`] that any number of hosts share, in PostgreSQL.
 //!
 //! A [`PostgresLedger`] connects, and makes its tables, when it is first used. Each running attempt
-//! has a lease that expires by the database's clock. Its host renews that, and if it cannot, kills
-//! the command before anyone else can find the attempt lost.
+//! has a lease that expires by the database's clock. Its host renews the lease. A host that cannot
+//! do so kills the command before anyone else can find the attempt lost.
 //!
 //! ```
 //! use tollrun_ledger_postgres::PostgresLedger;
@@ -16,15 +16,13 @@
 
 mod connector;
 mod database;
-mod keeper;
+mod error;
 mod lease;
 mod ledger;
-mod parameters;
-mod passfile;
+mod renewer;
 mod row;
 mod settings;
-mod tls;
-mod verifier;
 
 pub use ledger::PostgresLedger;
-pub use parameters::InvalidUrl;
+pub use settings::InvalidUrl;
+pub use tollrun_ledger::Ledger;

@@ -11,11 +11,12 @@ pub(crate) fn entry(row: &Row) -> Result<Entry, Error> {
     let sequence = row.try_get::<_, i64>("sequence")?.unsigned_abs();
     let (id, attempt): (&str, i64) = (row.try_get("id")?, row.try_get("attempt")?);
     let (lost, record): (Option<bool>, &str) = (row.try_get("lost")?, row.try_get("record")?);
+    // A settled row has no expiry, which makes `lost` NULL.
     let status = match lost {
         Some(_) => serde_json::from_str(record).map(Status::Running),
         None => serde_json::from_str(record).map(Status::Settled),
     };
-    // Another attempt's record would be replayed as this one's.
+    // A record that names another attempt is damage too. It would be replayed as this one's result.
     let is_this_rows = |status: &Status| {
         status.details().id.as_str() == id && i64::from(status.details().attempt.get()) == attempt
     };

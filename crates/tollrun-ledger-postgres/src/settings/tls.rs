@@ -13,14 +13,13 @@ use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, InconsistentKeys, RootCertStore};
 
-use crate::InvalidUrl;
-use crate::parameters::Parameters;
-use crate::verifier::{Check, Verifier};
+use super::parameters::{InvalidUrl, Parameters};
+use super::verifier::{Check, Verifier};
 
 /// libpq's `sslmode`. Its `require` is `VerifyFull` here, so that a mode that insists on TLS never
 /// talks to an unknown server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub(super) enum Mode {
     Disable,
     Allow,
     Prefer,
@@ -28,10 +27,18 @@ pub(crate) enum Mode {
     VerifyFull,
 }
 
+/// Where the servers are, which decides the default mode.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    ThisMachine,
+    Network,
+}
+
 impl Mode {
-    pub(crate) fn choose(parameters: &Parameters, is_local: bool) -> Result<Self, InvalidUrl> {
+    pub(super) fn choose(parameters: &Parameters, reach: Reach) -> Result<Self, InvalidUrl> {
         let asks_for_tls = parameters.text("channel_binding")? == Some("require");
-        let must_verify = !is_local || parameters.text("sslrootcert")? == Some("system");
+        let must_verify =
+            reach == Reach::Network || parameters.text("sslrootcert")? == Some("system");
         match parameters.text("sslmode")? {
             None if must_verify => Ok(Self::VerifyFull),
             None if asks_for_tls => Ok(Self::Prefer),
@@ -48,17 +55,18 @@ impl Mode {
     }
 }
 
-pub(crate) fn key_file(parameters: &Parameters) -> Option<PathBuf> {
+pub(super) fn key_file(parameters: &Parameters) -> Option<PathBuf> {
     parameters.file("sslkey", ".postgresql/postgresql.key")
 }
 
-pub(crate) fn configure(parameters: &Parameters, mode: Mode) -> Result<ClientConfig, InvalidUrl> {
+pub(super) fn configure(parameters: &Parameters, mode: Mode) -> Result<ClientConfig, InvalidUrl> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let allowed = minor_version(parameters, "ssl_min_protocol_version")?.unwrap_or(2)
         ..=minor_version(parameters, "ssl_max_protocol_version")?.unwrap_or(3);
-    let versions = [(2, &TLS12), (3, &TLS13)].into_iter().filter(|it| allowed.contains(&it.0));
+    let versions =
+        [(2, &TLS12), (3, &TLS13)].into_iter().filter(|(minor, _)| allowed.contains(minor));
     let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))
-        .with_protocol_versions(&versions.map(|it| it.1).collect::<Vec<_>>())
+        .with_protocol_versions(&versions.map(|(_, version)| version).collect::<Vec<_>>())
         .map_err(|_| {
             InvalidUrl::about("ssl_max_protocol_version", "leaves no version of TLS; raise it")
         })?;
@@ -91,13 +99,15 @@ fn verifier(
     let wants_system = parameters.get("sslrootcert").is_some_and(|it| it == "system");
     let file = file_in_use(parameters, "sslrootcert", ".postgresql/root.crt");
     let file = file.filter(|_| !wants_system);
-    // A mode that accepts plain text gains nothing by refusing a certificate that nobody named.
+    // A mode that would accept plain text gains nothing from checking the certificate, so it does
+    // that only if authorities were configured.
     let is_optional = matches!(mode, Mode::Allow | Mode::Prefer) && !wants_system;
     if mode == Mode::Disable || is_optional && file.is_none() {
         return Ok(Verifier { check: Check::Nothing, chains: None, roots: Vec::new(), algorithms });
     }
 
-    // Anyone can get a certificate from the system's authorities, so with those the name counts.
+    // Anyone can get a certificate from the system's authorities, so with those the host's name
+    // must be checked too.
     let check = if file.is_some() && mode != Mode::VerifyFull { Check::Chain } else { Check::Name };
     let roots = match &file {
         Some(path) => read_all::<CertificateDer<'_>>(path),
@@ -152,7 +162,8 @@ fn identity(
     let key = key.and_then(|key| provider.key_provider.load_private_key(key).ok()).ok_or_else(|| {
         bad_key("holds no usable key; sslpassword is not supported, so decrypt it with `openssl pkey`")
     })?;
-    // Only a mismatch counts. rustls cannot parse a version 1 certificate, which servers accept.
+    // Any error but a mismatch is ignored, because rustls cannot parse a version 1 certificate,
+    // which servers accept.
     let identity = CertifiedKey::new(chain, key);
     if identity.keys_match() == Err(InconsistentKeys::KeyMismatch.into()) {
         return Err(bad_key("does not belong to the certificate; check both paths"));
@@ -160,7 +171,8 @@ fn identity(
     Ok(Some(identity))
 }
 
-/// A file that a parameter names is used, and so is a default one that exists.
+/// The file that a parameter names, whether or not it exists, or else the default file if that
+/// exists.
 fn file_in_use(parameters: &Parameters, name: &str, default: &str) -> Option<PathBuf> {
     parameters.file(name, default).filter(|path| parameters.get(name).is_some() || path.exists())
 }

@@ -9,21 +9,21 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, Error, SignatureScheme};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Check {
+pub(super) enum Check {
     Nothing,
-    /// That a trusted authority issued it.
+    /// A trusted authority must have issued it.
     Chain,
-    /// That too, and that it is for this host.
+    /// A trusted authority must have issued it, for this host.
     Name,
 }
 
 #[derive(Debug)]
-pub(crate) struct Verifier {
-    pub(crate) check: Check,
+pub(super) struct Verifier {
+    pub(super) check: Check,
     /// `None` if no authority is trusted.
-    pub(crate) chains: Option<Arc<WebPkiServerVerifier>>,
-    pub(crate) roots: Vec<CertificateDer<'static>>,
-    pub(crate) algorithms: WebPkiSupportedAlgorithms,
+    pub(super) chains: Option<Arc<WebPkiServerVerifier>>,
+    pub(super) roots: Vec<CertificateDer<'static>>,
+    pub(super) algorithms: WebPkiSupportedAlgorithms,
 }
 
 impl ServerCertVerifier for Verifier {
@@ -40,7 +40,7 @@ impl ServerCertVerifier for Verifier {
         }
         let chains = self.chains.as_ref().ok_or(CertificateError::UnknownIssuer)?;
         match chains.verify_server_cert(certificate, intermediates, name, ocsp, now) {
-            // The name is checked last, so the chain is good.
+            // rustls checks the name last, so an error about the name means that the chain is good.
             Ok(_)
             | Err(Error::InvalidCertificate(
                 CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },

@@ -1,5 +1,10 @@
 //! Checks the connection parameters, and turns them into what the driver needs.
 
+mod parameters;
+mod passfile;
+mod tls;
+mod verifier;
+
 use std::ffi::OsStr;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
@@ -12,15 +17,17 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::connector::{Connector, Server};
-use crate::parameters::{InvalidUrl, Parameters, Variables};
-use crate::passfile;
-use crate::tls::{self, Mode};
+pub use parameters::InvalidUrl;
+use parameters::Parameters;
+pub(crate) use parameters::Variables;
+use tls::{Mode, Reach};
 
-const TIME_TO_CONNECT: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Where the Linux distributions' builds of libpq look when no host is given.
 const SOCKET_DIRECTORY: &str = "/var/run/postgresql";
 
-/// Parameters that ask for a protection which the driver lacks, with the values that ask for none.
+/// Parameters that ask for a protection which the driver lacks. Each comes with the values that ask
+/// for nothing and so are accepted, and with the remedy for any other value.
 const UNSUPPORTED: [(&str, &[&str], &str); 5] = [
     ("gssencmode", &["disable", "prefer"], "use sslmode=verify-full"),
     ("require_auth", &[], "use channel_binding=require, which insists on SCRAM"),
@@ -29,7 +36,7 @@ const UNSUPPORTED: [(&str, &[&str], &str); 5] = [
     ("sslcrldir", &[], "join the lists in one file, and give that as sslcrl"),
 ];
 
-/// Parameters that the driver reads itself. Of two for one setting, the later wins.
+/// Parameters that the driver reads itself. Where two set the same thing, the later one wins.
 const PASSED_ON: [&str; 16] = [
     "fallback_application_name",
     "application_name",
@@ -75,10 +82,13 @@ pub(crate) fn read(url: &str, variables: &Variables) -> Result<Settings, Invalid
             return Err(InvalidUrl::about(name, &complaint));
         }
     }
-    let (shared, addresses) = (shared(&parameters)?, addresses(&parameters)?);
-    let mode = Mode::choose(&parameters, addresses.iter().all(Address::is_local))?;
+    let (shared, addresses) = (shared_config(&parameters)?, addresses(&parameters)?);
+    let is_local = addresses.iter().all(Address::is_local);
+    let mode =
+        Mode::choose(&parameters, if is_local { Reach::ThisMachine } else { Reach::Network })?;
     let mode = if addresses.iter().all(Address::is_socket) { Mode::Disable } else { mode };
-    // A server on this machine rarely wants TLS, so files that are meant for another must not matter.
+    // A server on this machine rarely wants TLS. So unless TLS was asked for, certificate files that
+    // cannot be used are no error: they are probably meant for another server.
     let (mode, tls) = match tls::configure(&parameters, mode) {
         Err(_) if mode == Mode::Allow && parameters.get("sslmode").is_none() => {
             (Mode::Disable, tls::configure(&parameters, Mode::Disable)?)
@@ -104,7 +114,8 @@ pub(crate) fn read(url: &str, variables: &Variables) -> Result<Settings, Invalid
     let lease = number(&parameters, "lease", 2..=3600, "seconds")?.unwrap_or(30);
     let pool = number(&parameters, "pool", 1..=1000, "connections")?.unwrap_or(4);
     let paths = file.into_iter().chain(tls::key_file(&parameters)).chain(parameters.service_files);
-    // `/dev/null` is a usual way to name no file, and must not be hidden.
+    // A runner hides these paths from commands. `/dev/null` is a usual way to name no file, and
+    // must not be hidden.
     let paths = paths.filter(|path| path.is_file() || !path.exists());
     let paths = paths.filter_map(|it| path::absolute(it).ok()).collect();
     let (lease, pool) = (Duration::from_secs(lease.into()), pool.into());
@@ -123,8 +134,10 @@ fn number(
     number.map(Some).ok_or_else(|| InvalidUrl::about(name, &complaint))
 }
 
-/// The driver takes parameters by name only in its `name='value'` syntax.
-fn shared(parameters: &Parameters) -> Result<Config, InvalidUrl> {
+/// The settings that all servers have in common. The driver takes parameters by name only as
+/// `name='value'` text. That text is parsed again after each parameter, so that an error can name
+/// the one at fault.
+fn shared_config(parameters: &Parameters) -> Result<Config, InvalidUrl> {
     let (mut text, mut config) = (String::new(), Config::new());
     for name in PASSED_ON {
         let (key, value) = match (name, parameters.text(name)?) {
@@ -138,7 +151,7 @@ fn shared(parameters: &Parameters) -> Result<Config, InvalidUrl> {
         let complaint = "has a value that is bad or not supported; change or unset it";
         config = text.parse().map_err(|_| InvalidUrl::about(name, complaint))?;
     }
-    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(TIME_TO_CONNECT));
+    config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
     Ok(config)
 }
 

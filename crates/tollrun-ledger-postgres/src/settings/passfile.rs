@@ -1,4 +1,4 @@
-//! libpq's password file, whose lines are `host:port:database:user:password`.
+//! Reads libpq's password file, whose lines are `host:port:database:user:password`.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// A file that does not exist is empty. The error says why the file must be ignored.
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, &'static str> {
+pub(super) fn read(path: &Path) -> Result<Vec<u8>, &'static str> {
     let unreadable = "the password file was ignored, as it cannot be read: check passfile";
     match fs::metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -19,7 +19,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, &'static str> {
 }
 
 /// The password on the first line that matches the host, the port, the database and the user.
-pub(crate) fn find(file: &[u8], wanted: [&[u8]; 4]) -> Option<Vec<u8>> {
+pub(super) fn find(file: &[u8], wanted: [&[u8]; 4]) -> Option<Vec<u8>> {
     let lines = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).split(|&it| it == b'\n');
     lines.filter(|line| !line.starts_with(b"#")).find_map(|line| {
         let mut rest = line.strip_suffix(b"\r").unwrap_or(line);
@@ -31,7 +31,8 @@ pub(crate) fn find(file: &[u8], wanted: [&[u8]; 4]) -> Option<Vec<u8>> {
             }
             rest = after?;
         }
-        Some(first_field(rest).0)
+        let (password, _) = first_field(rest);
+        Some(password)
     })
 }
 

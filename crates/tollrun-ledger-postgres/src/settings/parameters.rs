@@ -1,5 +1,7 @@
-//! Gathers connection parameters as libpq does: from the URL, else the service file, else the `PG*`
-//! variables. No message quotes a value or an unknown name: a mistyped password can end up anywhere.
+//! Gathers connection parameters as libpq does: from the URL, the service file and `PG*` variables.
+//!
+//! The first of those to set a parameter wins. No message quotes a value or an unknown name, because
+//! a mistyped password can end up anywhere.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -65,16 +67,16 @@ pub struct InvalidUrl(String);
 pub(crate) type Variables = BTreeMap<OsString, OsString>;
 
 #[derive(Default)]
-pub(crate) struct Parameters {
+pub(super) struct Parameters {
     values: BTreeMap<&'static str, OsString>,
     home: Option<PathBuf>,
     /// The service files, which can hold passwords.
-    pub(crate) service_files: Vec<PathBuf>,
+    pub(super) service_files: Vec<PathBuf>,
 }
 
 impl InvalidUrl {
     /// Names a known parameter, and the variable that may have set it.
-    pub(crate) fn about(name: &str, complaint: &str) -> Self {
+    pub(super) fn about(name: &str, complaint: &str) -> Self {
         match KNOWN.iter().find(|(known, variable)| *known == name && !variable.is_empty()) {
             Some((_, variable)) => Self(format!("{name} (or {variable}) {complaint}")),
             None => Self(format!("{name} {complaint}")),
@@ -83,44 +85,45 @@ impl InvalidUrl {
 }
 
 impl Parameters {
-    pub(crate) fn gather(url: &str, variables: &Variables) -> Result<Self, InvalidUrl> {
+    pub(super) fn gather(url: &str, variables: &Variables) -> Result<Self, InvalidUrl> {
         let variable = |name: &str| variables.get(OsStr::new(name)).filter(|it| !it.is_empty());
-        let mut it = Self { home: variable("HOME").map(PathBuf::from), ..Self::default() };
-        it.read_url(url.trim()).ok_or_else(|| {
+        let mut gathered = Self { home: variable("HOME").map(PathBuf::from), ..Self::default() };
+        gathered.read_url(url.trim()).ok_or_else(|| {
             let complaint = "cannot be read; write postgres://user:password@host:port/database, with \
                 any @ : / ? in the password percent-encoded, and check its parameters";
             InvalidUrl::about("URL", complaint)
         })?;
 
-        let users = variable("PGSERVICEFILE").map(PathBuf::from);
-        let users = users.or_else(|| it.in_home(".pg_service.conf"));
-        let systems = variable("PGSYSCONFDIR").map(|it| Path::new(it).join("pg_service.conf"));
-        it.service_files = users.into_iter().chain(systems).collect();
-        if let Some(service) = it.values.get("service").or(variable("PGSERVICE")).cloned() {
-            it.read_service(&service.to_string_lossy())?;
+        let user_file = variable("PGSERVICEFILE").map(PathBuf::from);
+        let user_file = user_file.or_else(|| gathered.in_home(".pg_service.conf"));
+        let system_file = variable("PGSYSCONFDIR").map(|it| Path::new(it).join("pg_service.conf"));
+        gathered.service_files = user_file.into_iter().chain(system_file).collect();
+        if let Some(service) = gathered.values.get("service").or(variable("PGSERVICE")).cloned() {
+            gathered.read_service(&service.to_string_lossy())?;
         }
 
         for (name, value) in KNOWN.iter().filter_map(|(name, it)| Some((name, variable(it)?))) {
-            it.values.entry(name).or_insert_with(|| value.clone());
+            gathered.values.entry(name).or_insert_with(|| value.clone());
         }
         if variable("PGREQUIRESSL").is_some_and(|it| it.as_encoded_bytes().starts_with(b"1")) {
-            it.values.entry("sslmode").or_insert_with(|| "require".into());
+            gathered.values.entry("sslmode").or_insert_with(|| "require".into());
         }
-        Ok(it)
+        Ok(gathered)
     }
 
-    /// An empty value overrides a variable, and then stands for the default.
-    pub(crate) fn get(&self, name: &str) -> Option<&OsStr> {
+    /// An empty value counts as none. It has still kept a variable from setting the parameter, so
+    /// the default applies.
+    pub(super) fn get(&self, name: &str) -> Option<&OsStr> {
         self.values.get(name).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 
-    pub(crate) fn text(&self, name: &str) -> Result<Option<&str>, InvalidUrl> {
+    pub(super) fn text(&self, name: &str) -> Result<Option<&str>, InvalidUrl> {
         let not_text = || InvalidUrl::about(name, "is not UTF-8; check its percent-encoding");
         self.get(name).map(|value| value.to_str().ok_or_else(not_text)).transpose()
     }
 
     /// The file that a parameter names, or else libpq's default for it.
-    pub(crate) fn file(&self, name: &str, default: &str) -> Option<PathBuf> {
+    pub(super) fn file(&self, name: &str, default: &str) -> Option<PathBuf> {
         self.get(name).map(PathBuf::from).or_else(|| self.in_home(default))
     }
 
@@ -128,10 +131,12 @@ impl Parameters {
         self.home.as_ref().map(|home| home.join(path))
     }
 
-    /// A general URL parser would refuse the list of hosts.
+    /// Returns `None` if the URL cannot be read. It is parsed by hand, because a general URL parser
+    /// would refuse a list of hosts.
     fn read_url(&mut self, url: &str) -> Option<()> {
         let rest = url.strip_prefix("postgres://").or(url.strip_prefix("postgresql://"))?;
-        // A password may hold a `?` or a `/`. After both, an `@` belongs to a parameter.
+        // A password may hold a `?` or a `/` that is not encoded. But if both come before the first
+        // `@`, they start the path and the query, and that `@` is part of a parameter.
         let login = rest.split_once('@').filter(|(it, _)| !(it.contains('/') && it.contains('?')));
         let (login, rest) = login.unwrap_or(("", rest));
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
