@@ -1,4 +1,4 @@
-//! What Temporal wants of one attempt at an activity.
+//! Finds out what the Temporal server wants of one attempt at an activity.
 //!
 //! The SDK cancels an attempt's context for any of six reasons: a cancellation, a pause, a reset, a
 //! timeout, an attempt that the server does not know, and a worker's shutdown. It does not say which,
@@ -22,16 +22,25 @@ use temporalio_sdk::activities::ActivityContext;
 use tokio::time::sleep;
 use tollrun_completion::RunId;
 
-/// The SDK sends them on as often as the activity's heartbeat timeout needs.
-const HEARTBEAT_EVERY: Duration = Duration::from_millis(250);
-const ASK_EVERY: Duration = Duration::from_secs(1);
+/// How often a heartbeat is handed to the SDK, which sends only as many as the activity's heartbeat
+/// timeout needs.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Attempt<'a> {
     context: &'a ActivityContext,
     id: &'a RunId,
-    /// Whether the worker may cancel its activities when it shuts down.
-    may_shut_down: bool,
+    on_shutdown: OnShutdown,
     is_over: AtomicBool,
+}
+
+/// What a worker does with its running activities when it shuts down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum OnShutdown {
+    /// It may cancel them after a grace period. A worker that the caller built may be set up so.
+    MayCancel,
+    /// It waits for them, so a cancellation never means a shutdown.
+    Waits,
 }
 
 /// Why an attempt cannot simply wait for its command.
@@ -46,8 +55,12 @@ pub(crate) enum Interruption {
 }
 
 impl<'a> Attempt<'a> {
-    pub(crate) fn new(context: &'a ActivityContext, id: &'a RunId, may_shut_down: bool) -> Self {
-        Self { context, id, may_shut_down, is_over: false.into() }
+    pub(crate) fn new(
+        context: &'a ActivityContext,
+        id: &'a RunId,
+        on_shutdown: OnShutdown,
+    ) -> Self {
+        Self { context, id, on_shutdown, is_over: false.into() }
     }
 
     /// Whether no attempt can have come before this one. The number alone does not tell, because a
@@ -65,7 +78,7 @@ impl<'a> Attempt<'a> {
 
     pub(crate) async fn send_heartbeats(&self) {
         while !self.is_over() && self.context.record_heartbeat(self.id.to_string()).await.is_ok() {
-            sleep(HEARTBEAT_EVERY).await;
+            sleep(HEARTBEAT_INTERVAL).await;
         }
     }
 
@@ -78,8 +91,9 @@ impl<'a> Attempt<'a> {
         }
         let token = ActivityIdentifier::from_task_token(info.task_token.clone().into());
         let handle = self.context.client().get_async_activity_handle(token);
-        // After a pause, an answer that shows no reason only means that the pause was lifted.
-        let mut may_be_shutdown = self.may_shut_down;
+        // If the server knows of no reason for the cancellation, it came from the worker's shutdown.
+        // That does not hold after a pause, where it only means that the pause was lifted.
+        let mut may_be_shutdown = self.on_shutdown == OnShutdown::MayCancel;
         loop {
             match handle.heartbeat(Some(self.id.to_string()), RpcOptions::default()).await {
                 Ok(answer) if answer.cancel_requested => return Interruption::Cancelled,
@@ -91,6 +105,7 @@ impl<'a> Attempt<'a> {
                          gets the completion",
                         self.id
                     )));
+                    // Failing this attempt lets the server pause or reset the activity, and start the next.
                     if self.has_successor()
                         && handle.fail(failure, None::<String>, RpcOptions::default()).await.is_ok()
                     {
@@ -101,16 +116,16 @@ impl<'a> Attempt<'a> {
                 Err(AsyncActivityError::NotFound(_)) => break,
                 Ok(_) | Err(_) => {}
             }
-            sleep(ASK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
         }
         self.is_over.store(true, Ordering::Relaxed);
         if self.is_abandoned().await { Interruption::Cancelled } else { Interruption::Superseded }
     }
 
-    /// Waits until the activity, of which this attempt is over, is cancelled or gone.
+    /// Waits until the whole activity is cancelled or gone, and not just this attempt.
     pub(crate) async fn abandonment(&self) {
         while !self.is_abandoned().await {
-            sleep(ASK_EVERY).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
@@ -118,10 +133,12 @@ impl<'a> Attempt<'a> {
     /// workflow, so this attempt stays and delivers the completion itself.
     fn has_successor(&self) -> bool {
         let info = self.context.info();
-        let most = info.retry_policy.as_ref().map_or(0, RetryPolicy::maximum_attempts);
-        info.workflow_id.is_some() && (most == 0 || i64::from(info.attempt) < i64::from(most))
+        let maximum = info.retry_policy.as_ref().map_or(0, RetryPolicy::maximum_attempts);
+        info.workflow_id.is_some() && (maximum == 0 || i64::from(info.attempt) < i64::from(maximum))
     }
 
+    /// Whether the activity is cancelled or gone, so that no later attempt will collect the
+    /// completion.
     async fn is_abandoned(&self) -> bool {
         let info = self.context.info();
         let (Some(workflow_id), Some(run_id)) =

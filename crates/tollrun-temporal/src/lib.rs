@@ -25,4 +25,8 @@ mod worker;
 
 pub use activity::Commands;
 pub use step::{Input, Step};
+pub use temporalio_sdk;
+pub use tollrun_completion::Completion;
+pub use tollrun_request::Secret;
+pub use tollrun_runner::Runner;
 pub use worker::{WorkError, WorkOptions};

@@ -1,3 +1,5 @@
+//! The activity's argument, and how it becomes a request.
+
 use std::collections::BTreeMap;
 use std::ops::Not;
 use std::time::Duration;
@@ -7,8 +9,8 @@ use serde_json::Value;
 use tollrun_completion::RecordedCommand;
 use tollrun_request::{Request, Secret};
 
-/// With the rest of a completion, it stays below Temporal's limit of 2 MB for a result.
-const MOST_TAIL: usize = 100_000;
+/// A tail of so many characters keeps a completion below Temporal's limit of 2 MB for a result.
+const MAX_TAIL: usize = 100_000;
 
 /// What a workflow asks for. Nothing in it can widen the worker's policy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +26,8 @@ pub struct Step {
     /// A directory in the worker's workspace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cwd: Option<String>,
-    /// Variables. They are in the workflow's history.
+    /// Variables for the command. Temporal stores them in the workflow's history, so put no secret
+    /// here.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
     /// The names of secrets that the worker has.
@@ -33,7 +36,7 @@ pub struct Step {
     /// A git revision to run at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<String>,
-    /// In place of the policy's timeout, and within its cap.
+    /// A timeout to use in place of the policy's. It cannot exceed the policy's maximum.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<f64>,
     /// Characters of output in the completion, up to 100,000.
@@ -44,27 +47,31 @@ pub struct Step {
     pub idempotent: bool,
 }
 
-/// The activity's argument: a [`Step`], or any JSON, which is `denied` unless it is one.
+/// The activity's argument. It takes any JSON, so that a malformed [`Step`] gives a `denied`
+/// completion rather than a failed activity.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Input(Value);
+pub struct Input {
+    json: Value,
+}
 
 impl From<Step> for Input {
     fn from(step: Step) -> Self {
-        Self(serde_json::to_value(step).unwrap_or_default())
+        Self { json: serde_json::to_value(step).unwrap_or_default() }
     }
 }
 
 impl Input {
-    /// The error is the reason to deny it.
+    /// The request for this step, with the worker's `offered` secrets. An error is the reason to deny it.
     pub(crate) fn request(&self, offered: &[Secret]) -> Result<Request, String> {
-        let step = Step::deserialize(&self.0)
+        let step = Step::deserialize(&self.json)
             .map_err(|error| format!("the step cannot be read: {error}"))?;
         step.request(offered)
     }
 
+    /// The command to show in a denial. It is empty if the step cannot be read.
     pub(crate) fn command(&self) -> RecordedCommand {
-        Step::deserialize(&self.0).unwrap_or_default().bare_request().command().into()
+        Step::deserialize(&self.json).unwrap_or_default().command_only_request().command().into()
     }
 }
 
@@ -79,19 +86,20 @@ impl Step {
         Self { argv: words.into_iter().map(Into::into).collect(), ..Self::default() }
     }
 
-    fn bare_request(&self) -> Request {
+    fn command_only_request(&self) -> Request {
         self.command.as_ref().map_or_else(|| Request::argv(&self.argv), Request::shell)
     }
 
     fn request(&self, offered: &[Secret]) -> Result<Request, String> {
         if self.command.is_some() != self.argv.is_empty() {
             return Err("a step needs exactly one of `command` and `argv`".to_owned());
-        } else if self.tail > Some(MOST_TAIL) {
-            return Err(format!("`tail` is over {MOST_TAIL}; read more from the spool"));
+        } else if self.tail > Some(MAX_TAIL) {
+            return Err(format!("`tail` is over {MAX_TAIL}; read more from the spool"));
         }
-        let mut request = (self.bare_request().with_cwd(self.cwd.clone().unwrap_or_default()))
-            .with_tail(self.tail.unwrap_or(Request::DEFAULT_TAIL))
-            .with_idempotent(self.idempotent);
+        let mut request =
+            (self.command_only_request().with_cwd(self.cwd.clone().unwrap_or_default()))
+                .with_tail(self.tail.unwrap_or(Request::DEFAULT_TAIL))
+                .with_idempotent(self.idempotent);
         request =
             self.env.iter().fold(request, |request, (name, value)| request.with_env(name, value));
         request = self.at.iter().fold(request, Request::with_revision);
@@ -104,7 +112,8 @@ impl Step {
         {
             return Err(format!("this worker has no secret {name:?}; start it with that one"));
         }
-        // An earlier step may have left one of the others in the workspace.
+        // The secrets that the step did not ask for are withheld from the command, but still scrubbed
+        // from its output. An earlier step may have left one of them in the workspace.
         let secrets = offered.iter().cloned().map(|secret| {
             if self.secrets.iter().any(|name| name == secret.name()) {
                 secret

@@ -1,3 +1,5 @@
+//! A ready-made Temporal worker that serves only this activity.
+
 use std::error::Error;
 use std::future::pending;
 use std::num::NonZeroUsize;
@@ -10,17 +12,19 @@ use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 
 use crate::Commands;
+use crate::attempt::OnShutdown;
 
-const USUAL_RUNS: usize = 16;
-/// A cancellation arrives with the answer to a heartbeat.
-const LONGEST_SILENCE: Duration = Duration::from_secs(5);
+const DEFAULT_MAX_RUNS: usize = 16;
+/// The server tells of a cancellation in its answer to a heartbeat, so this bounds how late one is
+/// noticed.
+const MAX_HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
 
-/// How a worker works.
+/// Options for [`Commands::work`].
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct WorkOptions {
     task_queue: String,
-    most_runs: usize,
+    max_runs: usize,
 }
 
 /// Why a worker could not start, or has stopped.
@@ -31,18 +35,18 @@ pub struct WorkError(#[source] Box<dyn Error + Send + Sync>);
 impl WorkOptions {
     /// Takes activities from this task queue.
     pub fn new(task_queue: impl Into<String>) -> Self {
-        Self { task_queue: task_queue.into(), most_runs: USUAL_RUNS }
+        Self { task_queue: task_queue.into(), max_runs: DEFAULT_MAX_RUNS }
     }
 
-    /// Runs so many commands at once, instead of 16.
+    /// Runs at most this many commands at once. The default is 16.
     pub fn with_max_runs(self, most_runs: NonZeroUsize) -> Self {
-        Self { most_runs: most_runs.get(), ..self }
+        Self { max_runs: most_runs.get(), ..self }
     }
 }
 
 impl Commands {
-    /// Works for the server that Temporal's usual variables and profile name. Once `stop` is ready, it
-    /// takes no more activities, and returns when those in hand have ended.
+    /// Runs a worker for the server that Temporal's usual variables and profile name. Once `stop` is
+    /// ready, it takes no more activities, and returns when the running ones have ended.
     ///
     /// # Errors
     /// The server cannot be reached, or refuses the worker.
@@ -52,23 +56,27 @@ impl Commands {
         stop: impl Future<Output = ()>,
     ) -> Result<(), WorkError> {
         let runtime = Runtime::from_current_tokio(RuntimeOptions::default()).map_err(failure)?;
-        let configured = ClientOptions::load_from_config(LoadClientConfigProfileOptions::default());
-        let (connection, client) = configured.map_err(|error| failure(error.to_string()))?;
+        // This reads the profile's file and any certificates. Its error is not `Send`, so only the
+        // text can be kept.
+        let configured = tokio::task::spawn_blocking(|| {
+            ClientOptions::load_from_config(LoadClientConfigProfileOptions::default())
+                .map_err(|error| failure(error.to_string()))
+        });
+        let (connection, client) = configured.await.map_err(failure)??;
         let connection = Connection::connect(connection).await.map_err(failure)?;
         let client = Client::new(connection, client).map_err(failure)?;
 
-        // This worker has no grace period: it waits for its activities.
-        self.may_shut_down = false;
-        let slots = || FixedSizeSlotSupplier::new(options.most_runs);
+        self.on_shutdown = OnShutdown::Waits;
+        let slots = || FixedSizeSlotSupplier::new(options.max_runs);
         let tuner = (TunerHolder::builder().activity_task_slot_supplier(slots()))
-            .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(USUAL_RUNS))
+            .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(DEFAULT_MAX_RUNS))
             .local_activity_task_slot_supplier(slots())
             .nexus_task_slot_supplier(slots());
         let settings = WorkerOptions::new(options.task_queue.clone())
             .register_activities(self)
             .tuner(tuner.build())
-            .default_heartbeat_throttle_interval(LONGEST_SILENCE)
-            .max_heartbeat_throttle_interval(LONGEST_SILENCE);
+            .default_heartbeat_throttle_interval(MAX_HEARTBEAT_INTERVAL)
+            .max_heartbeat_throttle_interval(MAX_HEARTBEAT_INTERVAL);
         let mut worker = Worker::new(&runtime, client, settings.build()).map_err(failure)?;
         let shut_down = worker.shutdown_handle();
         let shut_down_on_stop = async {
