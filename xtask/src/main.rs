@@ -8,6 +8,7 @@ mod fuzz;
 mod imports;
 mod init;
 mod layers;
+mod reexports;
 mod release;
 mod soak;
 
@@ -26,6 +27,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("imports", imports::check),
     ("init", init::check),
     ("api", api::check),
+    ("reexports", reexports::check),
     ("check", check_each_crate),
     ("lint", || cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings")),
     ("doc", || cargo("doc --locked --no-deps")),
