@@ -73,12 +73,15 @@ impl PostgresLedger {
 #[async_trait]
 impl Ledger for PostgresLedger {
     async fn claim(&self, claim: Claim) -> Result<Option<Box<dyn Lease>>, LedgerError> {
+        // The update changes no value. It locks the previous attempt, and makes a new version of its
+        // row, by which `forget` tells that the id has been claimed again.
         const INSERT: &str = "
+            WITH previous AS (
+                UPDATE tollrun_attempts SET named = named
+                WHERE id = $1 AND attempt = $2 - 1 AND expires_at IS NULL RETURNING attempt)
             INSERT INTO tollrun_attempts (id, attempt, named, output, fingerprint, workspace, record, expires_at)
             SELECT $1, $2, $3, $4, $5, $6, $7, clock_timestamp() + $8 * interval '1 second'
-            WHERE $2 = 1 OR EXISTS (
-                SELECT FROM tollrun_attempts WHERE id = $1 AND attempt = $2 - 1 AND expires_at IS NULL
-                FOR UPDATE)
+            WHERE $2 = 1 OR EXISTS (SELECT FROM previous)
             ON CONFLICT DO NOTHING RETURNING sequence";
         let (details, length, sent) = (claim.running.details(), self.renewer.lease, Instant::now());
         let record = serde_json::to_string(&claim.running).map_err(LedgerError::backend)?;
@@ -163,6 +166,9 @@ impl Ledger for PostgresLedger {
     }
 
     async fn forget(&self, expiry: Expiry) -> Result<u64, LedgerError> {
+        // A statement does not see an attempt that was claimed after it began. But once it has locked a
+        // row, it tests its conditions again on that row's newest version. The subquery still sees the
+        // older version, so `xmin` differs and the id stays.
         const DELETE: &str = "
             WITH expired AS (
                 SELECT id FROM tollrun_attempts AS last
@@ -170,6 +176,7 @@ impl Ledger for PostgresLedger {
                 AND NOT EXISTS (
                     SELECT FROM tollrun_attempts
                     WHERE id = last.id AND (attempt > last.attempt OR output IS NOT NULL))
+                AND xmin = (SELECT xmin FROM tollrun_attempts WHERE sequence = last.sequence)
                 LIMIT $3 FOR UPDATE SKIP LOCKED),
             gone AS (DELETE FROM tollrun_attempts WHERE id IN (SELECT id FROM expired))
             SELECT count(*) FROM expired";

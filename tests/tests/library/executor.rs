@@ -52,6 +52,9 @@ async fn the_executor_touches_no_file_outside_proc() {
 async fn use_every_part() {
     let hosts = [Tier::Full, Tier::Landlock, Tier::None]
         .map(|tier| Host::with(|builder| builder.policy(Policy::default().with_tier(tier))));
+    for host in &hosts {
+        host.scratch.write_failing_crate();
+    }
     assert!(!Path::new(MARK).exists());
     for host in &hosts {
         assert_prints(&host.shell("git init -q && git commit -qm first --allow-empty").await, "");

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 
-use tollrun::gate::{GateError, GateExt, Proposal, Question};
-use tollrun::{Answer, Approver, CommandRules, Completion, Policy, Request, StartOptions, Verdict};
+use tollrun::gate::{GateError, Proposal, Question};
+use tollrun::{Answer, Approver, Completion, Policy, Request, StartOptions, Verdict};
 use tollrun_tests::host_has;
 
 use crate::{Host, assert_outcome, assert_prints, unconfined};
@@ -33,20 +33,20 @@ impl Approver for Remembering {
     }
 }
 
-fn asking() -> Policy {
-    Policy::from_toml("sandbox.tier = 'none'\ncommands.default = 'ask'").unwrap()
-}
-
 fn watched_host() -> (Host, mpsc::Receiver<Seen>) {
     let (mut host, (log, logged)) = (Host::new(), mpsc::channel());
     let (for_gate, for_hook) = (log.clone(), log.clone());
-    let note = tollrun::gate::from_fn(move |proposal| {
+    let gate = tollrun::gate::from_fn(move |proposal| {
         for_gate.send(seen_in("gate", proposal)).unwrap();
-        Verdict::Allow
+        if proposal.remembered().is_empty() {
+            Verdict::Ask(Question::new("may it?"))
+        } else {
+            Verdict::Allow
+        }
     });
-    host.runner = tollrun::builder_in(host.scratch.path("state"), note.and(CommandRules))
+    host.runner = tollrun::builder_in(host.scratch.path("state"), gate)
         .workspace(host.scratch.path("workspace"))
-        .policy(asking())
+        .policy(unconfined())
         .approver(Remembering(log))
         .on_completion_with_call(move |_, call| {
             let seen = seen("hook", call.workspace(), call.policy().unwrap(), call.context());
@@ -67,7 +67,7 @@ async fn they_reach_the_command_the_gate_the_approver_and_the_hook() {
     let other = host.scratch.path("other");
     let options = StartOptions::new()
         .with_workspace(&other)
-        .with_policy(asking().with_output_limit(4321))
+        .with_policy(unconfined().with_output_limit(4321))
         .with_context(Tenant("acme"));
     let completion = run_with(&host, Request::argv(["pwd"]), options).await;
     assert_prints(&completion, &format!("{}\n", other.display()));
@@ -85,7 +85,7 @@ async fn an_approval_is_remembered_only_among_calls_that_bring_none_of_them() {
     let set_apart = || {
         [
             StartOptions::new().with_workspace(host.scratch.path("other")),
-            StartOptions::new().with_policy(asking()),
+            StartOptions::new().with_policy(unconfined()),
             StartOptions::new().with_context(Tenant("acme")),
         ]
     };

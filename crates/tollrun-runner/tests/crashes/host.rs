@@ -290,7 +290,7 @@ impl Spawner for Through<()> {
                 .ok_or_else(failure);
         }
         self.0.step().await.map_err(|_| failure())?;
-        let tag = launch.environment()[OsStr::new("TOLLRUN_TAG")].to_str().unwrap().to_owned();
+        let tag = launch.variables()[OsStr::new("TOLLRUN_TAG")].to_str().unwrap().to_owned();
         let recorded = self.0.world.ledger.read(&id(), None).await.unwrap().unwrap();
         let mut executions = self.0.world.executions.lock().unwrap();
         let execution = Execution {
