@@ -20,7 +20,7 @@ extern crate alloc;
 
 unsafe extern "C" {
     safe fn reaches_a_panic() -> !;
-    safe fn reaches_the_allocator() -> !;
+    safe fn reaches_the_allocator() -> *mut u8;
 }
 
 #[panic_handler]
@@ -36,7 +36,7 @@ unsafe impl core::alloc::GlobalAlloc for Missing {
         reaches_the_allocator()
     }
     unsafe fn dealloc(&self, _: *mut u8, _: core::alloc::Layout) {
-        reaches_the_allocator()
+        reaches_the_allocator();
     }
 }
 

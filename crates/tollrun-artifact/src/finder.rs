@@ -5,14 +5,14 @@
 //! collected separately, as the open line. If that grows longer than a block, it is searched in
 //! overlapping windows, so that memory stays bounded.
 
-use std::{io, mem};
+use std::mem;
+use std::ops::Range;
 
 use bytes::{Buf, Bytes};
-use grep_matcher::{Match, Matcher};
+use grep_matcher::{LineMatchKind, Match, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
-use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkMatch};
 
-use crate::blocks::{Blocks, narrow};
+use crate::blocks::Blocks;
 use crate::index::Position;
 use crate::render::{Renderer, is_plain, render};
 use crate::{ArtifactError, Search, text};
@@ -31,7 +31,6 @@ pub(crate) struct Hit {
 
 pub(crate) struct Finder {
     matcher: RegexMatcher,
-    searcher: Searcher,
     width: usize,
     /// The first byte that has not been read.
     offset: u64,
@@ -71,7 +70,6 @@ impl Finder {
     ) -> Result<Self, ArtifactError> {
         Ok(Self {
             matcher: compile(search)?,
-            searcher: SearcherBuilder::new().bom_sniffing(false).build(),
             width,
             offset: blocks.after_line_feeds(search.first_line - 1).await?,
             lines: Bytes::new(),
@@ -123,20 +121,18 @@ impl Finder {
     }
 
     fn next_among_lines(&mut self, blocks: &mut Blocks) -> Option<Hit> {
-        let mut first = FirstMatch::default();
-        // Searching a slice can fail only if the sink does, and this one never does.
-        drop(self.searcher.search_slice(&self.matcher, &self.lines, &mut first));
-        let Some(MatchedLine { skipped, length }) = first.line else {
+        let Some(Range { start, end }) = first_matching_line(&self.matcher, &self.lines) else {
             self.lines = Bytes::new();
             return None;
         };
-        self.lines.advance(narrow(skipped.bytes));
-        self.line_feeds += skipped.line_feeds;
+        self.line_feeds += memchr::memchr_iter(b'\n', &self.lines[..start]).count() as u64;
+        self.lines.advance(start);
         if let Some(offset) = &mut self.lines_offset {
             blocks.known_line_start =
-                Position { bytes: *offset + skipped.bytes, line_feeds: self.line_feeds };
-            *offset += skipped.bytes + length as u64;
+                Position { bytes: *offset + start as u64, line_feeds: self.line_feeds };
+            *offset += end as u64;
         }
+        let length = end - start;
         let line = self.lines.split_to(length);
         let line = String::from_utf8_lossy(&line[..length - 1]);
         let found = (text::length(&line) > self.width)
@@ -222,26 +218,22 @@ fn compile(search: &Search) -> Result<RegexMatcher, ArtifactError> {
     })
 }
 
-/// A sink that stops the search at the first matching line.
-#[derive(Default)]
-struct FirstMatch {
-    line: Option<MatchedLine>,
-}
-
-struct MatchedLine {
-    /// How much text lies before the line.
-    skipped: Position,
-    /// The line's length in bytes, with its line feed.
-    length: usize,
-}
-
-impl Sink for FirstMatch {
-    type Error = io::Error;
-
-    fn matched(&mut self, _: &Searcher, found: &SinkMatch<'_>) -> io::Result<bool> {
-        let line_feeds = found.line_number().map_or(0, |number| number - 1);
-        let skipped = Position { bytes: found.absolute_byte_offset(), line_feeds };
-        self.line = Some(MatchedLine { skipped, length: found.bytes().len() });
-        Ok(false)
+/// Where the first line with a match lies, with its line feed. `lines` ends in a line feed.
+fn first_matching_line(matcher: &RegexMatcher, lines: &[u8]) -> Option<Range<usize>> {
+    let mut from = 0;
+    loop {
+        // The matcher can skip to a likely line quickly. It has no line terminator if the pattern has
+        // `\A` or `\z`, and then each line has to be tried by itself.
+        if matcher.line_terminator().is_some() {
+            let (LineMatchKind::Confirmed(skipped) | LineMatchKind::Candidate(skipped)) =
+                matcher.find_candidate_line(&lines[from..]).ok()??;
+            from += skipped;
+        }
+        let start = memchr::memrchr(b'\n', &lines[..from]).map_or(0, |line_feed| line_feed + 1);
+        let line_feed = from + memchr::memchr(b'\n', &lines[from..])?;
+        from = line_feed + 1;
+        if matcher.is_match(&lines[start..line_feed]).ok()? {
+            return Some(start..from);
+        }
     }
 }

@@ -27,7 +27,7 @@
 #![warn(clippy::indexing_slicing)]
 #![cfg_attr(
     not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
-    allow(dead_code, reason = "only the deadline is used on other systems")
+    expect(dead_code, reason = "only the deadline is used on other systems")
 )]
 
 extern crate alloc;
@@ -40,4 +40,8 @@ mod linux;
 
 pub use deadline::{Deadline, GRACE};
 #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-pub use linux::*;
+pub use {
+    libc::{sock_filter, timeval},
+    linux::*,
+    syscalls::{Errno, Sysno},
+};

@@ -32,4 +32,3 @@ pub use shared::rule::Rule;
 pub use shared::set_once::SetOnce;
 pub use shared::zones::{Zone, Zones};
 pub use shared::{Descriptors, Isolation, Message, Shared};
-pub use syscalls::{Errno, Sysno};
