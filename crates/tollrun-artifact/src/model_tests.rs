@@ -28,7 +28,8 @@ const TOKENS: [(&[u8], &str); 13] = [
     (b"\xc2\x9b", ""),
     (b"\x1b[1m", ""),
 ];
-const PATTERNS: [&str; 9] = ["a", "ab", "^a", "b$", "^$", "", "b.", "É", r"\bab\b"];
+const PATTERNS: [&str; 11] =
+    [r"\Aa", r"b\z", "a", "ab", "^a", "b$", "^$", "", "b.", "É", r"\bab\b"];
 
 type Output = Vec<(Stream, (&'static [u8], &'static str))>;
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tollrun_checkout::Checkouts;
 use tollrun_completion::{Completion, Reason};
@@ -56,21 +57,22 @@ impl PolicySource {
 
 impl Config {
     /// Calls a plug-in. Its error, its panic, or a hang beyond the time limit becomes a reason.
-    pub(crate) async fn call<T>(
+    pub(crate) fn call<T>(
         &self,
         who: &str,
         work: impl Future<Output = Result<T, impl Into<PluginError>>>,
-    ) -> Result<T, Reason> {
-        self.bounded(who, work).await?.map_err(|error| containment::failure(who, error))
+    ) -> impl Future<Output = Result<T, Reason>> {
+        let answer = self.bounded(who, work);
+        answer.map(move |answer| answer?.map_err(|error| containment::failure(who, error)))
     }
 
     /// As [`call`](Self::call), but it leaves the plug-in's own result to the caller.
-    pub(crate) async fn bounded<T>(
+    pub(crate) fn bounded<T>(
         &self,
         who: &str,
         work: impl Future<Output = T>,
-    ) -> Result<T, Reason> {
-        containment::bounded(who, self.plugin_timeout, work).await
+    ) -> impl Future<Output = Result<T, Reason>> {
+        containment::bounded(who, self.plugin_timeout, work)
     }
 
     /// Does work that touches files on another thread, so that a slow disk holds up no other run.

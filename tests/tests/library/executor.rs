@@ -13,7 +13,7 @@ const UNDER_STRACE: &str = "TOLLRUN_TEST_UNDER_STRACE";
 /// Looking for this file marks the start and the end of the work in the trace.
 const MARK: &str = "/proc/no-such-mark";
 
-/// It runs itself again under strace, which follows only the thread that has the executor.
+/// It runs itself again under strace, which writes a file for each thread.
 #[tokio::test]
 async fn the_executor_touches_no_file_outside_proc() {
     if env::var_os(UNDER_STRACE).is_some() {
@@ -25,17 +25,20 @@ async fn the_executor_touches_no_file_outside_proc() {
     let trace = Scratch::default();
     let mut strace = Command::new("strace");
     strace.args([
+        "-ff",
         "-y",
         "-e",
         "trace=%file,fsync,fdatasync,flock,getdents64,pread64,pwrite64",
         "-o",
     ]);
-    strace.arg(trace.path("calls")).arg(env::current_exe().unwrap());
-    strace.args(["--test-threads=1", "the_executor_touches_no_file"]).env(UNDER_STRACE, "1");
+    strace.arg(trace.path("workspace/calls")).arg(env::current_exe().unwrap());
+    strace.args(["the_executor_touches_no_file"]).env(UNDER_STRACE, "1");
     let ran = strace.output().unwrap();
     assert!(ran.status.success(), "{ran:?}");
 
-    let calls = fs::read_to_string(trace.path("calls")).unwrap();
+    let files = fs::read_dir(trace.path("workspace")).unwrap();
+    let mut threads = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap());
+    let calls = threads.find(|calls| calls.contains(MARK)).unwrap();
     let parts: Vec<&str> = calls.split(MARK).collect();
     assert_eq!(parts.len(), 3, "{calls}");
     // The kernel answers for `/proc` from memory, and `/sys` is read by libc's allocator.

@@ -72,7 +72,7 @@ async fn they_reach_the_command_the_gate_the_approver_and_the_hook() {
     let completion = run_with(&host, Request::argv(["pwd"]), options).await;
     assert_prints(&completion, &format!("{}\n", other.display()));
     let expected = ["gate", "approver", "hook"].map(|who| (who, other.clone(), 4321, Some("acme")));
-    assert_eq!(Vec::from_iter(logged.try_iter()), expected);
+    assert_eq!(logged.try_iter().collect::<Vec<_>>(), expected);
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ struct State {
     cancel_flag: Arc<AtomicBool>,
     killing: bool,
     stopper: Option<Stopper>,
-    tree_state: TreeState,
+    tree: TreeState,
     /// Set once the command runs, here or in the attempt that this call waits for.
     started: Option<Running>,
 }
@@ -79,16 +79,16 @@ impl Control {
     }
 
     pub(crate) fn advance(&self, tree_state: TreeState) {
-        self.0.send_modify(|state| state.tree_state = state.tree_state.max(tree_state));
+        self.0.send_modify(|state| state.tree = state.tree.max(tree_state));
     }
 
     pub(crate) fn tree_state(&self) -> TreeState {
-        self.0.borrow().tree_state
+        self.0.borrow().tree
     }
 
     pub(crate) async fn reaches(&self, tree_state: TreeState) {
         // This fails only without a sender, and `self` holds it.
-        drop(self.0.subscribe().wait_for(|state| state.tree_state >= tree_state).await);
+        drop(self.0.subscribe().wait_for(|state| state.tree >= tree_state).await);
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {

@@ -293,9 +293,8 @@ prop_compose! {
         let checkout = checkout.filter(|_| bad_request.is_none());
         let secret_at = secret_at.or(bad_request.map(|_| 0));
         Schedule {
-            bad_request, secret_at, ledger, policy, checkout, gate, approval, store, spawn, input,
-            process, hook, timeout, output_limit, stalled_reader, detached, strike, own_project,
-            prepare,
+            bad_request, secret_at, ledger, policy, checkout, gate, approval, own_project, prepare,
+            store, spawn, input, process, hook, timeout, output_limit, stalled_reader, detached, strike,
         }
     }
 }
