@@ -58,33 +58,39 @@ extern "C" fn faulty(number: u8) -> u8 {
 "#;
 
 pub(crate) fn check() -> Result<()> {
-    crate::cargo("build --locked --package tollrun-init --profile init-check")?;
-    let found = reached_from(&format!("{LIBRARY}{FAULTY}"))?;
-    for expected in ["getpid", "reaches_a_panic", "reaches_the_allocator"] {
-        ensure!(found.contains(expected), "the check is broken: it does not find {expected}");
+    // Only optimized code shows which panics cannot happen. But the optimizer also removes allocations
+    // that a debug build still makes, so unoptimized code is checked for all but panics.
+    for (profile, optimization, tolerated) in [
+        ("init-check", "-Copt-level=3", &[][..]),
+        (
+            "init-check-debug",
+            "-Copt-level=0",
+            &["reaches_a_panic", "_Unwind_Resume", "rust_eh_personality"],
+        ),
+    ] {
+        crate::cargo(&format!("build --locked --package tollrun-init --profile {profile}"))?;
+        let found = reached_from(&format!("{LIBRARY}{FAULTY}"), profile, optimization)?;
+        for expected in ["getpid", "reaches_a_panic", "reaches_the_allocator"] {
+            ensure!(found.contains(expected), "the check is broken: it does not find {expected}");
+        }
+        let mut found = reached_from(LIBRARY, profile, optimization)?;
+        found.retain(|name| !tolerated.contains(&name.as_str()));
+        ensure!(
+            found.is_empty(),
+            "tollrun-init's entry point has {found:?}; `objdump -d target/{profile}/libinit_check.so` \
+             shows who calls what"
+        );
     }
-    let found = reached_from(LIBRARY)?;
-    ensure!(
-        found.is_empty(),
-        "tollrun-init's entry point has {found:?}; `objdump -d target/init-check/libinit_check.so` \
-         shows who calls what"
-    );
     Ok(())
 }
 
 /// What a library with this source needs from outside, beyond the pure functions.
-fn reached_from(source: &str) -> Result<BTreeSet<String>> {
-    let directory = crate::metadata()?.target_directory.join("init-check");
+fn reached_from(source: &str, profile: &str, optimization: &str) -> Result<BTreeSet<String>> {
+    let directory = crate::metadata()?.target_directory.join(profile);
     let (file, library) = (directory.join("init_check.rs"), directory.join("libinit_check.so"));
     fs::write(&file, source)?;
     let mut rustc = command("rustc");
-    rustc.args([
-        "--edition=2024",
-        "--crate-type=cdylib",
-        "-Copt-level=3",
-        "-Clto",
-        "-Cpanic=abort",
-    ]);
+    rustc.args(["--edition=2024", "--crate-type=cdylib", optimization, "-Clto", "-Cpanic=abort"]);
     rustc.args(["-Coverflow-checks", "-Clink-arg=-nostartfiles", "-o", library.as_str()]);
     rustc.arg(format!("--extern=tollrun_init={directory}/libtollrun_init.rlib"));
     finish(rustc.arg(format!("-Ldependency={directory}/deps")).arg(file))?;

@@ -12,7 +12,8 @@
 //!
 //! To add a verb, add a variant to [`Verb`] in `args`, a file in `verbs` whose function returns the
 //! exit status, and an arm to [`dispatch`]. The help, the manual pages and the shell completions are
-//! generated from `args`.
+//! generated from `args`. Then add it to the lists of verbs in `tests/cli/failures.rs` and
+//! `tests/cli/flags.rs`.
 
 #![forbid(unsafe_code)]
 
@@ -50,6 +51,7 @@ fn in_a_runtime(cli: Cli) -> anyhow::Result<u8> {
     let supervisor = Supervisor::detect().context("cannot leave the caller's session")?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the async runtime")?;
+    // A verb that probes the sandbox would take a shortage of threads for a missing tier.
     if matches!(cli.verb, Verb::Doctor { .. }) {
         limits::check_room_to_probe_sandbox()?;
     }

@@ -1,7 +1,12 @@
 //! The facts about a run other than its outcome.
 //!
 //! A new field of the completion starts in [`Details`]. It gets its JSON key in `record.rs`, and
-//! also in `status.rs` if it is known before the run settles.
+//! also in `status.rs` if it is known before the run settles. Make the key optional, so that stored
+//! records still read. If only a spawned command can have it, say so in `broken_rule`. Then renew the
+//! schema by running this crate's tests with `TOLLRUN_BLESS=1`.
+//!
+//! The runner's `pipeline/facts.rs` says how it gets its value. `tollrun show`, the narration and the
+//! MCP tools each choose which fields they show.
 
 use std::num::NonZeroU32;
 use std::time::{Duration, SystemTime};

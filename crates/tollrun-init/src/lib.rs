@@ -1,7 +1,8 @@
 //! The code of the small processes that tollrun starts in its host's own memory.
 //!
-//! A process that shares the host's memory starts quickly however large the host is, and needs no
-//! helper program on disk. There are three kinds, and [`Process`] starts them all:
+//! The *host* is the process that uses tollrun. A process that shares its memory starts quickly however
+//! large the host is, and needs no helper program on disk.
+//! There are three kinds, and [`Process`] starts them all:
 //!
 //! - **Init** builds a sandbox from a [`Plan`], starts the command in it, explains its denials and
 //!   ends its processes. It leaves its [`Results`] in the [`Shared`] memory.
@@ -15,7 +16,8 @@
 //! be killed at any moment, also while they would hold a lock that the host needs. So their code
 //! must not allocate, free, lock, panic or call libc.
 //!
-//! Three things hold it to that. This crate is `no_std`, so it has no locks and no thread-locals.
+//! Three things hold it to that. This crate is `no_std`, so std's locks and thread-locals are out of
+//! its reach.
 //! It runs no code of its callers, only data. And `cargo xtask init` links [`ENTRY_POINT`] alone, and
 //! fails if that can reach the allocator, a panic or libc. The host's side, which makes plans and
 //! owns processes, is free to allocate.

@@ -113,7 +113,11 @@ impl Serialize for Secret {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // Passing `NAME=value` as the name is an easy mistake, and must not write the value.
         let is_name = self.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        if !is_name || self.appears_in(self.name.as_bytes()) {
+        // So is passing a token to `from_env`. That leaves a secret with no value and a random name.
+        let is_random =
+            |word: &str| word.len() >= 16 && word.contains(|it: char| it.is_ascii_digit());
+        let is_a_token = self.value.is_none() && self.name.split('_').any(is_random);
+        if !is_name || is_a_token || self.appears_in(self.name.as_bytes()) {
             return Err(ser::Error::custom(
                 "a secret's name may contain its value, so it is not written; name it with only \
                  letters, digits and _, and keep the value out of the name",

@@ -101,6 +101,7 @@ fn a_request_that_repeats_a_secrets_value_is_not_written() {
         (plain().with_stdin([b"\xff", VALUE.as_bytes()].concat()), "`stdin`"),
         (plain().with_secret(Secret::from_env(VALUE)), "`secrets`"),
         (plain().with_secret(Secret::from_env("NAME=another")), "a secret's name"),
+        (plain().with_secret(Secret::from_env("tok_0123456789abcdefghij")), "a secret's name"),
     ] {
         let request = request.with_secret(Secret::new("TOKEN", VALUE));
         let error = serde_json::to_string(&request).unwrap_err().to_string();

@@ -57,7 +57,7 @@ impl PolicySource {
 
 impl Config {
     /// Calls a plug-in. Its error, its panic, or a hang beyond the time limit becomes a reason.
-    pub(crate) fn call<T>(
+    pub(crate) fn call_plugin<T>(
         &self,
         who: &str,
         work: impl Future<Output = Result<T, impl Into<PluginError>>>,
@@ -66,7 +66,7 @@ impl Config {
         answer.map(move |answer| answer?.map_err(|error| containment::failure(who, error)))
     }
 
-    /// As [`call`](Self::call), but it leaves the plug-in's own result to the caller.
+    /// As [`call_plugin`](Self::call_plugin), but it leaves the plug-in's own result to the caller.
     pub(crate) fn bounded<T>(
         &self,
         who: &str,
@@ -81,14 +81,14 @@ impl Config {
         who: &str,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, Reason> {
-        self.call(who, async { tokio::task::spawn_blocking(work).await }).await
+        self.call_plugin(who, async { tokio::task::spawn_blocking(work).await }).await
     }
 
     /// Gives a completion to the hook. Whatever goes wrong there is only logged.
     pub(crate) async fn tell_hook(&self, completion: Completion, call: CallInfo) {
         let (Some(hook), id) = (&self.hook, completion.id().clone()) else { return };
         let tell = async { hook(completion, call).await };
-        if let Err(reason) = self.call("the completion hook", tell).await {
+        if let Err(reason) = self.call_plugin("the completion hook", tell).await {
             tracing::warn!(%id, "{reason}");
         }
     }

@@ -36,22 +36,22 @@
 //
 // plugins    calls into the parts that a user supplies
 // config     holds what all runs of one runner share
-// record     reads runs back from the ledger and the store
+// history    reads runs back from the ledger and the store
 // retention  removes old runs
 // execution  follows a command, from its spawn until all of its output is stored
 // pipeline   takes one run from its request to its completion
 // runner     has the public methods, which start pipelines and look runs up
 mod config;
 mod execution;
+mod history;
 mod pipeline;
 mod plugins;
-mod record;
 mod retention;
 mod runner;
 
 pub use execution::LiveOutput;
+pub use history::{Listing, LookupError, StoredOutput};
 pub use plugins::{CallInfo, PluginError};
-pub use record::{Listing, LookupError, StoredOutput};
 pub use retention::{Freed, Retention};
 pub use runner::{Canceller, Run, Runner, RunnerBuilder, StartOptions};
 pub use tollrun_artifact::{Artifact, ArtifactError};

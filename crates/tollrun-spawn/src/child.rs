@@ -99,7 +99,8 @@ impl Child {
         Self { unenforced: names.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Adds text by which its spawner can find its processes after the host has died.
+    /// Adds the *trace*: text by which its spawner can find its processes after the host has died, such
+    /// as the first process's identity. Unlike the launch's tag, it exists only after the spawn.
     pub fn with_trace(self, trace: Option<String>) -> Self {
         Self { trace, ..self }
     }

@@ -8,7 +8,7 @@ use tollrun_policy::Policy;
 
 use crate::{Child, Launch, SpawnError};
 
-/// A workspace and a policy, made ready for any number of runs.
+/// What the runs in one workspace and under one policy share. It is not a command's variables.
 ///
 /// [`Spawner::prepare`](crate::Spawner::prepare) makes one. Its runs share what it holds, such as a
 /// private `/tmp` and a loopback, so that one run can start a server and the next can query it. Each

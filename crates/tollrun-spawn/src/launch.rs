@@ -101,7 +101,8 @@ impl Launch {
     /// Has the command stopped after this long even if its host is stopped, starved or idle by
     /// then. [`Child::timed_out`](crate::Child::timed_out) says whether that happened.
     ///
-    /// This is a second line of defence, which this workspace's spawners have on Linux. The caller
+    /// This is a second line of defence, which tollrun's own spawners have on Linux, on x86-64 and
+    /// arm64. The caller
     /// still keeps a timer of its own, and calls [`Stopper::stop`](crate::Stopper::stop).
     pub fn with_timeout(self, timeout: Option<Duration>) -> Self {
         Self { timeout, ..self }

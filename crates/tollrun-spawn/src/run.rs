@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use tokio::io::AsyncWriteExt;
-use tollrun_completion::{Exit, Stream};
-use tollrun_policy::{Policy, Tier};
+use tollrun_completion::{Exit, Sandbox, Stream};
+use tollrun_policy::{Decision, Policy, Tier};
 use tollrun_request::{Request, Timeout};
 
 use crate::{Child, Launch, Output, ProcessGroupSpawner, Report, Spawner, Stopper};
@@ -28,6 +28,10 @@ pub struct Finished {
     pub stdout: Vec<u8>,
     /// The standard error of a split request.
     pub stderr: Vec<u8>,
+    /// The confinement that it ran under.
+    pub sandbox: Sandbox,
+    /// The built-in protections that this confinement did not give.
+    pub unenforced: Vec<String>,
     /// What it consumed, what it was denied, and what it left running.
     pub report: Report,
 }
@@ -44,18 +48,17 @@ pub async fn run_unconfined(request: Request) -> io::Result<Finished> {
 /// Spawns a command, waits for its end, and collects its output. Dropping the future kills it.
 ///
 /// It applies the request's directory, input and timeout, and the policy's limits. What needs a
-/// runner is left out: the directory may lie anywhere, an id is not recorded, and secrets are not
-/// scrubbed from the output.
+/// runner is left out: an id is not recorded, secrets are not scrubbed from the output, and the
+/// directory is an ordinary path, which may lead out of the workspace.
 ///
 /// # Errors
 /// The command could not be started, in which case the error holds a
 /// [`SpawnError`](crate::SpawnError). Or it was killed for going past a limit, or for writing more
-/// than 64 MiB. A request for a revision is refused.
+/// than 64 MiB. A revision, a secret without a value, and a policy that denies commands or asks about
+/// them are refused.
 pub async fn run(spawner: &dyn Spawner, launch: Launch) -> io::Result<Finished> {
     let (request, policy) = (launch.request(), launch.policy());
-    if request.revision().is_some() {
-        return Err(io::Error::other("only a runner can check out a revision; use one"));
-    }
+    check_that_no_runner_is_needed(request, policy).map_err(io::Error::other)?;
     let (input, most_output) = (request.stdin().cloned(), policy.output_limit().min(MOST_OUTPUT));
     let directory = launch.directory().join(request.cwd());
     let timeout = launch.timeout().or(match policy.timeout_for(request.timeout()) {
@@ -66,6 +69,7 @@ pub async fn run(spawner: &dyn Spawner, launch: Launch) -> io::Result<Finished> 
     let launch = launch.with_piped_stdin(input.is_some());
     let mut child = spawner.spawn(launch).await.map_err(io::Error::other)?;
 
+    let (sandbox, unenforced) = (child.sandbox(), child.unenforced().to_vec());
     let stdin = child.take_stdin().zip(input);
     let write_input = async {
         if let Some((mut stdin, input)) = stdin {
@@ -84,7 +88,25 @@ pub async fn run(spawner: &dyn Spawner, launch: Launch) -> io::Result<Finished> 
     };
     let (collected, (ended, report)) = tokio::join!(collect, end);
     let ([stdout, stderr], (exit, timed_out)) = (collected?, ended?);
-    Ok(Finished { exit, timed_out, stdout, stderr, report })
+    Ok(Finished { exit, timed_out, stdout, stderr, sandbox, unenforced, report })
+}
+
+/// To pass over any of these would run another command than was meant, or one that is forbidden.
+fn check_that_no_runner_is_needed(request: &Request, policy: &Policy) -> Result<(), String> {
+    let restricts = |decision| {
+        policy.command_default() == decision || policy.command_rules(decision).next().is_some()
+    };
+    if restricts(Decision::Deny) || restricts(Decision::Ask) {
+        return Err("only a runner applies the policy's [commands] rules; use one".to_owned());
+    }
+    if request.revision().is_some() {
+        return Err("only a runner can check out a revision; use one".to_owned());
+    }
+    // The name is not shown, because a value may have been given in its place by mistake.
+    if request.secrets().any(|secret| secret.expose().is_none()) {
+        return Err("one of the request's secrets has no value; give it one".to_owned());
+    }
+    Ok(())
 }
 
 /// Gives the exit, and whether the timeout caused it.

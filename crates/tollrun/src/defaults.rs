@@ -1,3 +1,5 @@
+//! The standard runner: a `SandboxSpawner`, a `FileStore` and a `SqliteLedger` in one state directory.
+
 use std::path::{Path, PathBuf};
 use std::{env, io};
 

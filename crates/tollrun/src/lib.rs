@@ -4,6 +4,9 @@
 //! output to a store, and settles in exactly one [`Completion`]. Running has no error type: a
 //! refusal, a timeout or a broken plug-in is an [`Outcome`] like any other.
 //!
+//! A run *settles* when it gets its completion. Each try under one id is an *attempt*, and an attempt is
+//! *lost* if the process that ran it, its *host*, dies first.
+//!
 //! # A first run
 //!
 //! ```no_run
@@ -116,10 +119,13 @@
 //! | serve many projects with one runner | [`StartOptions`] |
 //! | audit every run | [`RunnerBuilder::on_completion`] |
 //! | keep output elsewhere | [`spool::SpoolStore`], [`spool::conformance`], [`Runner::builder`] |
-//! | keep the record elsewhere | [`ledger::Ledger`], [`ledger::conformance`], [`Runner::builder`] |
+//! | keep the ledger of runs elsewhere | [`ledger::Ledger`], [`ledger::conformance`], [`Runner::builder`] |
 //! | start commands another way | [`spawn::Spawner`], [`Runner::builder`] |
 //!
 //! Each module here is a crate that also stands alone: [`spool`] is `tollrun-spool`, and so on.
+//!
+//! To follow a run through the source, read `pipeline::run` in `tollrun-runner`, then
+//! `SandboxEnvironment::start_once` in `tollrun-sandbox`, and `start_and_supervise` in `tollrun-init`.
 
 #![forbid(unsafe_code)]
 

@@ -41,12 +41,13 @@ async fn the_executor_touches_no_file_outside_proc() {
     let calls = threads.find(|calls| calls.contains(MARK)).unwrap();
     let parts: Vec<&str> = calls.split(MARK).collect();
     assert_eq!(parts.len(), 3, "{calls}");
-    // The kernel answers for `/proc` from memory, and `/sys` is read by libc's allocator.
+    // The kernel answers for `/proc` and `/sys` from memory, and giving up a lock never waits.
     let is_on_a_disk = |line: &&str| {
         line.contains('(')
             && line.contains('/')
             && !line.contains("/proc")
             && !line.contains("/sys/")
+            && !line.contains("LOCK_UN")
     };
     let lines = parts[1].rsplit_once('\n').unwrap().0.lines().skip(1);
     assert_eq!(lines.filter(is_on_a_disk).collect::<Vec<_>>(), [""; 0]);

@@ -1,3 +1,5 @@
+//! Draws the comparison with other sandboxes.
+
 use std::fmt::Write;
 
 use crate::timing::Times;

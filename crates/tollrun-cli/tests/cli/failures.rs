@@ -1,3 +1,5 @@
+//! tollrun on a host that is short of disk, descriptors or threads.
+
 use serde_json::Value;
 
 use crate::{Ran, User};

@@ -1,3 +1,5 @@
+//! The flags of each verb, and bad uses of them.
+
 use std::os::unix::fs::PermissionsExt;
 
 use crate::{Ran, User};

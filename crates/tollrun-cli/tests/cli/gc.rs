@@ -1,3 +1,5 @@
+//! What `tollrun gc` removes and keeps.
+
 use serde_json::json;
 use tollrun_tests::{eventually, host_has};
 

@@ -1,3 +1,5 @@
+//! What `tollrun run` prints, and the status that it exits with.
+
 use serde_json::{Value, json};
 
 use crate::User;

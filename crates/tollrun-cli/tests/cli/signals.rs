@@ -1,3 +1,5 @@
+//! What signals to tollrun do to its run.
+
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;

@@ -1,3 +1,5 @@
+//! The PostgreSQL ledger, against a real server.
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 

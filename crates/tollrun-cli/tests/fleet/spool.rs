@@ -1,3 +1,5 @@
+//! The S3 spool, against a real server.
+
 use std::future::poll_fn;
 use std::time::{Duration, SystemTime};
 

@@ -1,3 +1,5 @@
+//! Temporal workers, against a real server.
+
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::Path;

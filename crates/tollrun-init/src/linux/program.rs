@@ -76,7 +76,7 @@ pub(crate) enum Task {
 
 impl Memory {
     pub(crate) fn new(program: Program) -> sys::Result<Arc<Self>> {
-        Ok(Arc::new(Self { program, stack: Stack::map()?, pid: AtomicI32::new(0) }))
+        Ok(Arc::new(Self { program, stack: Stack::new()?, pid: AtomicI32::new(0) }))
     }
 
     /// Starts the process. It has no exit signal, so the host's own handling of SIGCHLD and its

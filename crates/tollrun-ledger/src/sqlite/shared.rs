@@ -1,5 +1,6 @@
 //! Keeps the ledger's file-system calls off the async executor.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -54,6 +55,8 @@ impl Drop for CloseInBackground {
 /// executor to block, so the value is dropped at once.
 pub(super) fn drop_in_background(value: impl Send + 'static) {
     if let Ok(runtime) = Handle::try_current() {
-        runtime.spawn_blocking(move || drop(value));
+        // tokio panics if it has no thread and cannot start one, and a destructor must not. The work
+        // stays in its queue all the same.
+        let _ = catch_unwind(AssertUnwindSafe(|| runtime.spawn_blocking(move || drop(value))));
     }
 }

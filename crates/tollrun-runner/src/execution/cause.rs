@@ -21,8 +21,8 @@ impl Cause {
 
 /// Gives the outcome, and notes. The first cause decides, and later failures become the notes.
 ///
-/// A command that ended before we signalled it was its own first cause. But an exit code alone
-/// would hide that its output was cut or lost, so a limit or a failure still overrules one.
+/// If the command ended before it was signalled, a timeout or a cancellation is ignored. A limit or a
+/// failure still overrules an exit code, which alone would hide that output was cut or lost.
 pub(super) fn decide(causes: Vec<Cause>, stopped: Stopped) -> (Outcome, Vec<String>) {
     let mut causes = causes.into_iter();
     let first = match (&stopped.signal_sent, &stopped.exit) {

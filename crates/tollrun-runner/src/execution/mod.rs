@@ -76,8 +76,8 @@ impl Execution<'_> {
         // It gets a task of its own, so that no store can keep the timeout from being seen.
         let spooling = tokio::spawn(spooler.run(reader));
 
-        // The input stays open until the tree is gone, so that no leftover process takes a part of it
-        // for the whole.
+        // The input stays open until every process is gone. Closing it sooner would make input that was
+        // cut short look complete.
         let feed = pin!(input::feed(streams.stdin.zip(child.take_stdin()), self.control));
         let exit = tokio::select! {
             biased;

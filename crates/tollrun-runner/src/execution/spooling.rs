@@ -39,7 +39,7 @@ impl Spooler {
                 never = reader.read_ahead() => never,
             }
         }
-        if let Err(reason) = self.config.call(STORE, self.writer.finish()).await
+        if let Err(reason) = self.config.call_plugin(STORE, self.writer.finish()).await
             && storing
         {
             storing = false;
@@ -50,7 +50,7 @@ impl Spooler {
 
     async fn store(&mut self, chunk: &Chunk) -> bool {
         let append = self.writer.append(chunk.stream, chunk.bytes.clone());
-        let Err(reason) = self.config.call(STORE, append).await else {
+        let Err(reason) = self.config.call_plugin(STORE, append).await else {
             return true;
         };
         let stored = self.summary.bytes();

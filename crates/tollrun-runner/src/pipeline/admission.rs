@@ -12,9 +12,9 @@ use super::fingerprint;
 use super::replay::{self, OutputReplay};
 use super::settle::Ending;
 use crate::execution::live::LiveSender;
+use crate::history::wait::{self, Settled};
+use crate::history::{lost, read};
 use crate::plugins::LEDGER;
-use crate::record::wait::{self, Settled};
-use crate::record::{lost, read};
 
 /// Each lost race means that another attempt was made, so only a broken ledger gets this far.
 const MAX_RACES: usize = 1000;
@@ -22,11 +22,12 @@ const MAX_RACES: usize = 1000;
 pub(super) enum Admission {
     /// This call owns a new attempt, for as long as it holds the lease.
     Granted(Box<dyn Lease>),
-    /// Nothing is to run.
-    Refused(Ending),
+    /// This call starts nothing. It is replayed, denied or cancelled, or it has failed.
+    Ended(Ending),
 }
 
-/// The facts say which id and attempt the completion is of.
+/// Claims a new attempt in the ledger, or answers from an earlier one. The facts hold the attempt's
+/// number, and a new id if the requested one belongs to another request.
 pub(super) async fn admit(
     call: &Call,
     draft: &Draft,
@@ -36,7 +37,7 @@ pub(super) async fn admit(
     let mut admitting = Admitting { call, live, facts: Facts::default() };
     // The future is large, and would otherwise be kept for as long as the command runs.
     let admission = Box::pin(admitting.claim(draft, directory)).await;
-    let refusal = |reason: Reason| Admission::Refused(Ending::Unrecorded(failed(reason)));
+    let refusal = |reason: Reason| Admission::Ended(Ending::Unrecorded(failed(reason)));
     (admission.unwrap_or_else(refusal), admitting.facts)
 }
 
@@ -78,16 +79,16 @@ impl Admitting<'_> {
                     let attempt = last.status.details().attempt;
                     self.facts.attempt = Some(attempt);
                     if let Some(ending) = self.answer_from(last).await? {
-                        return Ok(Admission::Refused(ending));
+                        return Ok(Admission::Ended(ending));
                     }
                     attempt.saturating_add(1)
                 }
             });
             claim.running = draft.with(self.facts.clone()).running();
             let attempt_claim = async { config.ledger.claim(claim.clone()).await };
-            if let Some(lease) = config.call(LEDGER, attempt_claim).await? {
+            if let Some(lease) = config.call_plugin(LEDGER, attempt_claim).await? {
                 return Ok(match conflict {
-                    Some(outcome) => Admission::Refused(Ending::Recorded(outcome, lease)),
+                    Some(outcome) => Admission::Ended(Ending::Recorded(outcome, lease)),
                     None => Admission::Granted(lease),
                 });
             }

@@ -1,4 +1,4 @@
-//! One call of a runner: all that is settled about a run before its pipeline begins.
+//! The inputs of one call of `Runner::start_with`.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use crate::plugins::hook::Context;
 /// What a phase gives, or else the outcome of a run that ends in that phase.
 pub(super) type PhaseResult<T> = Result<T, Outcome>;
 
-/// What a call brings in place of the runner's own.
+/// Settings that replace the runner's for one call.
 #[derive(Default)]
 pub(crate) struct Overrides {
     pub(crate) workspace: Option<Workspace>,
@@ -25,7 +25,7 @@ pub(crate) struct Overrides {
     pub(crate) approver: Option<Box<dyn Approver>>,
 }
 
-/// The phases only read this.
+/// One request, with all that its phases need. They only read it.
 pub(super) struct Call {
     pub(super) config: Arc<Config>,
     pub(super) control: Arc<Control>,
@@ -51,7 +51,8 @@ impl Call {
     }
 
     /// Whether the call brings a workspace, a policy or a context. It may then be for another project
-    /// or another user than the runner's other calls, so it shares nothing with them.
+    /// or another user than the runner's other calls, so it shares no environment and no remembered
+    /// approval with them.
     pub(super) fn is_set_apart(&self) -> bool {
         let Overrides { workspace, policy, context, approver: _ } = &self.overrides;
         workspace.is_some() || policy.is_some() || context.is_some()

@@ -25,7 +25,7 @@ pub(super) async fn make_stage(call: &Call) -> PhaseResult<Option<Stage>> {
 
 /// Checks the revision out on the stage, if there is one. If an earlier attempt ran at some commit, it
 /// takes that one, wherever the revision points by now.
-pub(super) async fn fill(
+pub(super) async fn check_out(
     call: &Call,
     stage: Option<&Stage>,
     policy: &Policy,

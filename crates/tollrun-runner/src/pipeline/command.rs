@@ -38,7 +38,8 @@ pub(super) async fn shared_environment<'a>(
 
 pub(super) async fn create_output(call: &Call) -> PhaseResult<(ArtifactWriter, Facts)> {
     let (store, key) = (Arc::clone(&call.config.store), call.key.clone());
-    let create = call.config.call(STORE, ArtifactWriter::create(store, key, call.request.split()));
+    let create =
+        call.config.call_plugin(STORE, ArtifactWriter::create(store, key, call.request.split()));
     let writer = call.cancellable(create).await?.map_err(failed)?;
     let artifact_ref = Some(Verbatim(writer.key().to_string()));
     Ok((writer, Facts { artifact_ref, ..Facts::default() }))
@@ -46,7 +47,7 @@ pub(super) async fn create_output(call: &Call) -> PhaseResult<(ArtifactWriter, F
 
 /// Finishes the empty output of a command that was not spawned after all.
 pub(super) async fn abandon_output(call: &Call, mut writer: ArtifactWriter) -> Facts {
-    Facts::notes(call.config.call(STORE, writer.finish()).await.err())
+    Facts::notes(call.config.call_plugin(STORE, writer.finish()).await.err())
 }
 
 pub(super) fn launch(
@@ -93,7 +94,8 @@ pub(super) async fn spawn(
         }
         (Err(reason), false) => return Err(Outcome::Error { reason, progress: Progress::Spawned }),
     };
-    let (sandbox, unenforced) = (Some(child.sandbox()), child.unenforced().to_vec());
+    let (sandbox, unenforced) =
+        (Some(child.sandbox()), child.unenforced().iter().cloned().map(Verbatim).collect());
     Ok((child, Facts { sandbox, unenforced, ..Facts::default() }))
 }
 

@@ -8,6 +8,9 @@
 //! Add it to `Details` in `tollrun-completion`, whose documentation says what else that takes. Then add
 //! it to [`Facts`], and return it from the phase that learns it. The compiler will ask for a line in
 //! [`Draft::join`], and for a [`Scrub`] of its type.
+//!
+//! If the spawner measures it, add it to `tollrun_spawn::Report`, fill it in each `ProcessTree::sweep`,
+//! and copy it in `command::follow`. A lost run's details come from `history::lost::account_for`.
 
 use std::num::NonZeroU32;
 
@@ -31,7 +34,8 @@ pub(super) struct Facts {
     pub(super) checkout: Option<Verbatim<Checkout>>,
     pub(super) artifact_ref: Option<Verbatim<String>>,
     pub(super) sandbox: Option<Sandbox>,
-    pub(super) unenforced: Vec<String>,
+    /// These are fixed names, which programs compare.
+    pub(super) unenforced: Vec<Verbatim<String>>,
     /// It is cut from output that was scrubbed as it was read.
     pub(super) tail: Option<Verbatim<String>>,
     pub(super) output_bytes: Option<u64>,
@@ -179,7 +183,8 @@ impl Scrub for Denial {
     type Scrubbed = Self;
 
     fn scrub(mut self, secrets: &Secrets) -> Self {
-        (self.target, self.rule) = (self.target.scrub(secrets), self.rule.scrub(secrets));
+        // The rule is a key of the policy file, which programs compare.
+        self.target = self.target.scrub(secrets);
         self
     }
 }

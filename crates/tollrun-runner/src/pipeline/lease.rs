@@ -10,14 +10,15 @@ use super::facts::Facts;
 use crate::execution::cause::Cause;
 use crate::plugins::{LEDGER, containment};
 
-/// A command starts only once this is durable. So an attempt that is lost without it ran nothing.
+/// Records durably that the command is about to start. A lost attempt without that record is known to
+/// have run nothing.
 pub(super) async fn record_intent(
     call: &Call,
     lease: &dyn Lease,
     running: Running,
 ) -> PhaseResult<()> {
     let record = async { lease.record_intent(&running).await };
-    call.cancellable(call.config.call(LEDGER, record)).await?.map_err(failed)
+    call.cancellable(call.config.call_plugin(LEDGER, record)).await?.map_err(failed)
 }
 
 /// Tells the caller and the ledger that the command has started. The ledger is told while `following`
@@ -32,7 +33,7 @@ pub(super) async fn record_start_during<T>(
     call.control.note_start(running.clone());
     let record_start = async {
         let record = async { lease.record_start(&running, trace.as_deref()).await };
-        if let Err(reason) = call.config.call(LEDGER, record).await {
+        if let Err(reason) = call.config.call_plugin(LEDGER, record).await {
             tracing::warn!(id = %running.details().id, "{reason}");
         }
         pending().await
@@ -44,13 +45,18 @@ pub(super) async fn record_start_during<T>(
     }
 }
 
+pub(super) struct Held<T> {
+    pub(super) ended: T,
+    pub(super) is_lease_lost: bool,
+}
+
 /// Runs `phases`, and stops the run if another process asks for that through the ledger. If the lease
-/// is lost, it kills the command. It also says whether that happened.
+/// is lost, it kills the command.
 pub(super) async fn hold_during<T>(
     call: &Call,
     lease: &dyn Lease,
     phases: impl Future<Output = T>,
-) -> (T, bool) {
+) -> Held<T> {
     let mut is_lost = false;
     let obey = async {
         while let Ok(Interruption::Stop) =
@@ -68,12 +74,12 @@ pub(super) async fn hold_during<T>(
         never = obey => never,
         ended = phases => ended,
     };
-    (ended, is_lost)
+    Held { ended, is_lease_lost: is_lost }
 }
 
 /// Once a lease is lost, another host may already have settled the run as `unknown`. So this host says
 /// the same, unless it knows that nothing ran.
-pub(super) fn unless_lost(outcome: Outcome, is_lost: bool) -> (Outcome, Facts) {
+pub(super) fn unknown_if_lost(outcome: Outcome, is_lost: bool) -> (Outcome, Facts) {
     if !is_lost || !outcome.spawned() {
         return (outcome, Facts::default());
     }

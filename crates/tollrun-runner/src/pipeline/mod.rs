@@ -33,8 +33,8 @@ use facts::Draft;
 pub(crate) use settle::Settlement;
 use settle::{Ending, Unsettled};
 
-/// Takes one run to its completion, and says whether that added a record to the ledger.
-async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> bool {
+/// Takes one run to its completion.
+async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEffect {
     let (call, draft) = (&call, &mut unsettled.draft);
 
     let location = match directory::locate(call).await {
@@ -46,12 +46,13 @@ async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> bool {
     draft.join(facts);
     let lease = match admission {
         Admission::Granted(lease) => lease,
-        Admission::Refused(ending) => {
+        Admission::Ended(ending) => {
             return settle(call, Some(&location), unsettled, ending).await;
         }
     };
 
-    // A `?` in here ends the run with that outcome. The stage is removed afterwards in any case.
+    // A `?` in here ends the run with that outcome. The checkout's directory, which is called
+    // its stage, is removed afterwards in any case.
     let mut stage = None;
     let phases = async {
         permission::check_request(call)?;
@@ -59,15 +60,16 @@ async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> bool {
 
         stage = checkout::make_stage(call).await?;
         let earlier = draft.details().checkout.as_ref();
-        let (tree, facts) = checkout::fill(call, stage.as_ref(), &policy, earlier).await?;
+        let (checked_out, facts) =
+            checkout::check_out(call, stage.as_ref(), &policy, earlier).await?;
         draft.join(facts);
-        let (directory, facts) = directory::resolve(call, &location, tree.as_ref()).await?;
+        let (directory, facts) = directory::resolve(call, &location, checked_out.as_ref()).await?;
         draft.join(facts);
 
         permission::pass_gate(call, &policy, &directory).await?;
 
         let environment = command::shared_environment(call, &policy, &location).await?;
-        let launch = command::launch(call, &policy, &location, &directory, tree.as_ref());
+        let launch = command::launch(call, &policy, &location, &directory, checked_out.as_ref());
         let launch = launch.with_piped_stdin(streams.stdin.is_some());
         let (writer, facts) = command::create_output(call).await?;
         draft.join(facts);
@@ -93,21 +95,28 @@ async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> bool {
         Ok(outcome)
     };
     // Each call of a plug-in is contained by itself. This also catches a panic in their destructors.
-    let (ended, is_lease_lost) =
+    let lease::Held { ended, is_lease_lost } =
         lease::hold_during(call, &*lease, containment::unwinding("the run", phases)).await;
     let outcome = match ended {
         Ok(Ok(outcome) | Err(outcome)) => outcome,
         Err(panic) => outcome_of_a_panic(call, draft, panic),
     };
-    let (outcome, facts) = lease::unless_lost(outcome, is_lease_lost);
+    let (outcome, facts) = lease::unknown_if_lost(outcome, is_lease_lost);
     draft.join(checkout::remove(stage).await);
     draft.join(facts);
 
     settle(call, Some(&location), unsettled, Ending::Recorded(outcome, lease)).await
 }
 
+/// Whether a call has added an attempt to the ledger.
+#[derive(PartialEq)]
+pub(crate) enum LedgerEffect {
+    Added,
+    Unchanged,
+}
+
 /// A run that is ready to go through the pipeline.
-pub(crate) struct Prepared<Pipeline> {
+pub(crate) struct PendingRun<Pipeline> {
     pub(crate) id: RunId,
     pub(crate) control: Arc<Control>,
     pub(crate) settlement: Settlement,
@@ -116,12 +125,12 @@ pub(crate) struct Prepared<Pipeline> {
 }
 
 /// Does what cannot wait, since the caller needs the run's id at once.
-pub(crate) fn prepare(
+pub(crate) fn new_run(
     config: Arc<Config>,
     request: Request,
     overrides: Overrides,
     streams: Streams,
-) -> Prepared<impl Future<Output = bool>> {
+) -> PendingRun<impl Future<Output = LedgerEffect>> {
     let checked = secrets::check(&request);
     let id = checked.id.unwrap_or_else(RunId::generate);
     let draft = Draft::new(id.clone(), &request, checked.secrets.clone());
@@ -136,7 +145,7 @@ pub(crate) fn prepare(
         bad_secrets: checked.refusal,
         key: SpoolKey::generate(),
     };
-    Prepared { id, control, settlement, pipeline: run(call, streams, unsettled) }
+    PendingRun { id, control, settlement, pipeline: run(call, streams, unsettled) }
 }
 
 async fn settle(
@@ -144,15 +153,18 @@ async fn settle(
     location: Option<&directory::Location>,
     unsettled: Unsettled,
     ending: Ending,
-) -> bool {
+) -> LedgerEffect {
     let info = CallInfo {
         workspace: location.map_or(call.workspace().root(), |it| it.name.workspace()).to_owned(),
         policy: call.policy_source().fixed().cloned(),
         context: call.overrides.context.clone(),
     };
-    let is_recorded = matches!(ending, Ending::Recorded(..));
+    let effect = match ending {
+        Ending::Recorded(..) => LedgerEffect::Added,
+        Ending::Unrecorded(_) | Ending::Replayed(_) => LedgerEffect::Unchanged,
+    };
     unsettled.settle(ending, &call.config, info).await;
-    is_recorded
+    effect
 }
 
 fn outcome_of_a_panic(call: &Call, draft: &Draft, reason: Reason) -> Outcome {

@@ -24,7 +24,7 @@ pub(super) async fn choose_policy(call: &Call) -> PhaseResult<Arc<Policy>> {
         PolicySource::Fixed(policy) => Ok(policy),
         PolicySource::Function(policy_for) => {
             let ask = async { policy_for(Arc::clone(&call.request)).await };
-            let answer = call.config.call("the policy function", ask);
+            let answer = call.config.call_plugin("the policy function", ask);
             call.cancellable(answer).await?.map(Arc::new).map_err(failed)
         }
     }

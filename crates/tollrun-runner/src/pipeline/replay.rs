@@ -8,7 +8,7 @@ use tollrun_ledger::Entry;
 
 use crate::config::Config;
 use crate::execution::live::LiveSender;
-use crate::record::{LookupError, StoredOutput};
+use crate::history::{LookupError, StoredOutput};
 
 /// The attempt's completion, marked as replayed. It gives `None` if that has not settled.
 pub(super) fn completion_of(entry: &Entry) -> Option<Completion> {

@@ -7,8 +7,8 @@ use tollrun_request::Request;
 
 use super::facts::{Draft, Facts, Verbatim};
 use crate::config::Config;
-use crate::plugins::{CallInfo, LEDGER};
-use crate::record::{lost, read};
+use crate::history::{lost, read};
+use crate::plugins::{CallInfo, LEDGER, containment};
 
 const RUNTIME_SHUT_DOWN: &str = "the async runtime shut down before the run settled";
 
@@ -43,7 +43,12 @@ impl Unsettled {
     /// The completion goes first to the ledger, then to the hook, and then to the caller.
     pub(super) async fn settle(mut self, ending: Ending, config: &Config, call: CallInfo) {
         let completion = match ending {
-            Ending::Recorded(outcome, lease) => record(config, &*lease, &self.draft, outcome).await,
+            Ending::Recorded(outcome, lease) => {
+                let completion = record(config, &*lease, &self.draft, outcome).await;
+                // A panic in the lease's destructor must not lose the completion.
+                let _ = containment::unwinding(LEDGER, async move { drop(lease) }).await;
+                completion
+            }
             Ending::Unrecorded(outcome) => self.draft.complete(outcome),
             Ending::Replayed(completion) => *completion,
         };
@@ -79,7 +84,10 @@ fn unknown(draft: &Draft) -> Completion {
 async fn record(config: &Config, lease: &dyn Lease, draft: &Draft, outcome: Outcome) -> Completion {
     let try_to_record = async |draft: &Draft| {
         let completion = draft.complete(outcome.clone());
-        config.call(LEDGER, async { lease.settle(&completion).await }).await.map(|()| completion)
+        config
+            .call_plugin(LEDGER, async { lease.settle(&completion).await })
+            .await
+            .map(|()| completion)
     };
     let reason = match try_to_record(draft).await {
         Ok(completion) => return completion,

@@ -12,9 +12,9 @@ use tollrun_ledger::{Expiry, Selection};
 use tollrun_spawn::TrimOptions;
 
 use crate::config::Config;
+use crate::history::lost;
+use crate::history::read::Pages;
 use crate::plugins::{LEDGER, SPAWNER, STORE, containment};
-use crate::record::lost;
-use crate::record::read::Pages;
 pub use limits::{Freed, Retention};
 
 /// How many ids are forgotten in one transaction, which holds up every other writer.
@@ -95,7 +95,7 @@ async fn remove_unrecorded(
         Ok::<u64, Reason>(trimmed.kept_bytes)
     };
     let cached = trim(u64::MAX, freed).await?;
-    let recorded = config.call(LEDGER, async { config.ledger.output_bytes().await }).await?;
+    let recorded = config.call_plugin(LEDGER, async { config.ledger.output_bytes().await }).await?;
     let room = retention.output_bytes.saturating_sub(recorded);
 
     let orphans = orphans::find(config).await;
@@ -108,7 +108,7 @@ async fn remove_unrecorded(
         }
         orphaned -= orphan.bytes;
         let delete = tollrun_artifact::delete(&*config.store, &orphan.artifact_ref);
-        match config.call(STORE, delete).await {
+        match config.call_plugin(STORE, delete).await {
             Ok(()) => {
                 (freed.outputs, freed.bytes) = (freed.outputs + 1, freed.bytes + orphan.bytes);
             }
@@ -132,7 +132,9 @@ async fn collect(
         remove_output(config, expiry.generated_before, retention.output_bytes, &is_shutting_down)
             .await?;
     loop {
-        let ids = config.call(LEDGER, async { config.ledger.forget(expiry.clone()).await }).await?;
+        let ids = config
+            .call_plugin(LEDGER, async { config.ledger.forget(expiry.clone()).await })
+            .await?;
         freed.ids += ids;
         if ids < BATCH.into() || is_shutting_down() {
             break;
@@ -162,7 +164,8 @@ async fn remove_output(
     loop {
         let (page, mut cleared) = (pages.next(config).await?, Vec::new());
         // Read after each page, since others may be collecting too.
-        let mut total = config.call(LEDGER, async { config.ledger.output_bytes().await }).await?;
+        let mut total =
+            config.call_plugin(LEDGER, async { config.ledger.output_bytes().await }).await?;
         let mut is_over = page.is_empty();
         // A damaged record's times mean nothing. Its output is collected as an orphan's.
         for entry in page.into_iter().filter(|entry| entry.damage.is_none()) {
@@ -179,7 +182,7 @@ async fn remove_output(
             if let Some(artifact) = entry.output.as_deref().filter(|_| is_due) {
                 total = total.saturating_sub(entry.output_bytes());
                 let delete = tollrun_artifact::delete(&*config.store, artifact);
-                if let Err(reason) = config.call(STORE, delete).await {
+                if let Err(reason) = config.call_plugin(STORE, delete).await {
                     // One that cannot be removed must not keep all later ones.
                     failures.push(reason);
                     is_over |= failures.len() >= MOST_FAILURES;
@@ -191,7 +194,9 @@ async fn remove_output(
             }
         }
         if !cleared.is_empty() {
-            config.call(LEDGER, async { config.ledger.clear_output(&cleared).await }).await?;
+            config
+                .call_plugin(LEDGER, async { config.ledger.clear_output(&cleared).await })
+                .await?;
         }
         if is_over || freed.outputs >= BATCH.into() && is_shutting_down() {
             return Ok((freed, failures.into_iter().next()));

@@ -9,8 +9,8 @@ use tollrun_ledger::Selection;
 use tollrun_spool::SpoolKey;
 
 use crate::config::Config;
+use crate::history::read::Pages;
 use crate::plugins::{STORE, containment};
-use crate::record::read::Pages;
 
 /// The length of a key from [`SpoolKey::generate`].
 const KEY_LENGTH: usize = 32;
@@ -27,7 +27,7 @@ pub(crate) async fn find(config: &Config) -> Result<Vec<Orphan>, Reason> {
     let listing = containment::unwinding(STORE, async { config.store.list() }).await?;
     let Some(mut listing) = listing else { return Ok(Vec::new()) };
     let mut stored: HashMap<String, (u64, SystemTime)> = HashMap::new();
-    while let Some(listed) = config.call(STORE, listing.try_next()).await? {
+    while let Some(listed) = config.call_plugin(STORE, listing.try_next()).await? {
         if let Some(artifact_ref) = output_of(&listed.key) {
             let (bytes, modified) =
                 stored.entry(artifact_ref.into()).or_insert((0, listed.modified));

@@ -13,7 +13,7 @@ use tollrun_request::Request;
 use tollrun_spawn::Spawner;
 use tollrun_spool::SpoolStore;
 
-use super::handle::Runner;
+use super::start::Runner;
 use crate::config::{Config, PolicySource};
 use crate::plugins::approval::Approval;
 use crate::plugins::hook::Hook;
@@ -80,7 +80,7 @@ impl RunnerBuilder {
     }
 
     /// Whether runs share one [environment](tollrun_spawn::Environment), with its private `/tmp` and
-    /// loopback, so that one can start a server and the next can query it. They do unless told. A run
+    /// loopback, so that one can start a server and the next can query it. The default is true. A run
     /// never does if it has secrets, or a workspace, policy or context of its own.
     pub fn sharing(self, sharing: bool) -> Self {
         Self {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use tollrun_completion::{Completion, RunId, Status};
 use tollrun_ledger::{Entry, Selection};
 
-use super::handle::Runner;
+use super::start::Runner;
+use crate::history::read::{self, last_that_ran, undamaged};
+use crate::history::{Listing, LookupError, StoredOutput, lost, wait};
 use crate::plugins::LEDGER;
-use crate::record::read::{self, last_that_ran, undamaged};
-use crate::record::{Listing, LookupError, StoredOutput, lost, wait};
 
 /// These go by the id's last attempt that may have started a process, or else by its last. Each
 /// settles a lost run that it meets. They fail for an id that the ledger does not know or whose record
@@ -30,7 +30,7 @@ impl Runner {
         let last = self.last(id).await?;
         let stop =
             async { self.config.ledger.request_stop(id, last.status.details().attempt).await };
-        self.config.call(LEDGER, stop).await?;
+        self.config.call_plugin(LEDGER, stop).await?;
         self.completion_of(last).await
     }
 

@@ -3,9 +3,9 @@
 use tollrun_completion::Reason;
 use tollrun_ledger::Depth;
 
-use super::handle::Runner;
+use super::start::Runner;
+use crate::history::{LookupError, damage};
 use crate::plugins::{LEDGER, containment};
-use crate::record::{LookupError, damage};
 use crate::retention::{self, Freed, Retention};
 
 impl Runner {

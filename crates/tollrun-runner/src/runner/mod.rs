@@ -1,14 +1,14 @@
-//! The public methods. [`Runner`] is defined in `handle`, and each other file adds the methods for one
-//! job.
+//! The public methods. `start` defines [`Runner`], and `builder`, `lookup` and `maintenance` add methods
+//! to it. `options` defines [`StartOptions`], and `run_handle` defines [`Run`].
 
 mod builder;
-mod handle;
 mod lookup;
 mod maintenance;
 mod options;
-mod run;
+mod run_handle;
+mod start;
 
 pub use builder::RunnerBuilder;
-pub use handle::Runner;
 pub use options::StartOptions;
-pub use run::{Canceller, Run};
+pub use run_handle::{Canceller, Run};
+pub use start::Runner;

@@ -16,7 +16,11 @@ use crate::pipeline::Overrides;
 /// wrote the request must not choose.
 ///
 /// A call with its own workspace, policy or context may be for another project or user than the
-/// runner's other calls. So it shares no environment with them, and no remembered approval.
+/// runner's other calls. So it shares no `/tmp`, loopback or remembered approval with them. Package
+/// caches belong to the workspace.
+///
+/// Ids are one set for the whole ledger. The same request with the same id and workspace is replayed
+/// without asking the gate, whatever its context. So put the user's name in an id that a user chooses.
 ///
 /// ```
 /// # use tollrun_policy::Tier;

@@ -1,7 +1,7 @@
-//! An environment: all that a run finds around it.
+//! Chooses a tier, and starts a command in it with all that it is to find around it.
 //!
-//! Some of that is made once, and then shared by the environment's runs. That is the user namespace,
-//! the `/tmp`, the loopback and its joined ports, which are in [`SharedNamespaces`].
+//! The runs of one environment share a user namespace, a `/tmp` and a loopback, which are made once.
+//! They also share its forwarded ports, which are open while it has a run. See [`SharedNamespaces`].
 //!
 //! The rest is renewed for each run. The [`Layout`] of mounts, rules and caches is, because
 //! protection follows the workspace: after `git init` in one run, the next must find the hooks

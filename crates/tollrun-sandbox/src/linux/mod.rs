@@ -21,7 +21,15 @@
 //! Give it a name in `tollrun_policy::Tier`, which a policy asks for, and in
 //! `tollrun_completion::Sandbox`, which a completion reports. Add a `tollrun_init::Isolation` that
 //! says how it is built, and a row to [`environment::TIERS`]. Then go through each use of
-//! `Isolation`. A tier for another system is a module beside this one, with the methods below.
+//! `Isolation`; many are tests with `==`, which the compiler will not flag. These name the tiers too:
+//!
+//! - here: the size of `BUILT` in `filter::get`, `doctor::caches`, `MissingTier::remedy` and
+//!   `unsupported.rs`;
+//! - in `tollrun-policy`: `Tier::from_str`, `InvalidTier` and `file/keys.rs`;
+//! - in `tollrun-cli`: the help of `--sandbox`, `verbs/doctor.rs` and `verbs/mcp.rs`;
+//! - in `tollrun-mcp`: `sandbox.rs`.
+//!
+//! A tier for another system is a module beside this one, with the methods below.
 
 mod doctor;
 mod environment;

@@ -16,16 +16,17 @@ pub(super) use crate::unix::procfs::ProcessInfo as Member;
 use crate::unix::procfs::{all_pids, with_descendants};
 
 /// The living processes of the command that `leader` started. `known` are those found earlier,
-/// which may since have lost their link to it.
+/// which may since have lost their link to it. `seems_over` says that the leader has ended and that
+/// nothing holds the pipes.
 pub(super) fn find(
     leader: Pid,
+    seems_over: bool,
     timer: Option<i32>,
     pipes: &PipeWatch,
     known: &[Member],
 ) -> Vec<Member> {
     let leader = leader.as_raw_pid();
-    let held: Vec<PathBuf> = pipes.held().filter_map(pipe_name).collect();
-    let is_over = held.is_empty() && known.is_empty() && Member::read(leader).is_none();
+    let is_over = seems_over && known.is_empty();
     // The timer is started just after the leader, and usually has the next number.
     let next = timer.filter(|&timer| timer == leader + 1);
     if is_over && is_the_newest(next.unwrap_or(leader)) {
@@ -40,6 +41,7 @@ pub(super) fn find(
         return Vec::new();
     }
 
+    let held: Vec<PathBuf> = pipes.held().filter_map(pipe_name).collect();
     let began = Member::read_even_if_ended(leader).map_or(u64::MAX, |leader| leader.started);
     let known: HashSet<(i32, u64)> = known.iter().map(|old| (old.pid, old.started)).collect();
     let (members, others): (Vec<Member>, Vec<Member>) =

@@ -9,7 +9,7 @@ use crate::unix::PipeWatch;
 #[derive(Clone)]
 pub(super) enum Member {}
 
-pub(super) fn find(_: Pid, _: Option<i32>, _: &PipeWatch, _: &[Member]) -> Vec<Member> {
+pub(super) fn find(_: Pid, _: bool, _: Option<i32>, _: &PipeWatch, _: &[Member]) -> Vec<Member> {
     Vec::new()
 }
 

@@ -32,7 +32,7 @@ pub(super) struct Group {
     /// The processes that were alive at the last look. It is `None` once none are left, because no
     /// more can come then.
     members: Mutex<Option<Vec<Member>>>,
-    /// The first kill sets this, to a note if it found processes that outlived the leader.
+    /// The first kill sets this. It holds a note that names the leftovers, or `None` if there were none.
     leftovers: OnceLock<Option<String>>,
 }
 
@@ -71,7 +71,8 @@ impl Group {
         };
         let over = !self.leader.is_running() && !self.pipes.are_held();
         let timer = self.timer().as_ref().and_then(|it| it.as_ref().ok()?.pid);
-        let found = self.leader.while_ours(|pid| members::find(pid, timer, &self.pipes, known));
+        let found =
+            self.leader.while_ours(|pid| members::find(pid, over, timer, &self.pipes, known));
         let found = found.unwrap_or_default();
         *members = (!over || !found.is_empty()).then(|| found.clone());
         found

@@ -57,7 +57,7 @@ fn identity(process: &ProcessInfo) -> Option<String> {
 pub(crate) fn kill_survivors(run: &LostRun) -> Result<Report, SpawnError> {
     let (began, mut report) = (Instant::now(), Report::default());
     let mut alive = find(run, &[]);
-    // A copy of a state directory shows running runs as lost. A host that lives ends its own.
+    // In a copy of a state directory, a live run looks lost. So nothing is killed while its host lives.
     while !alive.is_empty() && recorded(run, HOST).is_some_and(|host| !host.ended) {
         if began.elapsed() > HOST_EXITING {
             return Err(SpawnError::failed(format!(

@@ -1,6 +1,7 @@
 //! Keeps file-system calls off the async executor.
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tokio::runtime::Handle;
 
@@ -16,6 +17,8 @@ pub(super) async fn unblock<T: Send + 'static>(
 /// executor to block, so it is closed at once.
 pub(super) fn close_in_background(file: impl Send + 'static) {
     if let Ok(runtime) = Handle::try_current() {
-        runtime.spawn_blocking(move || drop(file));
+        // tokio panics if it has no thread and cannot start one, and a destructor must not. The work
+        // stays in its queue all the same.
+        let _ = catch_unwind(AssertUnwindSafe(|| runtime.spawn_blocking(move || drop(file))));
     }
 }

@@ -54,7 +54,7 @@ pub(crate) async fn start(result: &ResultArgs) -> anyhow::Result<u8> {
     Ok(status)
 }
 
-/// This process, if it is a supervisor.
+/// This process, if `--detach` started it to look after a run.
 pub(crate) struct Supervisor {
     /// The caller's other descriptors. It may be waiting for one of them to close.
     inherited: Vec<RawFd>,

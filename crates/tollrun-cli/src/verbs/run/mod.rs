@@ -60,6 +60,7 @@ pub(crate) async fn run(
 fn runner(args: &RunArgs, state: &StateArgs) -> anyhow::Result<Runner> {
     let policy = setup::policy::load(&args.policy)?;
     let builder = setup::runner::builder(state, policy, args.request.workspace.as_deref())?;
+    // This process has only one run, so a shared environment would just cost time.
     let mut builder =
         builder.sharing(false).approver(TerminalApprover { has_approved: args.approve });
     if let Some(shell) = &args.request.shell {
@@ -69,13 +70,15 @@ fn runner(args: &RunArgs, state: &StateArgs) -> anyhow::Result<Runner> {
 }
 
 fn request(RunArgs { request: args, result, .. }: &RunArgs) -> anyhow::Result<Request> {
+    // Live output keeps stdout and stderr apart, so it needs them split.
+    let has_live_output = !result.json_on_stdout() && !result.detach;
     let mut request = args
         .command
         .request()
         .with_cwd(args.cwd.clone().unwrap_or_default())
         .with_idempotent(args.idempotent)
         .with_tail(result.tail)
-        .with_split(result.split || !result.json_on_stdout() && !result.detach);
+        .with_split(result.split || has_live_output);
     if let Some(timeout) = args.timeout {
         request = request.with_timeout(timeout);
     }

@@ -75,3 +75,16 @@ fn without_overlays_tools_are_sent_to_a_directory_of_their_own() {
         assert_eq!(user.outside("ls -A ~"), "");
     }
 }
+
+#[test]
+fn each_known_cache_can_be_written() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let caches = ".cache .npm .cargo .gradle go/pkg .m2 .bun/install/cache .local/share/pnpm/store \
+                  .yarn/berry .nuget/packages";
+    let user = User::default();
+    user.outside(&format!("cd; mkdir -p {caches}"));
+    user.sandboxed(&format!("cd; for cache in {caches}; do touch $cache/new; done")).prints("");
+    assert_eq!(user.outside("find ~ -name new"), "");
+}

@@ -15,7 +15,7 @@ use super::kernel::stack::Stack;
 use super::kernel::sys::{self, Blank, Fd, RawFd};
 use super::shared::results::{Consumed, Failure, cannot};
 use super::shared::{Descriptors, Isolation, Message, Shared};
-use supervise::Supervisor;
+use supervise::EventLoop;
 
 /// It is not inlined, so that the other programs do not get its large stack frame.
 #[inline(never)]
@@ -26,7 +26,7 @@ pub(crate) fn run(shared: &Shared, command_stack: &Stack) {
     let mut usage = libc::rusage::blank();
     let _ = sys::usage_of_children(&mut usage);
     let (user, system, peak_kib) = (usage.ru_utime, usage.ru_stime, usage.ru_maxrss);
-    shared.results.consumed.set(Consumed { user, system, peak_kib });
+    shared.results.final_usage.set(Consumed { user, system, peak_kib });
     shared.notify_host();
 }
 
@@ -41,13 +41,13 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
     let ruleset = plan.ruleset.as_ref().map(sys::landlock_create).transpose();
     let ruleset = ruleset.map_err(cannot("use Landlock"))?.map(Fd::from_result);
     setup::perform_all(&plan.actions, ruleset.as_ref())?;
-    let supervisor = Supervisor::new(shared, plan).map_err(cannot("watch children"))?;
+    let event_loop = EventLoop::new(shared, plan).map_err(cannot("watch children"))?;
     let first = command::start(&shared.results, &plan.command, ruleset.as_ref(), command_stack)?;
 
     // Only the command may hold its pipes open, or their reader would never see the end.
     let _ = sys::close_range(0, 2);
     shared.notify_host();
-    supervisor.run_until_empty(first);
+    event_loop.run_until_empty(first);
     Ok(())
 }
 

@@ -13,7 +13,7 @@ use crate::linux::kernel::sys::{self, Fd};
 use crate::linux::shared::plan::Plan;
 use crate::linux::shared::{Isolation, Message, Shared};
 
-pub(super) struct Supervisor<'a> {
+pub(super) struct EventLoop<'a> {
     shared: &'a Shared,
     plan: &'a Plan,
     /// It is readable when a child has ended.
@@ -23,7 +23,14 @@ pub(super) struct Supervisor<'a> {
     absent: AbsentMonitor<'a>,
 }
 
-impl<'a> Supervisor<'a> {
+/// What is left of the command when init stops serving it.
+#[derive(PartialEq)]
+enum Remaining {
+    Nothing,
+    MustBeKilled,
+}
+
+impl<'a> EventLoop<'a> {
     /// Opens all that it needs before the command starts, so that nothing can fail afterwards.
     pub(super) fn new(shared: &'a Shared, plan: &'a Plan) -> sys::Result<Self> {
         // There is no child yet. Any other answer means that an outer sandbox refuses the call, and
@@ -40,7 +47,7 @@ impl<'a> Supervisor<'a> {
 
     /// Returns when no process is left. `first` is the command's first process.
     pub(super) fn run_until_empty(mut self, first: i32) {
-        let mut some_are_left = self.serve(first);
+        let mut some_are_left = self.serve(first) == Remaining::MustBeKilled;
         while some_are_left {
             self.signal_all(libc::SIGKILL);
             some_are_left = reap(self.shared, first, 0);
@@ -48,8 +55,8 @@ impl<'a> Supervisor<'a> {
         self.absent.finish();
     }
 
-    /// Returns when the command is gone or is to be killed, and says whether it is the latter.
-    fn serve(&mut self, first: i32) -> bool {
+    /// Returns when the command is gone or is to be killed.
+    fn serve(&mut self, first: i32) -> Remaining {
         let Shared { results, descriptors, .. } = self.shared;
         let listener = results.listener.get().and_then(|listener| listener.ok());
         let mut watcher = listener.map(|it| Watcher::new(self.shared, &self.plan.zones, it));
@@ -79,7 +86,7 @@ impl<'a> Supervisor<'a> {
             if death.revents != 0 {
                 let _ = sys::read(death.fd, &mut [0; size_of::<libc::signalfd_siginfo>()]);
                 if !reap(self.shared, first, libc::WNOHANG) {
-                    return false;
+                    return Remaining::Nothing;
                 }
             }
             if absent_timer.revents != 0 {
@@ -104,7 +111,7 @@ impl<'a> Supervisor<'a> {
                 }
             }
         }
-        true
+        Remaining::MustBeKilled
     }
 
     fn terminate(&self) {

@@ -1,6 +1,9 @@
 //! The stack of a process that shares the host's memory.
 #![expect(unsafe_code, reason = "it maps and unmaps memory")]
 
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
 use syscalls::{Sysno, syscall};
 
 use super::sys;
@@ -11,6 +14,10 @@ const USABLE_BYTES: usize = 256 << 10;
 const GUARD_BYTES: usize = 64 << 10;
 const MAPPED_BYTES: usize = GUARD_BYTES + USABLE_BYTES;
 
+/// Stacks that are free to be used again, each as its address or else a zero. A new one costs three
+/// system calls and a fault for each page, and one run takes up to three.
+static SPARE: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+
 /// A stack with a guard below it, so that an overflow kills its process and cannot reach the host's
 /// data.
 #[derive(Debug)]
@@ -19,15 +26,20 @@ pub(crate) struct Stack {
 }
 
 impl Stack {
-    pub(crate) fn map() -> sys::Result<Self> {
+    pub(crate) fn new() -> sys::Result<Self> {
+        if let Some(start) = SPARE.iter().map(|it| it.swap(0, Acquire)).find(|&start| start != 0) {
+            return Ok(Self { start });
+        }
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK;
         // SAFETY: the kernel chooses addresses that nothing uses.
         let start = unsafe { syscall!(Sysno::mmap, 0, MAPPED_BYTES, access, flags, -1_isize, 0) }?;
-        let stack = Self { start };
-        // SAFETY: the guard lies in the mapping that was just made.
-        unsafe { syscall!(Sysno::mprotect, start, GUARD_BYTES, libc::PROT_NONE) }?;
-        Ok(stack)
+        // SAFETY: the guard lies in the mapping that was just made, which nothing else uses yet.
+        unsafe {
+            let guarded = syscall!(Sysno::mprotect, start, GUARD_BYTES, libc::PROT_NONE);
+            guarded.inspect_err(|_| unmap(start))?;
+        }
+        Ok(Self { start })
     }
 
     /// The address from which it grows down.
@@ -38,8 +50,17 @@ impl Stack {
 
 impl Drop for Stack {
     fn drop(&mut self) {
-        // SAFETY: the mapping is this value's own. Whoever started a process on it has promised to
-        // keep this value until that process has ended.
-        let _ = unsafe { syscall!(Sysno::munmap, self.start, MAPPED_BYTES) };
+        if !SPARE.iter().any(|it| it.compare_exchange(0, self.start, Release, Relaxed).is_ok()) {
+            // SAFETY: the mapping is this value's own. Whoever started a process on it has promised
+            // to keep this value until that process has ended.
+            unsafe { unmap(self.start) };
+        }
     }
+}
+
+/// # Safety
+/// `start` must be a stack's mapping that nothing uses any more.
+unsafe fn unmap(start: usize) {
+    // SAFETY: the caller has promised just that.
+    let _ = unsafe { syscall!(Sysno::munmap, start, MAPPED_BYTES) };
 }

@@ -138,7 +138,7 @@ calls! {
     fn wait_any(status: &mut i32, flags: i32) = wait4(-1, status, flags | libc::__WALL);
     /// It fails with `ECHILD` unless `pid` is a child that has not been reaped.
     fn wait_for(pid: i32, found: &mut libc::siginfo_t, flags: i32)
-        = waitid(libc::P_PID, pid, found, flags | libc::WEXITED | libc::__WALL);
+        = waitid(libc::P_PID, pid, found, flags | libc::WEXITED);
     fn pidfd_open(pid: i32) = pidfd_open(pid);
     fn usage_of_children(usage: &mut libc::rusage) = getrusage(libc::RUSAGE_CHILDREN, usage);
     /// Each list holds the addresses of C strings, and a zero.
@@ -279,7 +279,8 @@ pub(crate) fn readable(fd: RawFd) -> libc::pollfd {
 
 /// Whether `pid` is a child of this process that has not been reaped.
 pub(crate) fn is_child(pid: i32) -> bool {
-    wait_for(pid, &mut libc::siginfo_t::blank(), libc::WNOHANG | libc::WNOWAIT).is_ok()
+    wait_for(pid, &mut libc::siginfo_t::blank(), libc::WNOHANG | libc::WNOWAIT | libc::__WALL)
+        .is_ok()
 }
 
 /// Switches on the loopback interface, which is off in a new network namespace.

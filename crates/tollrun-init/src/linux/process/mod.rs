@@ -38,7 +38,7 @@ impl Process {
     /// in new ones. Its mount and PID namespaces are always its own.
     pub fn start_init(shared: Arc<Shared>, joined: Option<Namespaces>) -> sys::Result<Self> {
         let isolation = shared.isolation;
-        let memory = Memory::new(Program::Init { shared, command_stack: Stack::map()? })?;
+        let memory = Memory::new(Program::Init { shared, command_stack: Stack::new()? })?;
         let own = libc::CLONE_NEWPID | libc::CLONE_NEWNS;
         match (isolation, joined) {
             (Isolation::LandlockOnly, _) => Self::start(memory, 0),
@@ -65,8 +65,9 @@ impl Process {
         Self::start(Memory::new(Program::Timer(timer))?, libc::CLONE_FILES)
     }
 
-    /// Starts an idle process in a new user namespace and these others, so that the host can open
-    /// them in `/proc`. It exits by itself if the process with the pidfd `host` dies.
+    /// Starts an idle process in new user and mount namespaces, and in a new network namespace if
+    /// `own_network`, so that the host can open them in `/proc`. It
+    /// exits by itself if the process with the pidfd `host` dies.
     pub fn hold_namespaces(own_network: bool, host: RawFd) -> sys::Result<Self> {
         let network = if own_network { libc::CLONE_NEWNET } else { 0 };
         let flags = libc::CLONE_FILES | libc::CLONE_NEWUSER | libc::CLONE_NEWNS | network;
@@ -75,7 +76,7 @@ impl Process {
 }
 
 impl Process {
-    /// Its process id, which stays its own for as long as this value exists.
+    /// Its process id, which stays its own while this value exists, unless the host reaps it.
     pub fn pid(&self) -> i32 {
         self.pid
     }
@@ -101,13 +102,15 @@ impl Process {
         started.map(|pid| Self { pid, memory })
     }
 
-    /// Takes over the process that a helper was to start. `report` is `None` if the helper was
-    /// killed before it could report, which may have been before its `clone` or after.
-    fn adopt(memory: Arc<Memory>, report: Option<sys::Result<usize>>) -> sys::Result<Self> {
+    /// Takes over the process that a helper was to start. If the helper was killed, that may have been
+    /// before its `clone` or after.
+    fn adopt(memory: Arc<Memory>, report: HelperReport) -> sys::Result<Self> {
         match (report, memory.pid.load(SeqCst)) {
-            (Some(reported), _) => reported.map(|pid| Self { pid: sys::to_int(pid), memory }),
-            (None, pid @ 1..) => Ok(Self { pid, memory }),
-            (None, _) => {
+            (HelperReport::Finished(reported), _) => {
+                reported.map(|pid| Self { pid: sys::to_int(pid), memory })
+            }
+            (HelperReport::Killed, pid @ 1..) => Ok(Self { pid, memory }),
+            (HelperReport::Killed, _) => {
                 // The kernel ignores a failure to store the id, so a process may exist even now.
                 mem::forget(memory);
                 Err(Errno::ECANCELED)
@@ -119,7 +122,9 @@ impl Process {
     fn wait(&self, flags: i32) -> bool {
         loop {
             let mut found = libc::siginfo_t::blank();
-            match sys::wait_for(self.pid, &mut found, flags) {
+            // `__WCLONE` matches only children without an exit signal. So even if the host has reaped
+            // this one, none of its ordinary children can be taken for it.
+            match sys::wait_for(self.pid, &mut found, flags | libc::__WCLONE) {
                 Err(Errno::EINTR) => {}
                 // Something else has reaped it, or this is a forked copy of the host.
                 Err(errno) => return errno == Errno::ECHILD,
@@ -167,7 +172,10 @@ impl Namespaces {
     }
 
     fn run(self, task: Task) -> sys::Result<usize> {
-        run_helper(self.to_enter(), task)?.unwrap_or(Err(Errno::ECANCELED))
+        match run_helper(self.to_enter(), task)? {
+            HelperReport::Finished(result) => result,
+            HelperReport::Killed => Err(Errno::ECANCELED),
+        }
     }
 
     fn to_enter(self) -> [Option<RawFd>; 2] {
@@ -175,16 +183,25 @@ impl Namespaces {
     }
 }
 
-/// Gives the helper's report, or `None` if it made none. An error means that no helper was started.
-fn run_helper(enter: [Option<RawFd>; 2], task: Task) -> sys::Result<Option<sys::Result<usize>>> {
+#[derive(Clone, Copy, Debug)]
+enum HelperReport {
+    /// The helper did its task, with this result.
+    Finished(sys::Result<usize>),
+    /// It died before it could report.
+    Killed,
+}
+
+/// An error means that no helper was started.
+fn run_helper(enter: [Option<RawFd>; 2], task: Task) -> sys::Result<HelperReport> {
     let memory = Memory::new(Program::Helper { enter, task, result: SetOnce::default() })?;
     // With `CLONE_VFORK`, this returns only once the helper is exiting.
     let helper = Process::start(memory, libc::CLONE_VFORK | libc::CLONE_FILES)?;
     helper.wait_until_ended();
-    match &helper.memory.program {
-        Program::Helper { result, .. } => Ok(result.get().copied()),
-        _ => Ok(None),
-    }
+    let result = match &helper.memory.program {
+        Program::Helper { result, .. } => result.get().copied(),
+        _ => None,
+    };
+    Ok(result.map_or(HelperReport::Killed, HelperReport::Finished))
 }
 
 #[cfg(test)]

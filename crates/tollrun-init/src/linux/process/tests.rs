@@ -28,9 +28,11 @@ fn dropping_a_process_kills_and_reaps_it_and_then_frees_its_memory() {
 fn a_process_whose_helper_never_reported_is_still_owned() {
     let (memory, observer, _pipe) = idle();
     let task = Task::StartSibling { memory: Arc::clone(&memory), flags: libc::CLONE_FILES };
-    let lost_report = run_helper([None, None], task).unwrap().unwrap().unwrap();
+    let Ok(HelperReport::Finished(Ok(lost_report))) = run_helper([None, None], task) else {
+        panic!("the helper failed")
+    };
 
-    let process = Process::adopt(memory, None).unwrap();
+    let process = Process::adopt(memory, HelperReport::Killed).unwrap();
     assert_eq!(process.pid(), sys::to_int(lost_report));
     assert!(!process.has_ended() && observer.upgrade().is_some());
     drop(process);
@@ -39,7 +41,9 @@ fn a_process_whose_helper_never_reported_is_still_owned() {
 
 #[test]
 fn memory_is_freed_after_a_reported_failure_and_kept_after_silence() {
-    for (report, is_kept) in [(Some(Err(Errno::EAGAIN)), false), (None, true)] {
+    for (report, is_kept) in
+        [(HelperReport::Finished(Err(Errno::EAGAIN)), false), (HelperReport::Killed, true)]
+    {
         let (memory, observer, _pipe) = idle();
         assert!(Process::adopt(memory, report).is_err());
         assert_eq!(observer.upgrade().is_some(), is_kept, "{report:?}");

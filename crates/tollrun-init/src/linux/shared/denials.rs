@@ -120,9 +120,6 @@ impl Entry {
 }
 
 /// A set of ports, with a bit for each.
-///
-/// Port 0 stands for a server whose port the kernel chose. If it is in the set, init looks an
-/// unknown port up in the kernel's tables before it counts a connection as a denial.
 #[derive(Debug)]
 pub struct BoundPorts([AtomicU64; 1024]);
 
@@ -133,6 +130,10 @@ impl Default for BoundPorts {
 }
 
 impl BoundPorts {
+    /// This stands for a server whose port is not known, such as one that let the kernel choose. If
+    /// it is in the set, init looks a port up in the kernel's tables before it counts a denial.
+    pub const UNKNOWN: u16 = 0;
+
     /// Adds a port.
     pub fn insert(&self, port: u16) {
         self.word(port).map(|word| word.fetch_or(1 << (port % 64), Relaxed));

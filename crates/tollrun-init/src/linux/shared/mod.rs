@@ -1,7 +1,8 @@
 //! The data that the host and a sandbox's init both see.
 //!
-//! The host writes the [`Plan`] once, and init only reads it. Init writes the [`Results`] with
-//! atomic operations, and the host only reads those. So neither ever waits for the other.
+//! The host writes the [`Plan`] once, and init only reads it. Init writes the [`Results`] and the
+//! host reads them, except for `bound_ports` and `deadline`, which both write. All of that is atomic,
+//! so neither needs a lock.
 
 pub(crate) mod absent;
 pub(crate) mod denials;

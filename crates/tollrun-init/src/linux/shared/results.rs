@@ -1,4 +1,4 @@
-//! What init finds out about a run. Init writes it, and the host reads it.
+//! What init finds out about a run.
 
 use core::sync::atomic::AtomicBool;
 
@@ -19,7 +19,7 @@ pub struct Results {
     /// The wait status of the command's first process.
     pub status: SetOnce<i32>,
     /// What the command's processes consumed. It is set last, when none of them is left.
-    pub consumed: SetOnce<Consumed>,
+    pub final_usage: SetOnce<Consumed>,
     /// What the policy refused.
     pub denials: DenialList,
     /// The local addresses and sockets that the command dialled. Each is a denial only if the host

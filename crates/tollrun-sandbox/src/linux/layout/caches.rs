@@ -15,9 +15,14 @@ use crate::linux::host::CacheMethod;
 use crate::linux::state::directories::make_directories;
 use crate::linux::state::slot::Slot;
 
-/// A tool's cache: the variable that moves it, its usual place in the home directory, and what its
-/// tools need. An empty name means that it has no such variable, or no such place.
-type Known = (&'static str, &'static str, Need);
+/// A tool's package cache.
+struct KnownCache {
+    /// The variable that moves it.
+    variable: Option<&'static str>,
+    /// Its usual place in the home directory.
+    in_home: Option<&'static str>,
+    need: Need,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Need {
@@ -29,19 +34,23 @@ enum Need {
     Optional,
 }
 
-const KNOWN: [Known; 12] = [
-    ("XDG_CACHE_HOME", ".cache", Need::Writable),
-    ("npm_config_cache", ".npm", Need::Writable),
-    ("CARGO_HOME", ".cargo", Need::Existing),
-    ("GRADLE_USER_HOME", ".gradle", Need::Writable),
-    ("GOCACHE", "", Need::Writable),
-    ("GOPATH", "go/pkg", Need::Existing),
-    ("GOMODCACHE", "", Need::Optional),
-    ("", ".m2", Need::Optional),
-    ("", ".bun/install/cache", Need::Optional),
-    ("", ".local/share/pnpm/kept_in", Need::Optional),
-    ("", ".yarn/berry", Need::Optional),
-    ("", ".nuget/packages", Need::Optional),
+const KNOWN: [KnownCache; 12] = [
+    KnownCache { variable: Some("XDG_CACHE_HOME"), in_home: Some(".cache"), need: Need::Writable },
+    KnownCache { variable: Some("npm_config_cache"), in_home: Some(".npm"), need: Need::Writable },
+    KnownCache { variable: Some("CARGO_HOME"), in_home: Some(".cargo"), need: Need::Existing },
+    KnownCache {
+        variable: Some("GRADLE_USER_HOME"),
+        in_home: Some(".gradle"),
+        need: Need::Writable,
+    },
+    KnownCache { variable: Some("GOCACHE"), in_home: None, need: Need::Writable },
+    KnownCache { variable: Some("GOPATH"), in_home: Some("go/pkg"), need: Need::Existing },
+    KnownCache { variable: Some("GOMODCACHE"), in_home: None, need: Need::Optional },
+    KnownCache { variable: None, in_home: Some(".m2"), need: Need::Optional },
+    KnownCache { variable: None, in_home: Some(".bun/install/cache"), need: Need::Optional },
+    KnownCache { variable: None, in_home: Some(".local/share/pnpm/store"), need: Need::Optional },
+    KnownCache { variable: None, in_home: Some(".yarn/berry"), need: Need::Optional },
+    KnownCache { variable: None, in_home: Some(".nuget/packages"), need: Need::Optional },
 ];
 
 /// The command finds these even if the host lacks them. The list is short, since each costs a mount.
@@ -58,10 +67,10 @@ pub(super) struct Caches {
 
 impl Caches {
     /// Gives each known cache an overlay, or else points its variable at a writable directory.
-    /// `kept_in` is the directory for this workspace's caches.
+    /// `cache_directory` is the directory for this workspace's caches.
     pub(super) fn arrange(
         method: CacheMethod,
-        kept_in: &Path,
+        cache_directory: &Path,
         rules: &mut Rules,
         variables: &mut Variables,
     ) -> io::Result<Self> {
@@ -75,13 +84,13 @@ impl Caches {
         // in there on another device than its parent, so it is worth it only for `~/.cache`.
         let holds_a_writable_path =
             |home: &Path| rules.marks.with(Mark::AllowWrite).any(|it| it.starts_with(home));
-        let extensible = overlaid_home
+        let home_for_missing_caches = overlaid_home
             .filter(|home| !holds_a_writable_path(home) || !home.join(".cache").exists());
-        if extensible.is_some_and(holds_a_writable_path) {
+        if home_for_missing_caches.is_some_and(holds_a_writable_path) {
             variables.entry("GIT_DISCOVERY_ACROSS_FILESYSTEM".into()).or_insert("1".into());
         }
         let mut overlaid = BTreeSet::new();
-        for (variable, in_home, need) in KNOWN {
+        for KnownCache { variable, in_home, need } in KNOWN {
             let Some(written) = place(variable, in_home, variables, home.as_deref()) else {
                 continue;
             };
@@ -94,25 +103,26 @@ impl Caches {
             let takes_an_overlay = match &real {
                 Some(real) => method != CacheMethod::Variables && can_overlay(real, rules),
                 None => {
-                    ALWAYS_THERE.contains(&in_home)
-                        && place.parent() == extensible
+                    in_home.is_some_and(|name| ALWAYS_THERE.contains(&name))
+                        && place.parent() == home_for_missing_caches
                         && !place.is_symlink()
                 }
             };
             if takes_an_overlay && zone == Zone::DEFAULT {
                 rules.marks.add(place, Mark::Cache);
                 overlaid.insert(place.clone());
-            } else if (zone == Zone::DEFAULT || zone == Zone::Hidden)
+            } else if let Some(variable) = variable
+                && (zone == Zone::DEFAULT || zone == Zone::Hidden)
                 && (need == Need::Writable || need == Need::Existing && real.is_none())
             {
-                let directory = substitute(kept_in, overlaid.first(), rules)?;
+                let directory = substitute(cache_directory, overlaid.first(), rules)?;
                 variables.insert(variable.into(), directory.join(variable).into());
             }
         }
         if overlaid.is_empty() {
             return Ok(Self::default());
         }
-        Self::overlay(&overlaid, overlaid_home, Slot::take(kept_in)?)
+        Self::overlay(&overlaid, overlaid_home, Slot::take(cache_directory)?)
     }
 
     fn overlay(places: &BTreeSet<PathBuf>, home: Option<&Path>, slot: Slot) -> io::Result<Self> {
@@ -146,15 +156,15 @@ impl Caches {
 }
 
 fn place(
-    variable: &str,
-    in_home: &str,
+    variable: Option<&str>,
+    in_home: Option<&str>,
     variables: &Variables,
     home: Option<&Path>,
 ) -> Option<PathBuf> {
     // Beside its downloads, `GOPATH` may hold the user's own sources.
-    let below = if variable == "GOPATH" { "pkg" } else { "" };
-    let moved = path_in(variables, variable).map(|path| path.join(below));
-    let usual = || home.filter(|_| !in_home.is_empty()).map(|home| home.join(in_home));
+    let below = if variable == Some("GOPATH") { "pkg" } else { "" };
+    let moved = variable.and_then(|name| path_in(variables, name)).map(|path| path.join(below));
+    let usual = || Some(home?.join(in_home?));
     Some(moved.or_else(usual)?.components().collect())
 }
 
@@ -168,14 +178,14 @@ fn can_overlay(directory: &Path, rules: &Rules) -> bool {
 
 /// A writable directory for the caches that cannot stay in their place.
 fn substitute(
-    kept_in: &Path,
+    cache_directory: &Path,
     overlaid: Option<&PathBuf>,
     rules: &mut Rules,
 ) -> io::Result<PathBuf> {
     if let Some(cache) = overlaid.filter(|cache| cache.ends_with(".cache")) {
         return Ok(cache.join("tollrun"));
     }
-    let directory = kept_in.join("own");
+    let directory = cache_directory.join("own");
     if rules.marks.zone(&directory) == Zone::Hidden {
         make_directories(&directory)?;
         for mark in [Mark::Reveal, Mark::AllowRead, Mark::Cache] {

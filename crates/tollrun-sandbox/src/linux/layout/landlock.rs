@@ -57,7 +57,7 @@ impl Version {
 
 /// The rules for the full tier. Mounts do most of the work there, but a read-only mount still lets
 /// sockets and named pipes be used.
-pub(super) fn beside_mounts(version: Version, zones: &ZoneMap) -> LandlockRules {
+pub(super) fn for_full_tier(version: Version, zones: &ZoneMap) -> LandlockRules {
     let gaps = [(Version::REFER, "named-pipes"), (Version::UNIX_SOCKETS, "unix-sockets")];
     let unenforced = version.lacks(&gaps).collect();
     if version < Version::REFER {
@@ -79,7 +79,7 @@ pub(super) fn beside_mounts(version: Version, zones: &ZoneMap) -> LandlockRules 
 }
 
 /// The rules for the landlock tier, which has no mounts.
-pub(super) fn alone(
+pub(super) fn for_landlock_tier(
     version: Version,
     zones: &ZoneMap,
     marks: &Marks,

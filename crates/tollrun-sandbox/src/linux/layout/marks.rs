@@ -15,7 +15,8 @@ pub(super) enum Mark {
     /// The host's files are brought into a private directory there.
     Reveal,
     AllowWrite,
-    /// It is a package cache.
+    /// It is writable, but holds none of the user's files: a package cache, or the landlock tier's
+    /// `TMPDIR`.
     Cache,
     DenyWrite,
     /// It has a built-in write protection.
@@ -23,8 +24,8 @@ pub(super) enum Mark {
     Unprotect,
     /// The host's sockets there may be connected to.
     Socket,
-    /// It is hidden by a built-in rule.
-    Credential,
+    /// It is hidden, as credentials are, unless `allow_read` names this very path or one below it.
+    HiddenUnlessAllowed,
     AllowRead,
     /// It is tollrun's own state.
     State,
@@ -32,7 +33,8 @@ pub(super) enum Mark {
 }
 
 /// These marks decide about reading. The one on the nearest path wins, and on one path the first.
-const ON_READING: [Mark; 4] = [Mark::DenyRead, Mark::State, Mark::AllowRead, Mark::Credential];
+const ON_READING: [Mark; 4] =
+    [Mark::DenyRead, Mark::State, Mark::AllowRead, Mark::HiddenUnlessAllowed];
 
 /// The marks on a set of paths, which are absolute and hold no links. Each mark is a bit.
 #[derive(Default)]
@@ -75,7 +77,7 @@ impl Marks {
         match reading {
             Some(Mark::State | Mark::DenyRead) => Zone::Hidden,
             _ if has(Mark::Private) && !has(Mark::Reveal) => Zone::Private,
-            Some(Mark::Credential) => Zone::Hidden,
+            Some(Mark::HiddenUnlessAllowed) => Zone::Hidden,
             _ if has(Mark::DenyWrite) => Zone::ReadOnly(Rule::DenyWrite),
             _ if !has(Mark::AllowWrite) && has(Mark::Cache) => Zone::Cache,
             _ if !has(Mark::AllowWrite) => Zone::DEFAULT,

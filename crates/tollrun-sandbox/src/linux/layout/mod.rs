@@ -18,6 +18,7 @@ use std::ffi::OsStr;
 use std::fs::{File, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 use std::{env, io, mem};
 
 use tempfile::TempDir;
@@ -58,8 +59,16 @@ pub(super) struct Layout {
 /// The host's directories that a run uses. They must be kept until all of its processes are gone.
 pub(super) struct RunDirectories {
     pub(super) cache_slot: Option<Slot>,
-    _temporary: Option<TempDir>,
+    /// The command's `TMPDIR`, in a tier that has no private `/tmp`.
+    temporary: Mutex<Option<TempDir>>,
     _lock_on_the_caches: File,
+}
+
+impl RunDirectories {
+    /// This is the only part of dropping them that waits for a disk.
+    pub(super) fn remove_temporary(&self) {
+        drop(self.temporary.lock().unwrap_or_else(PoisonError::into_inner).take());
+    }
 }
 
 impl Layout {
@@ -87,9 +96,9 @@ impl Layout {
             rules.reveal(files.directory());
             rules.marks.add(files.directory(), Mark::AllowRead);
         }
-        let kept_in = directories::caches_of(&state, &rules.origin);
-        let lock = directories::occupy(&kept_in).map_err(|error| host.bad_state(error))?;
-        let mut caches = Caches::arrange(method, &kept_in, &mut rules, &mut variables)
+        let cache_directory = directories::caches_of(&state, &rules.origin);
+        let lock = directories::occupy(&cache_directory).map_err(|error| host.bad_state(error))?;
+        let mut caches = Caches::arrange(method, &cache_directory, &mut rules, &mut variables)
             .map_err(|error| host.bad_state(error))?;
 
         let zones = rules.zones();
@@ -99,9 +108,11 @@ impl Layout {
                 let mounts =
                     mounts::actions(&zones, &caches, network.namespaces().map(|it| it.mounts));
                 actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
-                landlock::beside_mounts(host.landlock, &zones)
+                landlock::for_full_tier(host.landlock, &zones)
             }
-            Isolation::LandlockOnly => landlock::alone(host.landlock, &zones, &rules.marks)?,
+            Isolation::LandlockOnly => {
+                landlock::for_landlock_tier(host.landlock, &zones, &rules.marks)?
+            }
         };
         actions.extend(landlock.grants);
 
@@ -109,14 +120,14 @@ impl Layout {
             actions,
             ruleset: landlock.ruleset,
             absent: AbsentPaths::new(zones.absent().map(c_path)),
+            snapshot: Snapshot::take(&rules, &zones, isolation),
             zones: zones.into_zones(),
             variables,
             unenforced: landlock.unenforced,
-            snapshot: Snapshot::take(&rules, isolation),
             secret_files,
             directories: RunDirectories {
                 cache_slot: caches.slot,
-                _temporary: temporary,
+                temporary: Mutex::new(temporary),
                 _lock_on_the_caches: lock,
             },
         })
@@ -156,7 +167,7 @@ fn gather_rules(
     if has_mounts && host.landlock < LandlockVersion::UNIX_SOCKETS {
         for socket in sockets::named() {
             if !rules.marks.reaches(&socket, Mark::Socket) {
-                rules.mark_existing(&socket, Mark::Credential).map_err(unusable)?;
+                rules.mark_existing(&socket, Mark::HiddenUnlessAllowed).map_err(unusable)?;
             }
         }
     }

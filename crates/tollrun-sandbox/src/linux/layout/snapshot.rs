@@ -12,6 +12,7 @@ use tollrun_init::{Isolation, Zone};
 
 use super::marks::Mark;
 use super::rules::Rules;
+use super::zones::ZoneMap;
 
 /// The protected paths, as they were at the start.
 pub(crate) struct Snapshot {
@@ -34,13 +35,14 @@ struct Identity {
 }
 
 impl Snapshot {
-    pub(super) fn take(rules: &Rules, isolation: Isolation) -> Self {
+    pub(super) fn take(rules: &Rules, zones: &ZoneMap, isolation: Isolation) -> Self {
         let Rules { marks, reported, absent_grants, .. } = rules;
         let exposed = (reported.iter())
             .filter(|path| marks.reaches(path, Mark::AllowWrite) && !rules.is_unprotected(path));
         let examine = |path: &PathBuf| {
             let mounted = isolation == Isolation::Namespaces && marks.zone(path) != Zone::Writable;
-            Protected { path: path.clone(), before: identity(path), mounted }
+            let before = if zones.is_absent(path) { None } else { identity(path) };
+            Protected { path: path.clone(), before, mounted }
         };
         Self { paths: exposed.map(examine).collect(), absent_grants: absent_grants.clone() }
     }

@@ -97,6 +97,10 @@ impl ZoneMap {
         paths_in(&self.0.sockets)
     }
 
+    pub(super) fn is_absent(&self, path: &Path) -> bool {
+        self.0.absent.get(bytes_of(path)).is_some()
+    }
+
     pub(super) fn absent(&self) -> impl Iterator<Item = &Path> {
         paths_in(&self.0.absent)
     }

@@ -57,8 +57,8 @@ impl RunNetwork {
 
     /// The ports on the run's loopback that the policy has given it.
     pub(super) fn ports(&self) -> impl Iterator<Item = u16> {
-        let joined = self.membership.iter().flat_map(|membership| &membership.ports).copied();
-        joined.chain(self.proxy.as_ref().map(|proxy| proxy.address().port()))
+        let forwarded = self.membership.iter().flat_map(|membership| &membership.ports).copied();
+        forwarded.chain(self.proxy.as_ref().map(|proxy| proxy.address().port()))
     }
 
     /// Call this when the command is gone. It gives the proxy's denials, and notes.

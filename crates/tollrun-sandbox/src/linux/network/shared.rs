@@ -1,4 +1,4 @@
-//! What the runs of one environment share: its namespaces, and the ports that join them to the host.
+//! What the runs of one environment share: its namespaces, and the ports that are forwarded to and from the host.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,13 +13,13 @@ use crate::linux::failure::StartFailure;
 
 /// It is empty until the namespaces have been made.
 #[derive(Default)]
-pub(crate) struct SharedNamespaces(Mutex<Option<Prepared>>);
+pub(crate) struct SharedNamespaces(Mutex<Option<NamespacesInUse>>);
 
-struct Prepared {
+struct NamespacesInUse {
     /// The rules that the namespaces were made for.
     rules: Network,
     namespaces: Arc<OpenNamespaces>,
-    /// A port can be joined only once, so all runs use the same. They are closed when no run is left,
+    /// A port can be forwarded only once, so all runs use the same. They are closed when no run is left,
     /// because no connection may outlive its run.
     ports: Option<Ports>,
     runs: usize,
@@ -29,7 +29,7 @@ struct Prepared {
 pub(super) struct Membership {
     shared: Arc<SharedNamespaces>,
     pub(super) namespaces: Arc<OpenNamespaces>,
-    /// The joined ports, in either direction.
+    /// The forwarded ports, in either direction.
     pub(super) ports: Vec<u16>,
     has_left: AtomicBool,
 }
@@ -37,12 +37,12 @@ pub(super) struct Membership {
 impl SharedNamespaces {
     /// Makes the namespaces, unless they exist.
     pub(crate) fn prepare(&self, rules: &Network) -> Result<(), StartFailure> {
-        prepared_for(&mut self.lock(), rules).map(drop)
+        made_for(&mut self.lock(), rules).map(drop)
     }
 
     pub(super) fn join(self: Arc<Self>, rules: &Network) -> Result<Membership, StartFailure> {
         let mut guard = self.lock();
-        let prepared = prepared_for(&mut guard, rules)?;
+        let prepared = made_for(&mut guard, rules)?;
         let namespaces = Arc::clone(&prepared.namespaces);
         if prepared.ports.is_none() && !rules.unrestricted && Ports::are_needed(rules) {
             let opened = Ports::open(rules, &(namespaces.clone() as Arc<dyn Inside>));
@@ -57,15 +57,15 @@ impl SharedNamespaces {
         Ok(Membership { shared: self, namespaces, ports, has_left: false.into() })
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Prepared>> {
+    fn lock(&self) -> MutexGuard<'_, Option<NamespacesInUse>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn prepared_for<'a>(
-    place: &'a mut Option<Prepared>,
+fn made_for<'a>(
+    place: &'a mut Option<NamespacesInUse>,
     rules: &Network,
-) -> Result<&'a mut Prepared, StartFailure> {
+) -> Result<&'a mut NamespacesInUse, StartFailure> {
     match place {
         Some(prepared) if prepared.rules != *rules => Err(SpawnError::refused(
             "runs with different [network] rules cannot share; give each its own environment",
@@ -74,7 +74,12 @@ fn prepared_for<'a>(
         Some(prepared) => Ok(prepared),
         None => {
             let namespaces = Arc::new(OpenNamespaces::create(!rules.unrestricted)?);
-            Ok(place.insert(Prepared { rules: rules.clone(), namespaces, ports: None, runs: 0 }))
+            Ok(place.insert(NamespacesInUse {
+                rules: rules.clone(),
+                namespaces,
+                ports: None,
+                runs: 0,
+            }))
         }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::{io, mem, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
@@ -30,7 +30,7 @@ pub(super) struct Init {
     pidfd: AsyncFd<OwnedFd>,
     /// This is `None` only while `self` is being dropped.
     process: Option<Process>,
-    directories: Mutex<Option<Arc<RunDirectories>>>,
+    directories: Option<Arc<RunDirectories>>,
 }
 
 /// What must stay until init has ended.
@@ -80,13 +80,13 @@ impl Init {
             _other_end: theirs,
             pidfd: register(pidfd)?,
             process: Some(process),
-            directories: Mutex::new(None),
+            directories: None,
         })
     }
 
     /// Has init build the sandbox and start the command. The directories are kept until it has ended.
     pub(super) fn start(&mut self, plan: Plan, directories: Arc<RunDirectories>) {
-        self.directories = Mutex::new(Some(directories));
+        self.directories = Some(directories);
         self.shared.plan.set(plan);
         self.send(Message::Start);
     }
@@ -135,26 +135,21 @@ impl Init {
         self.process.as_ref().is_none_or(Process::has_ended)
     }
 
-    /// Hands the run's directories over if init has ended. Dropping them removes files.
-    pub(super) fn release_directories(&self) -> Option<Arc<RunDirectories>> {
-        self.directories
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take_if(|_| self.has_ended())
+    pub(super) fn directories(&self) -> Option<Arc<RunDirectories>> {
+        self.directories.clone()
     }
 
     /// Blocks until an init that has reported a failure is gone.
     pub(super) fn reap(self) {
         self.process.as_ref().map(Process::wait_until_ended);
-        drop(self.release_directories());
     }
 }
 
 impl Drop for Init {
     fn drop(&mut self) {
         let Some(process) = self.process.take() else { return };
-        let directories = self.directories.get_mut().unwrap_or_else(PoisonError::into_inner).take();
-        if directories.is_none() && process.has_ended() {
+        let directories = self.directories.take();
+        if process.has_ended() {
             return;
         }
         self.send(Message::Kill);

@@ -1,7 +1,7 @@
 //! A run: one process tree in an environment.
 //!
 //! Each run has an init of its own, whose code is in `tollrun-init`. A [`StartingRun`] has that init
-//! and no command yet. Given a layout, it becomes a child with a [`Tree`].
+//! and no command yet. Given a layout, it becomes a child with a [`SandboxTree`].
 
 mod denials;
 mod explain;
@@ -12,7 +12,7 @@ mod tree;
 use std::sync::{Arc, OnceLock};
 
 use tollrun_completion::Sandbox;
-use tollrun_init::{Command, Deadline, FailedAt, Failure, Isolation, Plan, Zone};
+use tollrun_init::{BoundPorts, Command, Deadline, FailedAt, Failure, Isolation, Plan, Zone};
 use tollrun_spawn::unix::{Exec, Pipes, trace_of};
 use tollrun_spawn::{Child, Launch, SpawnError};
 
@@ -27,7 +27,7 @@ use super::state::slot::Slot;
 pub(super) use denials::NOT_REPORTED;
 use init::Init;
 use limits::Limits;
-use tree::Tree;
+use tree::SandboxTree;
 
 pub(super) struct StartingRun {
     init: Init,
@@ -82,8 +82,9 @@ impl StartingRun {
             isolation == Isolation::Namespaces && layout.zones.at(path.as_bytes()) == Zone::Private
         };
         let in_memory: Vec<&str> = ["/tmp", "/dev"].into_iter().filter(is_in_memory).collect();
-        // Dialling these is no denial. Port 0 makes init look up the servers of other runs.
-        for port in network.ports().chain(network.is_shared.then_some(0)) {
+        // Connecting to these ports is no denial. Other runs may have servers on a shared loopback, so
+        // there init must also look unknown ports up.
+        for port in network.ports().chain(network.is_shared.then_some(BoundPorts::UNKNOWN)) {
             init.results().bound_ports.insert(port);
         }
 
@@ -111,7 +112,7 @@ impl StartingRun {
 
         let (stdin, output, pipes) = pipes.into_parts();
         let trace = trace_of(init.pid);
-        let tree = Tree {
+        let tree = SandboxTree {
             limits: Limits::new(launch.policy(), init.pid, &in_memory, network.is_shared),
             init,
             network,

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use nix::libc::timeval;
+use tokio::time::{Instant, timeout_at};
 use tollrun_completion::{Exit, Reason, Signal, Usage};
 use tollrun_init::{Consumed, Isolation, Message};
 use tollrun_spawn::unix::{self, PipeWatch, ProcessInfo, descendants};
@@ -24,20 +25,20 @@ use crate::linux::state::quarantine;
 /// How long killed processes get to die. One with much memory is slow to.
 const DYING: Duration = Duration::from_secs(5);
 
-pub(super) struct Tree {
+pub(super) struct SandboxTree {
     pub(super) init: Init,
     pub(super) network: RunNetwork,
     pub(super) limits: Limits,
     pub(super) snapshot: Arc<Snapshot>,
     /// The state directory.
     pub(super) state: PathBuf,
-    /// The first kill sets this, to a note if it found processes that outlived the first process.
+    /// The first kill sets this. It holds a note that names the leftovers, or `None` if there were none.
     pub(super) leftovers: OnceLock<Option<String>>,
     pub(super) _pipes: PipeWatch,
 }
 
 #[async_trait]
-impl ProcessTree for Tree {
+impl ProcessTree for SandboxTree {
     fn is_running(&self) -> bool {
         self.init.results().status.get().is_none() && !self.init.has_ended()
     }
@@ -69,7 +70,7 @@ impl ProcessTree for Tree {
     fn kill(&self) {
         self.leftovers.get_or_init(|| {
             let results = self.init.results();
-            let outlived = results.status.get().is_some() && results.consumed.get().is_none();
+            let outlived = results.status.get().is_some() && results.final_usage.get().is_none();
             let leftovers = outlived.then(|| descendants(self.init.pid))?;
             (!leftovers.is_empty()).then(|| unix::leftovers_note(&leftovers))
         });
@@ -89,15 +90,20 @@ impl ProcessTree for Tree {
     }
 
     async fn emptied(&self) {
-        self.init.result(|results| &results.consumed).await;
+        // Init sets this when it has reaped the last process.
+        self.init.result(|results| &results.final_usage).await;
     }
 
     async fn sweep(&self) -> Report {
         self.kill();
-        let survivors = (tokio::time::timeout(DYING, self.init.ended()).await.err())
+        // Init's own exit takes a while, since its mounts are taken down. The files can be examined
+        // meanwhile, as soon as no process of the command is left.
+        let give_up_at = Instant::now() + DYING;
+        let _ = timeout_at(give_up_at, self.emptied()).await;
+        let mut report = self.examine_files().await;
+        let survivors = (timeout_at(give_up_at, self.init.ended()).await.err())
             .map(|_| unix::survivors_note(&descendants(self.init.pid)));
 
-        let mut report = self.examine_files().await;
         let of_the_network = self.network.close(&report.denials).await;
         report.denials.extend(of_the_network.denials);
         report.diagnostics.extend(of_the_network.diagnostics);
@@ -107,20 +113,20 @@ impl ProcessTree for Tree {
     }
 }
 
-impl Tree {
+impl SandboxTree {
     /// All of a run's end that touches files. It is done in one visit to a blocking thread.
     async fn examine_files(&self) -> Report {
         let (shared, snapshot) = (Arc::clone(&self.init.shared), Arc::clone(&self.snapshot));
-        let (state, directories) = (self.state.clone(), self.init.release_directories());
+        let (state, directories) = (self.state.clone(), self.init.directories());
         let examine = move || {
             let mut report = denials::collect(&shared.results);
-            report.usage = shared.results.consumed.get().map(usage);
+            report.usage = shared.results.final_usage.get().map(usage);
             if let Some(plan) = shared.plan.get() {
                 report.diagnostics.extend(quarantine::collect(&state, &plan.absent));
             }
             report.diagnostics.extend(denials::note_if_not_reported(&shared.results));
             report.diagnostics.extend(snapshot.notes(&report.denials));
-            drop(directories);
+            directories.as_deref().inspect(|directories| directories.remove_temporary());
             report
         };
         tokio::task::spawn_blocking(examine).await.unwrap_or_else(|error| {

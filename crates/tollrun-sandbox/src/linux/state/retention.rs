@@ -40,7 +40,7 @@ pub(crate) fn trim(state: &Path, options: &TrimOptions) -> Trimmed {
         remove_tree(&kept.path);
         if !kept.path.exists() {
             trimmed.kept_bytes -= bytes;
-            // Each workspace has a directory for caches, and an empty one is no news.
+            // An empty directory of caches is not counted, since every workspace has one.
             trimmed.removed += u64::from(bytes > 0);
             trimmed.removed_bytes += bytes;
         }

@@ -15,7 +15,7 @@ use syscalls::{Errno, Sysno};
 
 use crate::linux::bytes::text::{self, Text};
 use crate::linux::kernel::sys::{self, Blank, RawFd};
-use crate::linux::shared::denials::{Operation, Target};
+use crate::linux::shared::denials::{BoundPorts, Operation, Target};
 use crate::linux::shared::results::Results;
 use crate::linux::shared::rule::Rule;
 use crate::linux::shared::zones::{Zone, Zones};
@@ -223,7 +223,7 @@ impl<'a> Watcher<'a> {
         };
         let ports = &self.results.bound_ports;
         if !ports.contains(port)
-            && ports.contains(0)
+            && ports.contains(BoundPorts::UNKNOWN)
             && [c"/proc/net/tcp", c"/proc/net/tcp6"].into_iter().any(|it| listens(it) == Some(true))
         {
             ports.insert(port);

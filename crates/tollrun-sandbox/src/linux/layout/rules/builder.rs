@@ -7,7 +7,7 @@ use std::{env, fs, io};
 
 use tollrun_init::{Isolation, Rule};
 
-use super::resolve::{self, End, Route};
+use super::resolve::{End, Resolver, Route};
 use crate::builtin;
 use crate::linux::layout::marks::{Mark, Marks};
 use crate::linux::layout::variables::{Variables, path_in};
@@ -20,6 +20,7 @@ const SCRATCH: [&str; 2] = ["/tmp", "/dev/shm"];
 
 pub(in crate::linux::layout) struct Rules {
     pub(in crate::linux::layout) marks: Marks,
+    pub(super) resolver: Resolver,
     reached: Vec<Reached>,
     /// Restricted paths that do not exist, and that the command may not create.
     pub(super) absent: Vec<Absent>,
@@ -45,6 +46,7 @@ impl Rules {
         let real = workspace.canonicalize()?;
         let mut rules = Self {
             marks: Marks::default(),
+            resolver: Resolver::default(),
             reached: Vec::new(),
             absent: Vec::new(),
             reported: BTreeSet::new(),
@@ -72,7 +74,8 @@ impl Rules {
 
     /// Hides a file or directory of the host's own, but not a workspace that lies in it.
     pub(in crate::linux::layout) fn hide_own(&mut self, path: &Path) -> io::Result<()> {
-        let route = resolve::route_from(Path::new("/"), path).map_err(|it| about(path, &it))?;
+        let route =
+            self.resolver.route_from(Path::new("/"), path).map_err(|it| about(path, &it))?;
         if route.end == End::Nowhere || route.real.parent().is_none() {
             return Ok(());
         }
@@ -99,7 +102,7 @@ impl Rules {
             for directory in directories {
                 self.reveal(&directory);
                 for name in names {
-                    self.mark_existing(&directory.join(name), Mark::Credential)?;
+                    self.mark_existing(&directory.join(name), Mark::HiddenUnlessAllowed)?;
                 }
             }
         }
@@ -111,7 +114,7 @@ impl Rules {
         path: &Path,
         mark: Mark,
     ) -> io::Result<()> {
-        match resolve::route(path).map_err(|error| about(path, &error))? {
+        match self.resolver.route(path).map_err(|error| about(path, &error))? {
             Some(route) => self.mark(route, mark),
             None => Ok(()),
         }
@@ -128,7 +131,7 @@ impl Rules {
             return Ok(());
         }
         // As with a built-in rule, `allow_read` on the entry itself then reopens it.
-        let mark = if mark == Mark::DenyRead { Mark::Credential } else { mark };
+        let mark = if mark == Mark::DenyRead { Mark::HiddenUnlessAllowed } else { mark };
         for entry in fs::read_dir("/")? {
             let path = entry?.path();
             if !path.is_symlink() {
@@ -140,18 +143,20 @@ impl Rules {
 
     /// Keeps a path usable that lies in the host's `/tmp`.
     pub(in crate::linux::layout) fn reveal(&mut self, path: &Path) {
-        if let Ok(Some(Route { real, links, .. })) = resolve::route(path) {
+        if let Ok(Some(Route { real, links, .. })) = self.resolver.route(path) {
             self.reveal_entry(&real, false);
             self.reached.push(Reached { real, links });
         }
     }
 
-    /// Reveals the whole entry of `/tmp`. A write beside the workspace then fails, where it would
-    /// otherwise succeed and vanish.
-    pub(super) fn reveal_entry(&mut self, real: &Path, or_all_of_it: bool) {
+    /// If `real` lies in `/tmp/x` or `/dev/shm/x`, this makes all of `x` visible. A write beside the
+    /// workspace then fails, where it would otherwise succeed and vanish with the private `/tmp`.
+    pub(super) fn reveal_entry(&mut self, real: &Path, may_reveal_tmp_itself: bool) {
         for scratch in SCRATCH.map(Path::new) {
             let entry = real.ancestors().find(|path| path.parent() == Some(scratch));
-            if let Some(entry) = entry.or((or_all_of_it && real == scratch).then_some(real)) {
+            if let Some(entry) =
+                entry.or((may_reveal_tmp_itself && real == scratch).then_some(real))
+            {
                 self.marks.add(entry, Mark::Reveal);
             }
         }

@@ -10,7 +10,7 @@ use tollrun_spawn::{Launch, SpawnError};
 use super::builder::{Rules, is_system};
 use super::git;
 use super::glob::{self, Glob};
-use super::resolve::{self, End};
+use super::resolve::End;
 use super::search::{self, Budget, Wanted};
 use crate::builtin;
 use crate::linux::layout::marks::Mark;
@@ -172,7 +172,7 @@ impl Rules {
 
     /// Notes what a rule means for a path that may come to exist during the run.
     fn provide_for_absence(&mut self, path: &Path, mark: Mark) -> io::Result<()> {
-        let route = resolve::route_from(Path::new("/"), path)?;
+        let route = self.resolver.route_from(Path::new("/"), path)?;
         match mark {
             _ if route.exists() => {}
             Mark::AllowWrite => self.absent_grants.push(route.real),
@@ -186,7 +186,7 @@ impl Rules {
     /// A glob's match that no rule may reach is passed over, where a plain path is an error.
     fn apply_to(&mut self, path: &Path, entry: &Entry, is_a_match: bool) -> io::Result<()> {
         let restricts = entry.restricts();
-        let route = resolve::route(path)?.filter(|route| restricts || route.end == End::File);
+        let route = self.resolver.route(path)?.filter(|route| restricts || route.end == End::File);
         let Some(route) = route else { return Ok(()) };
         // A cloned repository, or an earlier command, must not widen the sandbox with a link.
         let escapes = !route.real.starts_with(&self.workspace)

@@ -8,8 +8,8 @@ use tollrun_init::{Rule, Zone};
 use tollrun_policy::Policy;
 
 use super::builder::{Rules, about};
+use super::git;
 use super::search::Budget;
-use super::{git, resolve};
 use crate::builtin::{CLAUDE, PROTECTED, PROTECTED_IN_GIT, protected_parts};
 use crate::linux::layout::marks::Mark;
 
@@ -112,7 +112,7 @@ impl Rules {
         let modules = git::modules(git_directory);
         for directory in modules.iter().map(PathBuf::as_path).chain([git_directory]) {
             let is_empty = fs::read_dir(directory).is_ok_and(|mut it| it.next().is_none());
-            let route = resolve::route(directory).map_err(|error| about(directory, &error))?;
+            let route = self.resolver.route(directory).map_err(|error| about(directory, &error))?;
             if route.is_none() || is_empty {
                 // `git init` and `git clone` have to make these, so they are only reported.
                 self.reported.extend(PROTECTED_IN_GIT.iter().map(|name| directory.join(name)));
@@ -163,7 +163,8 @@ impl Rules {
     fn protect_one(&mut self, base: impl AsRef<Path>, path: impl AsRef<Path>) -> io::Result<()> {
         let (base, path) = (base.as_ref(), path.as_ref());
         let written = base.join(path);
-        let route = resolve::route_from(base, path).map_err(|error| about(&written, &error))?;
+        let route =
+            self.resolver.route_from(base, path).map_err(|error| about(&written, &error))?;
         self.reported.insert(written);
         if route.exists() {
             return self.mark(route, Mark::Protect);

@@ -36,7 +36,7 @@ pub(crate) async fn resolve(config: &Config, entry: Entry) -> Result<Resolved, R
     };
     let completion = account_for(config, &entry, running.details().clone()).await;
     let settle = async { config.ledger.settle_lost(&completion).await };
-    let was_settled_here = config.call(LEDGER, settle).await?;
+    let was_settled_here = config.call_plugin(LEDGER, settle).await?;
     Ok(Resolved { entry: read::again(config, &entry).await?, was_settled_here })
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn is_unknown(entry: &Entry) -> bool {
 pub(crate) async fn kill_survivors(config: &Config, entry: &Entry) -> Result<Report, Reason> {
     let mut run = LostRun::default();
     (run.tag, run.trace) = (entry.status.details().artifact_ref.clone(), entry.trace.clone());
-    config.call(SPAWNER, async { config.spawner.kill_survivors(&run).await }).await
+    config.call_plugin(SPAWNER, async { config.spawner.kill_survivors(&run).await }).await
 }
 
 /// Kills what is left of the run, and makes its completion from what the ledger and the store have.
@@ -90,8 +90,8 @@ async fn account_for(config: &Config, entry: &Entry, mut details: Details) -> Co
 
 async fn summarize(config: &Config, artifact: &str, summary: &mut Summary) -> Result<(), Reason> {
     let open = ArtifactReader::open(Arc::clone(&config.store), artifact);
-    let mut reader = config.call(STORE, open).await?;
-    while let Some(piece) = config.call(STORE, reader.next()).await? {
+    let mut reader = config.call_plugin(STORE, open).await?;
+    while let Some(piece) = config.call_plugin(STORE, reader.next()).await? {
         summary.push(&piece);
     }
     Ok(())

@@ -22,7 +22,8 @@ impl Pages {
     /// The next page, which is empty at the end.
     pub(crate) async fn next(&mut self, config: &Config) -> Result<Vec<Entry>, Reason> {
         let Some(mut query) = self.0.clone() else { return Ok(Vec::new()) };
-        let page = config.call(LEDGER, async { config.ledger.list(query.clone()).await }).await?;
+        let page =
+            config.call_plugin(LEDGER, async { config.ledger.list(query.clone()).await }).await?;
         let is_full = page.len() >= query.limit as usize;
         query.after = page.last().map(|entry| entry.sequence);
         query.limit = LARGEST_PAGE.min(query.limit * 8);
@@ -50,7 +51,7 @@ pub(super) async fn even_if_damaged(
     id: &RunId,
     attempt: Option<NonZeroU32>,
 ) -> Result<Option<Entry>, Reason> {
-    config.call(LEDGER, async { config.ledger.read(id, attempt).await }).await
+    config.call_plugin(LEDGER, async { config.ledger.read(id, attempt).await }).await
 }
 
 /// Reads an attempt again. It may be damaged by now.

@@ -88,7 +88,7 @@ impl StoredOutput {
     pub async fn next_chunk(&mut self) -> Result<Option<Chunk>, LookupError> {
         let mut backoff = Backoff::default();
         loop {
-            // The status is older than this read, so a settled run has no more to come.
+            // The status was read before this chunk. If the run had settled then, `None` is the real end.
             let chunk = self.read().await?;
             if chunk.as_ref().zip(self.only).is_some_and(|(chunk, only)| chunk.stream != only) {
                 continue;
@@ -114,14 +114,15 @@ impl StoredOutput {
                 }
                 ArtifactReader::open_split(store, name).await
             };
-            let reader = self.config.call(STORE, open).await?;
+            let reader = self.config.call_plugin(STORE, open).await?;
             if self.only.is_some() && !reader.is_split() {
                 return Err(ArtifactError::NotSplit.into());
             }
             self.reader = Some(reader);
         }
         let Some(reader) = &mut self.reader else { return Ok(None) };
-        let Some((stream, bytes)) = self.config.call(STORE, reader.next_with_stream()).await?
+        let Some((stream, bytes)) =
+            self.config.call_plugin(STORE, reader.next_with_stream()).await?
         else {
             return self.check_length(self.bytes_read).map(|()| None);
         };

@@ -11,11 +11,11 @@ use tollrun_request::Request;
 use tollrun_spool::SpoolStore;
 
 use super::options::StartOptions;
-use super::run::Run;
+use super::run_handle::Run;
 use crate::config::Config;
 use crate::execution::control::Control;
 use crate::execution::{Streams, input, live};
-use crate::pipeline::{self, Prepared};
+use crate::pipeline::{self, LedgerEffect, PendingRun};
 use crate::retention::{Collector, Retention};
 
 /// Takes requests to their completions, any number at once. Clones are the same runner.
@@ -56,15 +56,15 @@ impl Runner {
     pub fn start_with(&self, request: Request, options: StartOptions) -> Run {
         let (live, output) = options.live_output.then(live::channel).unzip();
         let streams = Streams { stdin: options.stdin.or_else(|| input::of(&request)), live };
-        let Prepared { id, control, settlement, pipeline } =
-            pipeline::prepare(Arc::clone(&self.config), request, options.overrides, streams);
+        let PendingRun { id, control, settlement, pipeline } =
+            pipeline::new_run(Arc::clone(&self.config), request, options.overrides, streams);
         // The task outlives the handle, so that a run whose handle is dropped still settles.
         tokio::spawn(self.drive(pipeline, Arc::clone(&control)));
         Run::new(id, control, settlement, output)
     }
 
-    /// The same runner, which lists and finds only the runs of its own workspace. It calls
-    /// [`workspace`](Self::workspace).
+    /// The same runner, which lists and finds only the runs of its own workspace, and so not those
+    /// that a call starts in another. It calls [`workspace`](Self::workspace), which blocks.
     #[must_use]
     pub fn scoped(&self) -> Self {
         Self { scope: Some(self.workspace().to_string_lossy().into()), ..self.clone() }
@@ -93,7 +93,7 @@ impl Runner {
     }
 
     /// A run's own task: its pipeline, which a shutdown cancels, and then the removal of old runs.
-    fn drive<Pipeline: Future<Output = bool>>(
+    fn drive<Pipeline: Future<Output = LedgerEffect>>(
         &self,
         pipeline: Pipeline,
         control: Arc<Control>,
@@ -109,13 +109,13 @@ impl Runner {
                 }
                 pending().await
             };
-            let has_added_a_record = tokio::select! {
+            let effect = tokio::select! {
                 biased;
                 never = cancel_on_shutdown => never,
-                has_added_a_record = pipeline => has_added_a_record,
+                effect = pipeline => effect,
             };
             // A replay adds nothing, and its reader may still want the old output.
-            if has_added_a_record {
+            if effect == LedgerEffect::Added {
                 collector.collect_if_due(&config, || *shut_down.borrow()).await;
             }
         }
