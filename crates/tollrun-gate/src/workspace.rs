@@ -118,6 +118,28 @@ impl Workspace {
         DirectoryName { workspace: root, relative }
     }
 
+    /// Gives what [`name_of`](Self::name_of) and [`resolve`](Self::resolve) would, if the kernel can
+    /// tell that from its cache. It never waits for a disk, so it may be called on an async executor.
+    ///
+    /// It gives `None` for all but a plain path to a directory that was used lately. Then call those two.
+    pub fn resolve_if_cached(&self, cwd: &str) -> Option<(DirectoryName, Directory)> {
+        let is_name = |part: Component<'_>| matches!(part, Component::Normal(_));
+        let is_plain = self.named
+            && self.root.has_root()
+            && self.root.components().skip(1).all(is_name)
+            && Path::new(cwd).components().all(is_name)
+            && refuse_foreign_forms(cwd).is_ok();
+        let workspace: PathBuf = self.root.components().collect();
+        let relative: PathBuf = Path::new(cwd).components().collect();
+        let path: PathBuf = workspace.iter().chain(&relative).collect();
+        (is_plain && is_cached_directory_without_links(&path)).then(|| {
+            (
+                DirectoryName { workspace: workspace.clone(), relative },
+                Directory { workspace, path },
+            )
+        })
+    }
+
     /// The two parts of [`name_of`](Self::name_of).
     #[deprecated(note = "use `name_of`")]
     pub fn spell(&self, cwd: &str) -> (PathBuf, PathBuf) {
@@ -230,6 +252,19 @@ fn real_directory(path: &Path) -> io::Result<PathBuf> {
     Ok(real)
 }
 
+#[cfg(target_os = "linux")]
+fn is_cached_directory_without_links(path: &Path) -> bool {
+    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+
+    let resolve = ResolveFlags::CACHED | ResolveFlags::NO_SYMLINKS;
+    openat2(CWD, path.join("."), OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_cached_directory_without_links(_: &Path) -> bool {
+    false
+}
+
 #[cfg(test)]
 mod tests {
     use std::fs;
@@ -281,6 +316,26 @@ mod tests {
                 assert_eq!(directory.path(), real.join(expected));
             }
         }
+    }
+
+    #[test]
+    fn an_answer_from_the_cache_is_the_ordinary_one() {
+        let (_scratch, top) = fixture();
+        let written =
+            ". src src/app/ src//app src/./app /src src/.. inward outward ~odd file nowhere";
+        let mut answers = 0;
+        for root in ["ws", "ws/", "alias", "ws/src/..", "nowhere"] {
+            let workspace = Workspace::at(top.join(root));
+            for cwd in written.split(' ').chain(["", "src\0"]) {
+                let ordinary = workspace.resolve(cwd).ok().map(|it| (workspace.name_of(cwd), it));
+                if let Some(cached) = workspace.resolve_if_cached(cwd) {
+                    // Paths that differ in a last slash compare equal, and their text is what is stored.
+                    assert_eq!(format!("{:?}", Some(cached)), format!("{ordinary:?}"));
+                    answers += 1;
+                }
+            }
+        }
+        assert!(answers > 0 || cfg!(not(target_os = "linux")));
     }
 
     #[test]

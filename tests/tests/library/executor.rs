@@ -41,14 +41,10 @@ async fn the_executor_touches_no_file_outside_proc() {
     let calls = threads.find(|calls| calls.contains(MARK)).unwrap();
     let parts: Vec<&str> = calls.split(MARK).collect();
     assert_eq!(parts.len(), 3, "{calls}");
-    // The kernel answers for `/proc` and `/sys` from memory, and giving up a lock never waits.
-    let is_on_a_disk = |line: &&str| {
-        line.contains('(')
-            && line.contains('/')
-            && !line.contains("/proc")
-            && !line.contains("/sys/")
-            && !line.contains("LOCK_UN")
-    };
+    // The kernel answers these from memory.
+    let never_wait = ["/proc", "/sys/", "LOCK_UN", "RESOLVE_CACHED"];
+    let is_on_a_disk =
+        |line: &&str| line.contains('/') && !never_wait.iter().any(|it| line.contains(it));
     let lines = parts[1].rsplit_once('\n').unwrap().0.lines().skip(1);
     assert_eq!(lines.filter(is_on_a_disk).collect::<Vec<_>>(), [""; 0]);
 }
@@ -69,6 +65,7 @@ async fn use_every_part() {
         let secret = Secret::new("KEY", "long enough").in_a_file();
         assert_prints(&host.run(Request::shell("test -s $KEY").with_secret(secret)).await, "");
         assert_prints(&host.run(Request::shell("true").with_revision("HEAD")).await, "");
+        assert_prints(&host.run(Request::shell("true").with_cwd("src/..")).await, "");
         assert!(host.run(Request::argv(["no-such-program"])).await.failed());
 
         let mut output = host.runner.output(&"x".parse().unwrap()).await.unwrap();

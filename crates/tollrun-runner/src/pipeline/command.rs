@@ -6,13 +6,12 @@ use std::time::Duration;
 use tollrun_artifact::{ArtifactWriter, Summary};
 use tollrun_checkout::Tree;
 use tollrun_completion::{Outcome, Progress, Stopped};
-use tollrun_gate::Directory;
+use tollrun_gate::{Directory, DirectoryName};
 use tollrun_policy::Policy;
 use tollrun_request::Timeout;
 use tollrun_spawn::{Child, Environment, EnvironmentOptions, Launch, SpawnError};
 
 use super::call::{Call, PhaseResult, denied, failed};
-use super::directory::Location;
 use super::facts::{Facts, Verbatim};
 use crate::execution::{Executed, Execution, Streams};
 use crate::plugins::{SPAWNER, STORE};
@@ -22,7 +21,7 @@ use crate::plugins::{SPAWNER, STORE};
 pub(super) async fn shared_environment<'a>(
     call: &'a Call,
     policy: &Arc<Policy>,
-    location: &Location,
+    name: &DirectoryName,
 ) -> PhaseResult<Option<&'a dyn Environment>> {
     let may_share = call.config.policy.fixed().is_some()
         && !call.is_set_apart()
@@ -30,7 +29,7 @@ pub(super) async fn shared_environment<'a>(
     let Some(shared) = call.config.environment.as_ref().filter(|_| may_share) else {
         return Ok(None);
     };
-    let options = EnvironmentOptions::new(Arc::clone(policy), location.name.workspace());
+    let options = EnvironmentOptions::new(Arc::clone(policy), name.workspace());
     let prepare =
         call.config.bounded(SPAWNER, shared.get_or_prepare(&call.config.spawner, options));
     call.cancellable(prepare).await?.map_err(failed)?.map(Some).map_err(outcome_of)
@@ -53,7 +52,7 @@ pub(super) async fn abandon_output(call: &Call, mut writer: ArtifactWriter) -> F
 pub(super) fn launch(
     call: &Call,
     policy: &Arc<Policy>,
-    location: &Location,
+    name: &DirectoryName,
     directory: &Directory,
     checkout: Option<&Tree>,
 ) -> Launch {
@@ -64,7 +63,7 @@ pub(super) fn launch(
         .with_cancel_flag(call.control.cancel_flag())
         .with_tag(call.key.as_str());
     match checkout {
-        Some(tree) => launch.with_checkout(&tree.root, location.name.workspace()),
+        Some(tree) => launch.with_checkout(&tree.root, name.workspace()),
         None => launch,
     }
 }

@@ -10,44 +10,31 @@ use super::facts::Facts;
 
 pub(super) const WHO: &str = "the workspace's file system";
 
-/// Where a run is to be.
-pub(super) struct Location {
-    /// The ledger knows the workspace and the directory by this.
-    pub(super) name: DirectoryName,
-    /// The directory, if it has been resolved already.
-    resolved: Option<Directory>,
-}
-
-/// Names the run's workspace and directory, whether or not they exist.
-pub(super) async fn locate(call: &Call) -> PhaseResult<Location> {
+/// Names the run's workspace and directory as the ledger knows them, whether or not they exist.
+pub(super) async fn name(call: &Call) -> PhaseResult<DirectoryName> {
+    if let Some((name, _)) = call.workspace().resolve_if_cached(call.request.cwd()) {
+        return Ok(name);
+    }
     let (workspace, request) = (call.workspace().clone(), Arc::clone(&call.request));
-    // Most runs wait for nothing between here and `resolve`: no earlier attempt, no checkout and no
-    // policy function. They are spared a second visit to a blocking thread.
-    let waits_for_nothing = request.id().is_none()
-        && request.revision().is_none()
-        && call.policy_source().fixed().is_some();
-    let locate = move || Location {
-        name: workspace.name_of(request.cwd()),
-        resolved: waits_for_nothing.then(|| workspace.resolve(request.cwd()).ok()).flatten(),
-    };
-    call.config.on_a_blocking_thread(WHO, locate).await.map_err(failed)
+    let name = move || workspace.name_of(request.cwd());
+    call.config.on_a_blocking_thread(WHO, name).await.map_err(failed)
 }
 
 /// Finds the directory in which the command starts, and refuses one outside the workspace.
 pub(super) async fn resolve(
     call: &Call,
-    location: &Location,
     checkout: Option<&Tree>,
 ) -> PhaseResult<(Directory, Facts)> {
-    let directory = match &location.resolved {
-        Some(directory) => directory.clone(),
-        None => resolve_now(call, checkout).await?,
+    let cached = checkout.is_none().then(|| call.workspace().resolve_if_cached(call.request.cwd()));
+    let directory = match cached.flatten() {
+        Some((_, directory)) => directory,
+        None => resolve_on_disk(call, checkout).await?,
     };
     let cwd = Some(directory.relative().to_string_lossy().into_owned());
     Ok((directory, Facts { cwd, ..Facts::default() }))
 }
 
-async fn resolve_now(call: &Call, checkout: Option<&Tree>) -> PhaseResult<Directory> {
+async fn resolve_on_disk(call: &Call, checkout: Option<&Tree>) -> PhaseResult<Directory> {
     let (workspace, request) = (call.workspace().clone(), Arc::clone(&call.request));
     let copy = checkout.map(|tree| tree.workspace.clone());
     let resolve = move || match copy {

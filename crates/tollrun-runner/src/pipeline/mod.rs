@@ -19,6 +19,7 @@ mod settle;
 use std::sync::Arc;
 
 use tollrun_completion::{Outcome, Progress, Reason, RunId};
+use tollrun_gate::DirectoryName;
 use tollrun_request::Request;
 use tollrun_spool::SpoolKey;
 
@@ -37,17 +38,16 @@ use settle::{Ending, Unsettled};
 async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEffect {
     let (call, draft) = (&call, &mut unsettled.draft);
 
-    let location = match directory::locate(call).await {
-        Ok(location) => location,
+    let name = match directory::name(call).await {
+        Ok(name) => name,
         Err(outcome) => return settle(call, None, unsettled, Ending::Unrecorded(outcome)).await,
     };
-    let (admission, facts) =
-        admission::admit(call, draft, &location.name, streams.live.as_ref()).await;
+    let (admission, facts) = admission::admit(call, draft, &name, streams.live.as_ref()).await;
     draft.join(facts);
     let lease = match admission {
         Admission::Granted(lease) => lease,
         Admission::Ended(ending) => {
-            return settle(call, Some(&location), unsettled, ending).await;
+            return settle(call, Some(&name), unsettled, ending).await;
         }
     };
 
@@ -63,13 +63,13 @@ async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEf
         let (checked_out, facts) =
             checkout::check_out(call, stage.as_ref(), &policy, earlier).await?;
         draft.join(facts);
-        let (directory, facts) = directory::resolve(call, &location, checked_out.as_ref()).await?;
+        let (directory, facts) = directory::resolve(call, checked_out.as_ref()).await?;
         draft.join(facts);
 
         permission::pass_gate(call, &policy, &directory).await?;
 
-        let environment = command::shared_environment(call, &policy, &location).await?;
-        let launch = command::launch(call, &policy, &location, &directory, checked_out.as_ref());
+        let environment = command::shared_environment(call, &policy, &name).await?;
+        let launch = command::launch(call, &policy, &name, &directory, checked_out.as_ref());
         let launch = launch.with_piped_stdin(streams.stdin.is_some());
         let (writer, facts) = command::create_output(call).await?;
         draft.join(facts);
@@ -105,7 +105,7 @@ async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEf
     draft.join(checkout::remove(stage).await);
     draft.join(facts);
 
-    settle(call, Some(&location), unsettled, Ending::Recorded(outcome, lease)).await
+    settle(call, Some(&name), unsettled, Ending::Recorded(outcome, lease)).await
 }
 
 /// Whether a call has added an attempt to the ledger.
@@ -150,12 +150,12 @@ pub(crate) fn new_run(
 
 async fn settle(
     call: &Call,
-    location: Option<&directory::Location>,
+    name: Option<&DirectoryName>,
     unsettled: Unsettled,
     ending: Ending,
 ) -> LedgerEffect {
     let info = CallInfo {
-        workspace: location.map_or(call.workspace().root(), |it| it.name.workspace()).to_owned(),
+        workspace: name.map_or(call.workspace().root(), DirectoryName::workspace).to_owned(),
         policy: call.policy_source().fixed().cloned(),
         context: call.overrides.context.clone(),
     };
