@@ -28,6 +28,8 @@ async fn the_executor_touches_no_file_outside_proc() {
         "-ff",
         "-y",
         "-e",
+        "signal=none",
+        "-e",
         "trace=%file,fsync,fdatasync,flock,getdents64,pread64,pwrite64",
         "-o",
     ]);
