@@ -114,6 +114,18 @@ fn without_the_watcher_what_was_planted_is_moved_out_and_named() {
 }
 
 #[test]
+fn what_was_planted_is_moved_out_of_a_directory_that_was_locked_afterwards() {
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+        let user = User::default();
+        user.policy("sandbox.report_denials = false");
+        let text = "echo >.mcp.json; while [ -e .mcp.json ]; do sleep 0.01; done; chmod 0 .";
+        let done = user.sandboxed_with(&["--sandbox", tier], text);
+        let notes = done.list("diagnostics");
+        assert!(notes[0].contains("moved to \"state/quarantine/"), "{notes:?}");
+    }
+}
+
+#[test]
 fn what_was_planted_does_not_last_until_the_run_ends_or_survive_the_host() {
     for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
         let user = User::default();

@@ -5,6 +5,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -44,8 +45,14 @@ pub(crate) fn collect(state: &Path, absent: &AbsentPaths) -> Vec<String> {
 fn move_out(file: &Path, to: &Path) -> io::Result<()> {
     let (parent, name) = file.parent().zip(file.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     // Another run in this workspace may have put a link on the way.
-    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
     let parent = rustix::fs::openat2(CWD, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?;
+    // The command may have taken its owner's rights on the directory away since init renamed the file.
+    let mode = rustix::fs::fstat(&parent)?.st_mode;
+    if mode & 0o300 != 0o300 && !rustix::process::geteuid().is_root() {
+        let by_descriptor = format!("/proc/self/fd/{}", parent.as_raw_fd());
+        rustix::fs::chmod(by_descriptor, Mode::from_raw_mode(mode | 0o700))?;
+    }
     rustix::fs::statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW)?;
     let holder = to.parent().ok_or(io::ErrorKind::InvalidInput)?;
     make_directories(holder)?;
