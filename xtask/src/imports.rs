@@ -10,10 +10,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use syn::visit::{self, Visit};
-use syn::{ItemMod, ItemUse, UseTree};
+use syn::{ItemMod, ItemUse};
 
-/// A path of names, such as `["pipeline", "gate"]`. The crate's root module has the empty one.
-type Names = Vec<String>;
+use crate::use_tree::{Import, Names, imports};
+
+/// The crate's root module has the empty path.
 type Modules = BTreeMap<Names, Module>;
 
 /// What one source file mentions.
@@ -71,7 +72,10 @@ impl Visit<'_> for Module {
     }
 
     fn visit_item_use(&mut self, item: &ItemUse) {
-        self.add_imports(Names::new(), &item.tree);
+        for Import { name, path } in imports(&item.tree) {
+            self.imports.extend(name.map(|name| (name, path.clone())));
+            self.paths.push(path);
+        }
     }
 
     fn visit_path(&mut self, path: &syn::Path) {
@@ -83,26 +87,6 @@ impl Visit<'_> for Module {
 
     /// `pub(in crate::folder)` names a module, but uses nothing of it.
     fn visit_visibility(&mut self, _: &syn::Visibility) {}
-}
-
-impl Module {
-    fn add_imports(&mut self, mut path: Names, tree: &UseTree) {
-        let (last, alias) = match tree {
-            UseTree::Path(step) => {
-                path.push(step.ident.to_string());
-                return self.add_imports(path, &step.tree);
-            }
-            UseTree::Group(group) => {
-                return group.items.iter().for_each(|tree| self.add_imports(path.clone(), tree));
-            }
-            UseTree::Glob(_) => return self.paths.push(path),
-            UseTree::Name(name) => (&name.ident, None),
-            UseTree::Rename(rename) => (&rename.ident, Some(rename.rename.to_string())),
-        };
-        path.extend((last != "self").then(|| last.to_string()));
-        self.imports.extend(alias.or(path.last().cloned()).map(|name| (name, path.clone())));
-        self.paths.push(path);
-    }
 }
 
 /// The module that defines what `path` means in the module `from`. `None` if it is another crate's.

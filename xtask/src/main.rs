@@ -11,6 +11,7 @@ mod layers;
 mod reexports;
 mod release;
 mod soak;
+mod use_tree;
 
 use std::env;
 use std::path::PathBuf;

@@ -8,15 +8,13 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use syn::visit::{self, Visit};
-use syn::{Attribute, Item, UseTree, Visibility};
+use syn::{Attribute, Item, Visibility};
 
 use crate::api;
+use crate::use_tree::{Names, imports};
 
 /// Callers are expected to depend on these crates to use their traits, but not for their types.
 const WELL_KNOWN_TRAITS: [&str; 4] = ["futures_core", "futures_util", "serde", "tokio"];
-
-/// A path of names, such as `["tokio", "net", "TcpListener"]`.
-type Names = Vec<String>;
 
 pub(crate) fn check() -> Result<()> {
     let mut faults = Vec::new();
@@ -49,7 +47,9 @@ fn missing(
     let mut exports = Vec::new();
     for item in &root.items {
         if let Item::Use(item @ syn::ItemUse { vis: Visibility::Public(_), .. }) = item {
-            exports.extend(imports(Names::new(), &item.tree).into_iter().map(|(_, path)| path));
+            exports.extend(
+                imports(&item.tree).into_iter().filter_map(|it| it.name.and(Some(it.path))),
+            );
         }
     }
     // A type may be re-exported by way of another crate or module, so only its last name has to
@@ -73,7 +73,8 @@ fn shown_paths(file: &syn::File, types: &api::Types) -> Vec<Names> {
     for item in &items {
         if let Item::Use(item) = item {
             // An inline module's `use super::Name` must not hide where the file got that name.
-            let imports = imports(Names::new(), &item.tree).into_iter();
+            let imports =
+                imports(&item.tree).into_iter().filter_map(|it| Some((it.name?, it.path)));
             signatures.imports.extend(imports.filter(|(_, path)| path[0] != "super"));
         }
     }
@@ -109,24 +110,6 @@ fn items_outside_tests(items: &[Item]) -> Vec<&Item> {
         }
     }
     found
-}
-
-/// Each name that a `use` brings in, with the path that it stands for.
-fn imports(mut path: Names, tree: &UseTree) -> Vec<(String, Names)> {
-    let (last, alias) = match tree {
-        UseTree::Path(segment) => {
-            path.push(segment.ident.to_string());
-            return imports(path, &segment.tree);
-        }
-        UseTree::Group(group) => {
-            return group.items.iter().flat_map(|tree| imports(path.clone(), tree)).collect();
-        }
-        UseTree::Glob(_) => return Vec::new(),
-        UseTree::Name(name) => (&name.ident, None),
-        UseTree::Rename(rename) => (&rename.ident, Some(rename.rename.to_string())),
-    };
-    path.extend((last != "self").then(|| last.to_string()));
-    Vec::from_iter(alias.or(path.last().cloned()).map(|name| (name, path)))
 }
 
 /// Collects the types and traits that items mention.
