@@ -155,9 +155,6 @@ impl Workspace {
     ) -> Result<Directory, DirectoryError> {
         refuse_foreign_forms(cwd)?;
         let relative = self.relative_part(cwd, root);
-        if relative.as_os_str().is_empty() {
-            return Ok(Directory { path: workspace.clone(), workspace });
-        }
         if climbs_out(&relative) {
             return Err(Refusal::AboveRoot(cwd.to_owned()).into());
         }
