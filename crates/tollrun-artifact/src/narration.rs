@@ -8,6 +8,8 @@ use crate::render::render;
 use crate::{Artifact, ArtifactError, Query, text};
 
 const LEAST_BUDGET: usize = 1000;
+/// By default, output that does not fit whole is cut to this. More of a long log is seldom of use.
+const DEFAULT_BUDGET_WHEN_CUT: usize = 4000;
 /// Kept free for the output's heading, and for the line that says what was left out.
 const RESERVED_CHARACTERS: usize = 100;
 
@@ -17,15 +19,29 @@ const RESERVED_CHARACTERS: usize = 100;
 /// last, so that nothing which a command prints can pass for any of them.
 pub struct Narrator {
     budget: usize,
+    /// The budget of a narration that has to leave output out.
+    budget_when_cut: usize,
     way_to_read: Box<dyn Fn(&Query) -> String + Send + Sync>,
     way_to_wait: String,
 }
 
+/// A narrator that shows output whole if that fits in [`Narrator::DEFAULT_BUDGET`], and else uses 4,000
+/// characters.
+impl Default for Narrator {
+    fn default() -> Self {
+        Self { budget_when_cut: DEFAULT_BUDGET_WHEN_CUT, ..Self::new(Self::DEFAULT_BUDGET) }
+    }
+}
+
 impl Narrator {
+    /// Enough characters for a source file of 200 lines, each of 100 columns.
+    pub const DEFAULT_BUDGET: usize = 22_000;
+
     /// A narrator that uses at most `budget` characters, or 1,000 if that is more.
     pub fn new(budget: usize) -> Self {
         Self {
             budget: budget.max(LEAST_BUDGET),
+            budget_when_cut: budget.max(LEAST_BUDGET),
             way_to_read: Box::new(|query| format!("read {query}")),
             way_to_wait: "wait for it, or kill it".to_owned(),
         }
@@ -54,14 +70,16 @@ impl Narrator {
         output: Option<&mut Artifact>,
     ) -> Result<String, ArtifactError> {
         let mut narration = self.outcome_and_notes(status);
-        let room = self.budget.saturating_sub(text::length(&narration) + RESERVED_CHARACTERS);
+        let used = text::length(&narration) + RESERVED_CHARACTERS;
+        let [room, room_when_cut] =
+            [self.budget, self.budget_when_cut].map(|it| it.saturating_sub(used));
         let tail = &status.details().tail;
         match output {
             Some(output) if output.lines() > 0 => {
-                narration += &self.start_and_end_of(output, room).await?;
+                narration += &self.start_and_end_of(output, room, room_when_cut).await?;
             }
             None if !tail.is_empty() => {
-                narration.extend(["The end of its output:\n", text::last(tail, room)]);
+                narration.extend(["The end of its output:\n", text::last(tail, room_when_cut)]);
             }
             _ if status.details().artifact_ref.is_some() => narration += "No output.\n",
             _ => {}
@@ -85,7 +103,7 @@ impl Narrator {
         if details.replayed {
             headline += " (replayed from an earlier call; a new id runs it again)";
         }
-        let mut narration = one_line(&headline, self.budget / 4);
+        let mut narration = one_line(&headline, self.budget_when_cut / 4);
         let next =
             advice(completion).map(|advice| format!("Next: {advice}.\n")).unwrap_or_default();
         let at = details.checkout.iter().map(|at| {
@@ -98,9 +116,9 @@ impl Narrator {
         let notes: Vec<String> =
             at.chain(details.diagnostics.iter().filter(is_new).cloned()).collect();
         for (index, note) in notes.iter().enumerate() {
-            let line = one_line(note, self.budget / 8);
+            let line = one_line(note, self.budget_when_cut / 8);
             if text::length(&narration) + text::length(&line) + next.len() + RESERVED_CHARACTERS / 2
-                > self.budget / 2
+                > self.budget_when_cut / 2
             {
                 let more = notes.len() - index;
                 return format!("{narration}[… {more} more notes are in the completion …]\n{next}");
@@ -114,6 +132,7 @@ impl Narrator {
         &self,
         output: &mut Artifact,
         room: usize,
+        room_when_cut: usize,
     ) -> Result<String, ArtifactError> {
         let lines = output.lines();
         let title = format!("Output, {lines} line{}:\n", if lines == 1 { "" } else { "s" });
@@ -124,7 +143,8 @@ impl Narrator {
         let gap = |omitted: &Query, count: u64| {
             format!("[… {count} lines omitted; {} …]\n", (self.way_to_read)(omitted))
         };
-        let room = room.saturating_sub(text::length(&gap(&Query::Lines(lines..=lines), lines)));
+        let room =
+            room_when_cut.saturating_sub(text::length(&gap(&Query::Lines(lines..=lines), lines)));
         // The end gets more, since that is where commands sum up and fail.
         let start = output.excerpt(&Query::Head(lines), room / 4).await?;
         let (start, first) = match start.rest {

@@ -24,6 +24,7 @@ mod setup;
 mod verbs;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Context;
 use clap::Parser;
@@ -31,8 +32,12 @@ use tollrun::Stream;
 
 use args::{Cli, Verb};
 use print::{notes, usage};
+use process::background::Background;
 use process::{exit_status, limits, stdio};
-use verbs::{Supervisor, dispatch};
+use verbs::dispatch;
+
+/// A thread that has had no work for this long ends. An idle holder then wakes up no more.
+const IDLE_THREAD: Duration = Duration::from_millis(500);
 
 fn main() -> ExitCode {
     limits::silence_thread_spawn_panics();
@@ -48,14 +53,17 @@ fn main() -> ExitCode {
 }
 
 fn in_a_runtime(cli: Cli) -> anyhow::Result<u8> {
-    let supervisor = Supervisor::detect().context("cannot leave the caller's session")?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let background = Background::detect().context("cannot leave the caller's session")?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .thread_keep_alive(IDLE_THREAD)
+        .build();
     let runtime = runtime.context("cannot start the async runtime")?;
     // A verb that probes the sandbox would take a shortage of threads for a missing tier.
     if matches!(cli.verb, Verb::Doctor { .. }) {
         limits::check_room_to_probe_sandbox()?;
     }
-    let status = limits::catch_thread_spawn_panic(|| runtime.block_on(dispatch(cli, supervisor)));
+    let status = limits::catch_thread_spawn_panic(|| runtime.block_on(dispatch(cli, background)));
     // A write to a stalled reader may never return, so the runtime's threads are not waited for.
     runtime.shutdown_background();
     status?

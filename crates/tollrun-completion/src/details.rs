@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::optional_key::present;
-use crate::{Denial, RunId, Sandbox};
+use crate::{Denial, RunId, Sandbox, SessionName};
 
 /// Everything in a [`Completion`](crate::Completion) but its outcome, open to be filled in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +56,13 @@ pub struct Details {
     pub checkout: Option<Checkout>,
     /// Whether this call attached to an earlier run instead of starting one.
     pub replayed: bool,
+    /// The session that the run was in.
+    pub session: Option<SessionName>,
+    /// The *job* that has taken over what this run left running in its session. A job is a run of its
+    /// own.
+    pub background: Option<RunId>,
+    /// If this run is a job, the run that left it.
+    pub background_of: Option<RunId>,
 }
 
 impl Details {
@@ -80,6 +87,9 @@ impl Details {
             usage: None,
             checkout: None,
             replayed: false,
+            session: None,
+            background: None,
+            background_of: None,
         }
     }
 }

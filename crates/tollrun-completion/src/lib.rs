@@ -32,6 +32,7 @@ mod record;
 mod sandbox;
 #[cfg(test)]
 mod schema_tests;
+mod session_name;
 mod signal;
 mod status;
 mod visible;
@@ -43,6 +44,7 @@ pub use id::{InvalidRunId, RunId};
 pub use outcome::{Exit, Outcome, Progress, Stopped};
 pub use reason::Reason;
 pub use sandbox::{Denial, Operation, Sandbox};
+pub use session_name::{InvalidSessionName, SessionName};
 pub use signal::{InvalidSignal, Signal};
 pub use status::{Running, Status};
 #[expect(deprecated, reason = "the earlier name stays available")]

@@ -10,7 +10,7 @@ use crate::details::whole_milliseconds;
 use crate::optional_key::present;
 use crate::{
     Checkout, Completion, Denial, Details, Exit, InvalidCompletion, Outcome, Progress, Reason,
-    RecordedCommand, RunId, Sandbox, Signal, Stopped, Usage,
+    RecordedCommand, RunId, Sandbox, SessionName, Signal, Stopped, Usage,
 };
 
 pub(crate) const VERSION: u32 = 1;
@@ -66,6 +66,12 @@ pub(crate) struct Record {
     usage: Option<Usage>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     replayed: Option<bool>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    session: Option<SessionName>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    background: Option<RunId>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    background_of: Option<RunId>,
 }
 
 impl Serialize for Completion {
@@ -114,6 +120,9 @@ impl From<Completion> for Record {
             duration_ms: whole_milliseconds(details.duration),
             usage: details.usage,
             replayed: details.replayed.then_some(true),
+            session: details.session,
+            background: details.background,
+            background_of: details.background_of,
         }
     }
 }
@@ -151,6 +160,9 @@ impl TryFrom<Record> for Completion {
             usage: record.usage,
             checkout: record.commit.map(|commit| Checkout::new(commit, dirty)),
             replayed: record.replayed.unwrap_or(false),
+            session: record.session,
+            background: record.background,
+            background_of: record.background_of,
         };
         Self::checked(outcome, details)
     }

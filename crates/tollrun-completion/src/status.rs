@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::completion::round_time;
 use crate::optional_key::present;
 use crate::record::{VERSION, format_time, known_version, parse_time};
-use crate::{Checkout, Completion, Details, InvalidCompletion, RecordedCommand, RunId, Sandbox};
+use crate::{
+    Checkout, Completion, Details, InvalidCompletion, RecordedCommand, RunId, Sandbox, SessionName,
+};
 
 /// Where a run stands. It serializes as the record that it holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +50,8 @@ impl Running {
             unenforced: details.unenforced.clone(),
             checkout: details.checkout.clone(),
             replayed: details.replayed,
+            session: details.session.clone(),
+            background_of: details.background_of.clone(),
             ..Details::new(details.id.clone(), details.command.clone())
         };
         Self { details }
@@ -82,6 +86,10 @@ struct RunningRecord {
     started_at: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     replayed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    session: Option<SessionName>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    background_of: Option<RunId>,
 }
 
 /// The only `outcome` that a running record may have. It is how [`Status`] tells the two records
@@ -112,6 +120,8 @@ impl From<Running> for RunningRecord {
             dirty,
             started_at,
             replayed: details.replayed,
+            session: details.session,
+            background_of: details.background_of,
         }
     }
 }
@@ -133,6 +143,8 @@ impl TryFrom<RunningRecord> for Running {
             unenforced,
             checkout: record.commit.map(|it| Checkout::new(it, record.dirty.unwrap_or(false))),
             replayed: record.replayed,
+            session: record.session,
+            background_of: record.background_of,
             ..known
         }))
     }

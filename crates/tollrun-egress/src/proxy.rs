@@ -106,6 +106,13 @@ impl Proxy {
             .collect()
     }
 
+    /// From now on, a new connection must be allowed by `network` as well as by the rules that the proxy
+    /// began with. This replaces an earlier call.
+    pub fn restrict_to(&self, network: &Network) {
+        let rules = (!network.unrestricted).then(|| Arc::new(Rules::new(network)));
+        *self.dialler.further_rules() = rules;
+    }
+
     /// Waits up to 2 s for the bytes that the command has sent to reach their servers. Call it once
     /// the command has ended.
     pub async fn drain(&self) {

@@ -50,5 +50,6 @@ pub use rules::{CommandRules, Finding, Judgement};
 pub use tollrun_completion::Reason;
 pub use tollrun_policy::{CommandRule, Decision, Policy};
 pub use tollrun_request::Request;
+pub use tollrun_shell::ShellState;
 pub use verdict::{GateError, Question, Verdict};
 pub use workspace::{Directory, DirectoryError, DirectoryName, Workspace};

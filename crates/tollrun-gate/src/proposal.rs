@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use tollrun_policy::{CommandRule, Policy};
 use tollrun_request::Request;
+use tollrun_shell::ShellState;
 
 use crate::Directory;
 
@@ -16,6 +17,7 @@ pub struct Proposal {
     policy: Arc<Policy>,
     directory: Directory,
     remembered: Vec<CommandRule>,
+    shell_state: Option<Arc<ShellState>>,
     /// The wrapper keeps a proposal usable inside `catch_unwind`. Nothing here changes the value.
     context: Arc<AssertUnwindSafe<Option<Arc<dyn Any + Send + Sync>>>>,
 }
@@ -32,6 +34,7 @@ impl Proposal {
             policy: policy.into(),
             directory,
             remembered: Vec::new(),
+            shell_state: None,
             context: Arc::default(),
         }
     }
@@ -40,6 +43,25 @@ impl Proposal {
     #[must_use]
     pub fn with_remembered(self, remembered: Vec<CommandRule>) -> Self {
         Self { remembered, ..self }
+    }
+
+    /// Adds what the command inherits from its session.
+    ///
+    /// The variables become the [request](Self::request)'s own, so that every gate and approver sees
+    /// them. One that was unset is there with an empty value.
+    #[must_use]
+    pub fn with_shell_state(self, state: Arc<ShellState>) -> Self {
+        // Every `cd` sets `OLDPWD`, and it leads nowhere that another `cd` could not.
+        let kept = state.variables().filter(|(name, _)| *name != "OLDPWD");
+        let kept = kept.map(|(name, value)| (name.as_ref(), value.unwrap_or_default()));
+        let request = (kept.chain(self.request.env()))
+            .fold(Request::clone(&self.request), |request, (name, it)| request.with_env(name, it));
+        Self { request: request.into(), shell_state: Some(state), ..self }
+    }
+
+    /// What the command inherits from its session. A name in its text may mean one of the functions.
+    pub fn shell_state(&self) -> Option<&ShellState> {
+        self.shell_state.as_deref()
     }
 
     /// Adds a value of the caller's own, such as who is asking.

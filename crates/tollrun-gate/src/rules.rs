@@ -10,6 +10,7 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 use tollrun_policy::{CommandRule, Decision, Policy};
 use tollrun_request::{Command, Request};
+use tollrun_shell::ShellState;
 
 use crate::index::{Index, Match};
 use crate::matching::{Evidence, matches_certainly, matches_possibly};
@@ -58,7 +59,7 @@ pub struct Finding {
 impl CommandRules {
     /// Judges a request, and runs nothing.
     pub fn judge(policy: &Policy, request: &Request) -> Judgement {
-        Judge::new(policy, &[]).request(request, || true)
+        Judge::new(policy, &[]).request(request, None, || true)
     }
 }
 
@@ -69,8 +70,11 @@ impl Gate for CommandRules {
             return Ok(Verdict::Allow);
         }
         let judgement = if is_quick_to_judge(proposal) {
-            Judge::new(proposal.policy(), proposal.remembered())
-                .request(proposal.request(), || true)
+            Judge::new(proposal.policy(), proposal.remembered()).request(
+                proposal.request(),
+                proposal.shell_state(),
+                || true,
+            )
         } else {
             judge_on_a_thread(proposal.clone()).await?
         };
@@ -92,6 +96,8 @@ fn is_quick_to_judge(proposal: &Proposal) -> bool {
         Command::Argv(words) => words.iter().map(|word| word.len() + 1).sum(),
         _ => 0,
     };
+    let functions = proposal.shell_state().into_iter().flat_map(ShellState::functions);
+    let bytes = bytes + functions.map(|(_, function)| function.body().len()).sum::<usize>();
     // Parsing takes time even with few rules, and indexing even with little text.
     (rules + proposal.remembered().len()).max(16).saturating_mul(bytes.max(64)) <= MAX_INLINE_WORK
 }
@@ -101,7 +107,8 @@ async fn judge_on_a_thread(proposal: Proposal) -> Result<Judgement, GateError> {
     let (sender, receiver) = oneshot::channel();
     let work = move || {
         let judge = Judge::new(proposal.policy(), proposal.remembered());
-        let judgement = judge.request(proposal.request(), || !sender.is_closed());
+        let judgement =
+            judge.request(proposal.request(), proposal.shell_state(), || !sender.is_closed());
         drop(sender.send(judgement));
     };
     thread::Builder::new().name("tollrun-gate".to_owned()).spawn(work).map_err(NoThread)?;
@@ -172,8 +179,13 @@ impl<'a> Judge<'a> {
     }
 
     /// Judges every part. It gives up, and denies, as soon as `is_awaited` returns false.
-    fn request(&self, request: &Request, is_awaited: impl Fn() -> bool) -> Judgement {
-        let mut parts = shell::parts(request);
+    fn request(
+        &self,
+        request: &Request,
+        state: Option<&ShellState>,
+        is_awaited: impl Fn() -> bool,
+    ) -> Judgement {
+        let mut parts = shell::parts(request, state);
         if parts.iter().all(|part| matches!(part.kind, PartKind::Wrapper(_))) {
             parts.push(Part { text: String::new(), kind: PartKind::Effect("runs no command") });
         }

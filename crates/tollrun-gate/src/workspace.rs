@@ -103,6 +103,15 @@ impl Workspace {
         })
     }
 
+    /// Finds the directory at an absolute `path`, such as one in which a shell has ended. It blocks.
+    ///
+    /// # Errors
+    /// The directory does not exist, or lies outside the workspace.
+    pub fn resolve_path(&self, path: &Path) -> Result<Directory, DirectoryError> {
+        let root = self.real_root()?;
+        directory_at(root, path, &path.to_string_lossy())
+    }
+
     /// The root as it was given, made absolute. It may hold links.
     pub fn root(&self) -> &Path {
         &self.root
@@ -158,16 +167,7 @@ impl Workspace {
         if climbs_out(&relative) {
             return Err(Refusal::AboveRoot(cwd.to_owned()).into());
         }
-        let path =
-            real_directory(&workspace.join(relative)).map_err(|error| match error.kind() {
-                io::ErrorKind::NotFound => Refusal::Missing(cwd.to_owned(), workspace.clone()),
-                io::ErrorKind::NotADirectory => Refusal::NotDirectory(cwd.to_owned()),
-                _ => Refusal::Unusable(cwd.to_owned(), error),
-            })?;
-        if !path.starts_with(&workspace) {
-            return Err(Refusal::LinkOutside(cwd.to_owned(), path).into());
-        }
-        Ok(Directory { workspace, path })
+        directory_at(workspace.clone(), &workspace.join(relative), cwd)
     }
 
     fn real_root(&self) -> Result<PathBuf, Refusal> {
@@ -220,6 +220,19 @@ impl DirectoryName {
     pub fn relative(&self) -> &Path {
         &self.relative
     }
+}
+
+/// `cwd` is the path as an error is to show it.
+fn directory_at(workspace: PathBuf, path: &Path, cwd: &str) -> Result<Directory, DirectoryError> {
+    let path = real_directory(path).map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Refusal::Missing(cwd.to_owned(), workspace.clone()),
+        io::ErrorKind::NotADirectory => Refusal::NotDirectory(cwd.to_owned()),
+        _ => Refusal::Unusable(cwd.to_owned(), error),
+    })?;
+    if !path.starts_with(&workspace) {
+        return Err(Refusal::LinkOutside(cwd.to_owned(), path).into());
+    }
+    Ok(Directory { workspace, path })
 }
 
 fn refuse_foreign_forms(cwd: &str) -> Result<(), Refusal> {

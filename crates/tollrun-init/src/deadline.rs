@@ -37,6 +37,11 @@ impl Deadline {
         self.terminator.compare_exchange(NOBODY, HOST, SeqCst, SeqCst) != Err(TIMER)
     }
 
+    /// Whether either has taken on sending SIGTERM.
+    pub(crate) fn is_claimed(&self) -> bool {
+        self.terminator.load(SeqCst) != NOBODY
+    }
+
     /// Takes on sending SIGTERM for the timer. It returns false if the host has already sent it.
     pub(crate) fn claim_for_timer(&self, first_process_runs: bool) -> bool {
         let claimed = self.terminator.compare_exchange(NOBODY, TIMER, SeqCst, SeqCst).is_ok();

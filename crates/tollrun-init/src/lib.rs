@@ -2,12 +2,13 @@
 //!
 //! The *host* is the process that uses tollrun. A process that shares its memory starts quickly however
 //! large the host is, and needs no helper program on disk.
-//! There are three kinds, and [`Process`] starts them all:
+//! There are four kinds, and [`Process`] starts them all:
 //!
 //! - **Init** builds a sandbox from a [`Plan`], starts the command in it, explains its denials and
 //!   ends its processes. It leaves its [`Results`] in the [`Shared`] memory.
 //! - The **timer** enforces the timeout of a command that has no sandbox. It agrees with the host,
 //!   through a [`Deadline`], on who sends SIGTERM.
+//! - A **reaper** is the first process of the [`PidNamespace`] that a session's runs share.
 //! - A **helper** does one thing that a thread cannot, such as entering [`Namespaces`].
 //!
 //! # What those processes must not do

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tollrun_completion::{Completion, Reason, RunId, Running};
+use tollrun_completion::{Completion, Reason, RunId, Running, Signal};
 
 use crate::{Claim, Entry, Expiry, Query};
 
@@ -84,6 +84,28 @@ pub trait Ledger: Send + Sync + 'static {
     async fn find_damage(&self, _depth: Depth) -> Result<Vec<Reason>, LedgerError> {
         Ok(Vec::new())
     }
+
+    /// Waits until the attempt has no owner, because it has settled or is lost, and returns true. The
+    /// future may be dropped and made again.
+    ///
+    /// The default returns false at once, for a ledger that cannot tell. Whoever waits for the attempt
+    /// then reads it again every 100 ms at most.
+    async fn wait_for_release(&self, _id: &RunId, _attempt: NonZeroU32) -> bool {
+        false
+    }
+
+    /// Gives the attempt's owner [`Interruption::Signal`]. Does nothing if it has none.
+    ///
+    /// # Errors
+    /// The ledger failed, or cannot pass signals on. The default cannot.
+    async fn request_signal(
+        &self,
+        _id: &RunId,
+        _attempt: NonZeroU32,
+        _signal: &Signal,
+    ) -> Result<(), LedgerError> {
+        Err(LedgerError::backend("it cannot pass a signal on; cancel the run instead"))
+    }
 }
 
 /// How hard to look for damage.
@@ -126,9 +148,14 @@ pub trait Lease: Send + Sync {
 
     /// Waits for a reason to stop the command. The future may be dropped and made again.
     async fn interruption(&self) -> Interruption;
+
+    /// Takes the signals that have been asked for, after an [`Interruption::Signal`].
+    fn take_signals(&self) -> Vec<Signal> {
+        Vec::new()
+    }
 }
 
-/// Why a lease's owner must stop its command.
+/// Why a lease's owner must stop or signal its command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Interruption {
@@ -136,6 +163,8 @@ pub enum Interruption {
     Stop,
     /// The lease has lapsed, or is about to. The run is killed at once, and is `unknown`.
     Lost,
+    /// Someone called [`Ledger::request_signal`]. [`Lease::take_signals`] says for which signal.
+    Signal,
 }
 
 /// What a ledger could not do.
@@ -208,6 +237,19 @@ macro_rules! ledger_behind {
 
             async fn find_damage(&self, depth: Depth) -> Result<Vec<Reason>, LedgerError> {
                 L::find_damage(self, depth).await
+            }
+
+            async fn wait_for_release(&self, id: &RunId, attempt: NonZeroU32) -> bool {
+                L::wait_for_release(self, id, attempt).await
+            }
+
+            async fn request_signal(
+                &self,
+                id: &RunId,
+                attempt: NonZeroU32,
+                signal: &Signal,
+            ) -> Result<(), LedgerError> {
+                L::request_signal(self, id, attempt, signal).await
             }
         }
     };

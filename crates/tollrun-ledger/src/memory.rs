@@ -1,13 +1,14 @@
 //! A ledger that lasts as long as its process.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem;
 use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use async_trait::async_trait;
-use tokio::sync::Notify;
-use tollrun_completion::{Completion, RunId, Running, Status};
+use tokio::sync::watch;
+use tollrun_completion::{Completion, RunId, Running, Signal, Status};
 
 use crate::{Claim, Entry, Expiry, Interruption, Lease, Ledger, LedgerError, Query, Selection};
 
@@ -24,14 +25,21 @@ struct State {
     last_sequence: u64,
     entries: BTreeMap<u64, Entry>,
     ids: HashMap<RunId, Attempts>,
-    /// The entries that have not settled, each with the signal that asks its owner to stop.
-    unsettled: BTreeMap<u64, Arc<Notify>>,
+    /// The entries that have not settled, each with what its owner and others tell each other.
+    unsettled: BTreeMap<u64, watch::Sender<Mailbox>>,
     with_output: BTreeSet<u64>,
     /// The settled entries of named ids, in the order in which they expire.
     settled_named: BTreeSet<(SystemTime, u64)>,
     /// The same for generated ids, which have another cut-off.
     settled_generated: BTreeSet<(SystemTime, u64)>,
     output_bytes: u64,
+}
+
+#[derive(Debug, Default)]
+struct Mailbox {
+    is_stop_requested: bool,
+    signals: Vec<Signal>,
+    is_released: bool,
 }
 
 /// The attempts at one id.
@@ -61,6 +69,10 @@ impl State {
         self.entries.get(sequences.get(nth.checked_sub(1)?)?)
     }
 
+    fn mailbox(&self, id: &RunId, attempt: NonZeroU32) -> Option<watch::Sender<Mailbox>> {
+        self.unsettled.get(&self.find(id, Some(attempt))?.sequence).cloned()
+    }
+
     fn unsettled_entry(&mut self, sequence: u64) -> Result<&mut Entry, LedgerError> {
         let entry = self.entries.get_mut(&sequence);
         entry.filter(|_| self.unsettled.contains_key(&sequence)).ok_or(LedgerError::LeaseLost)
@@ -73,7 +85,7 @@ impl State {
         let named = self.ids.get(completion.id()).is_some_and(|attempts| attempts.named);
         let settled = if named { &mut self.settled_named } else { &mut self.settled_generated };
         settled.extend(at.map(|at| (at, sequence)));
-        self.unsettled.remove(&sequence);
+        self.unsettled.remove(&sequence).inspect(|it| it.send_modify(|it| it.is_released = true));
         self.output_bytes += bytes;
         Ok(())
     }
@@ -98,17 +110,17 @@ impl Ledger for MemoryLedger {
             return Ok(None);
         }
         state.last_sequence += 1;
-        let (sequence, stop) = (state.last_sequence, Arc::new(Notify::new()));
+        let (sequence, mailbox) = (state.last_sequence, watch::Sender::default());
         let attempts = state.ids.entry(details.id.clone()).or_default();
         attempts.sequences.push(sequence);
         attempts.named = claim.named;
-        state.unsettled.insert(sequence, Arc::clone(&stop));
+        state.unsettled.insert(sequence, mailbox.clone());
         state.with_output.extend(claim.output.as_ref().map(|_| sequence));
         let entry = Entry::new(sequence, Status::Running(claim.running), claim.fingerprint);
         state
             .entries
             .insert(sequence, Entry { workspace: claim.workspace, output: claim.output, ..entry });
-        Ok(Some(Box::new(MemoryLease { ledger: self.clone(), sequence, stop })))
+        Ok(Some(Box::new(MemoryLease { ledger: self.clone(), sequence, mailbox })))
     }
 
     async fn read(
@@ -147,10 +159,25 @@ impl Ledger for MemoryLedger {
     }
 
     async fn request_stop(&self, id: &RunId, attempt: NonZeroU32) -> Result<(), LedgerError> {
-        let state = self.state();
-        let stop = state.find(id, Some(attempt)).and_then(|it| state.unsettled.get(&it.sequence));
-        stop.inspect(|stop| stop.notify_one());
+        let mailbox = self.state().mailbox(id, attempt);
+        mailbox.inspect(|mailbox| mailbox.send_modify(|it| it.is_stop_requested = true));
         Ok(())
+    }
+
+    async fn request_signal(
+        &self,
+        id: &RunId,
+        attempt: NonZeroU32,
+        signal: &Signal,
+    ) -> Result<(), LedgerError> {
+        let mailbox = self.state().mailbox(id, attempt);
+        mailbox.inspect(|mailbox| mailbox.send_modify(|it| it.signals.push(signal.clone())));
+        Ok(())
+    }
+
+    async fn wait_for_release(&self, id: &RunId, attempt: NonZeroU32) -> bool {
+        let Some(mailbox) = self.state().mailbox(id, attempt) else { return true };
+        mailbox.subscribe().wait_for(|it| it.is_released).await.is_ok()
     }
 
     async fn output_bytes(&self) -> Result<u64, LedgerError> {
@@ -189,7 +216,7 @@ impl Ledger for MemoryLedger {
 struct MemoryLease {
     ledger: MemoryLedger,
     sequence: u64,
-    stop: Arc<Notify>,
+    mailbox: watch::Sender<Mailbox>,
 }
 
 #[async_trait]
@@ -214,8 +241,17 @@ impl Lease for MemoryLease {
     }
 
     async fn interruption(&self) -> Interruption {
-        self.stop.notified().await;
-        Interruption::Stop
+        let has_mail = |it: &Mailbox| it.is_stop_requested || !it.signals.is_empty();
+        // This fails only without a sender, and `self` holds it.
+        drop(self.mailbox.subscribe().wait_for(has_mail).await);
+        let is_a_stop = self.mailbox.send_if_modified(|it| mem::take(&mut it.is_stop_requested));
+        if is_a_stop { Interruption::Stop } else { Interruption::Signal }
+    }
+
+    fn take_signals(&self) -> Vec<Signal> {
+        let mut signals = Vec::new();
+        self.mailbox.send_modify(|it| signals = mem::take(&mut it.signals));
+        signals
     }
 }
 
@@ -224,5 +260,6 @@ impl Drop for MemoryLease {
         if let Ok(entry) = self.ledger.state().unsettled_entry(self.sequence) {
             entry.lost = true;
         }
+        self.mailbox.send_modify(|it| it.is_released = true);
     }
 }

@@ -27,6 +27,15 @@ pub(crate) enum Action {
     List,
     Read,
     Grep,
+    EndSession,
+}
+
+/// What differs between one server's definitions and another's.
+pub(crate) struct Offer<'a> {
+    /// What commands may do, in words.
+    pub(crate) sandbox: String,
+    pub(crate) has_a_default_session: bool,
+    pub(crate) secrets: Vec<&'a str>,
 }
 
 pub(crate) struct Tool {
@@ -61,26 +70,25 @@ use Kind::{Count, Flag, Seconds, Text};
 
 const ID: Parameter = parameter("id", Text, "The run's id.");
 
-pub(crate) const TOOLS: [Tool; 6] = [
+pub(crate) const TOOLS: [Tool; 7] = [
     Tool {
         action: Action::Run,
         name: "run_shell_command",
         purpose: "Runs bash text, and gives its outcome and the start and end of its output. All \
             output is kept for read_output and grep_output, so there is no need for head or tail. \
-            Each call has a new shell and no stdin. What it leaves running is killed, so start a \
-            server with background, not with &.",
+            There is no stdin.",
         required: 1,
         parameters: &[
             parameter("command", Text, "The bash text."),
             parameter(
                 "cwd",
                 Text,
-                "A directory in the workspace. Default: its root. For any other, use cd.",
+                "A directory in the workspace, for this call only. For any other, use cd.",
             ),
             parameter(
                 "timeout_seconds",
                 Seconds,
-                "It is stopped after this, also in the background.",
+                "It is stopped after this; 0 means never. In a session, background has none by default.",
             ),
             parameter("background", Flag, "Return after half a second, and leave it running."),
             parameter(
@@ -88,6 +96,8 @@ pub(crate) const TOOLS: [Tool; 6] = [
                 Text,
                 "Usually left out. A repeat with the same id gives the first result, and runs nothing.",
             ),
+            parameter("session", Text, "A name such as dev. Its first use starts the session."),
+            parameter("secrets", Flag, "In a session: give it the secrets, though it names none."),
         ],
     },
     Tool {
@@ -102,14 +112,17 @@ pub(crate) const TOOLS: [Tool; 6] = [
         name: "kill_command",
         purpose: "Stops a run and all of its processes, and gives its outcome.",
         required: 1,
-        parameters: &[ID],
+        parameters: &[ID, parameter("signal", Text, "Only send this signal, such as INT or HUP.")],
     },
     Tool {
         action: Action::List,
         name: "list_commands",
         purpose: "Lists this workspace's runs and their ids, from the newest.",
         required: 0,
-        parameters: &[parameter("limit", Count(1), "Default 10, at most 50.")],
+        parameters: &[
+            parameter("limit", Count(1), "Default 10, at most 50."),
+            parameter("running", Flag, "Only those that still run."),
+        ],
     },
     Tool {
         action: Action::Read,
@@ -140,18 +153,55 @@ pub(crate) const TOOLS: [Tool; 6] = [
             parameter("start_line", Count(1), "Pass over the matches before this line."),
         ],
     },
+    Tool {
+        action: Action::EndSession,
+        name: "end_session",
+        purpose: "Stops all that runs in a session, and forgets its directory and variables.",
+        required: 0,
+        parameters: &[parameter("session", Text, "Its name, unless calls have one by default.")],
+    },
 ];
 
+const WITHOUT_A_DEFAULT_SESSION: &str = "Without `session`, each call has a new shell, and what it \
+    leaves running is killed, so start a server with background. Calls with the same `session`";
+const WITH_A_DEFAULT_SESSION: &str = "Calls";
+const IN_A_SESSION: &str = "keep their directory, exported variables and functions, as in a terminal; \
+    what one leaves running with & goes on as a run of its own, whose id is in `background`.";
+
+impl Offer<'_> {
+    fn about_running(&self) -> String {
+        let which = if self.has_a_default_session {
+            WITH_A_DEFAULT_SESSION
+        } else {
+            WITHOUT_A_DEFAULT_SESSION
+        };
+        let secrets = match self.secrets.as_slice() {
+            [] => String::new(),
+            names => format!(
+                " Commands get the secrets ${}. In a session, only one that names them does, and it \
+                 has nothing of the session but its directory.",
+                names.join(", $")
+            ),
+        };
+        format!("{which} {IN_A_SESSION}\n{}{secrets}", self.sandbox)
+    }
+}
+
 impl Tool {
-    pub(crate) fn definition(&self, sandbox: &str) -> Definition {
-        let properties: Map<String, Value> =
-            self.parameters.iter().map(|it| (it.name.to_owned(), it.schema())).collect();
+    pub(crate) fn definition(&self, offer: &Offer<'_>) -> Definition {
+        let is_of_use = |it: &&Parameter| it.name != "secrets" || !offer.secrets.is_empty();
+        let properties: Map<String, Value> = self
+            .parameters
+            .iter()
+            .filter(is_of_use)
+            .map(|it| (it.name.to_owned(), it.schema()))
+            .collect();
         let required: Vec<&str> =
             self.parameters[..self.required].iter().map(|it| it.name).collect();
         Definition {
             name: self.name,
             description: match self.action {
-                Action::Run => format!("{}\n{sandbox}", self.purpose),
+                Action::Run => format!("{} {}", self.purpose, offer.about_running()),
                 _ => self.purpose.to_owned(),
             },
             input_schema: json!({
@@ -161,7 +211,7 @@ impl Tool {
                 "additionalProperties": false,
             }),
             output_schema: self.action.output_schema(),
-            is_read_only: !matches!(self.action, Action::Run | Action::Kill),
+            is_read_only: !matches!(self.action, Action::Run | Action::Kill | Action::EndSession),
         }
     }
 }
@@ -197,12 +247,14 @@ impl Action {
                 "diagnostics": {"type": "array", "items": text},
                 "tail": text,
                 "narration": text,
+                "background": text,
                 "outputLines": count,
             }),
         );
         match self {
             Self::Run | Self::Wait | Self::Kill => record,
             Self::List => object(&["runs"], json!({"runs": {"type": "array", "items": record}})),
+            Self::EndSession => object(&["ended"], json!({"ended": text})),
             Self::Read | Self::Grep => object(
                 &["text", "outputLines", "running"],
                 json!({"text": text, "outputLines": count, "running": flag, "next": {"type": "object"}}),

@@ -1,4 +1,5 @@
-//! Shell tools for a model: `run_shell_command`, and five more to follow a run and read its output.
+//! Shell tools for a model: `run_shell_command`, and more to follow a run, read its output and end a
+//! session.
 //!
 //! [`Tools`] has their [`Definition`]s, for any model's API, and answers each call with a capped
 //! [`Reply`]. With the feature `server`, which is on by default, `serve_stdio` offers them over MCP.
@@ -22,8 +23,11 @@
 
 mod arguments;
 mod catalog;
+mod listing;
+mod notices;
 mod reading;
 mod reply;
+mod request;
 mod running;
 mod sandbox;
 #[cfg(feature = "server")]
@@ -35,5 +39,6 @@ pub use reply::Reply;
 pub use serde_json::Value;
 #[cfg(feature = "server")]
 pub use server::serve_stdio;
-pub use tollrun::Runner;
+pub use tollrun::session::Sessions;
+pub use tollrun::{PluginError, Policy, Runner, Secret, SessionName};
 pub use tools::Tools;

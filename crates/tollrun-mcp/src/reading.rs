@@ -4,13 +4,12 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Value, json};
 use tollrun::Status;
-use tollrun::artifact::{ArtifactError, Excerpt, Query, Search};
+use tollrun::artifact::{ArtifactError, Excerpt, Narrator, Query, Search};
 
 use crate::arguments::Arguments;
 use crate::reply::CallError;
 use crate::{Reply, Tools};
 
-const EXCERPT_CHARACTERS: usize = 8000;
 const USUAL_MATCHES: u64 = 50;
 
 impl Tools {
@@ -53,8 +52,9 @@ impl Tools {
         if_empty: &str,
     ) -> Result<Reply, CallError> {
         let stored = self.runner.output(&arguments.id()?).await?;
+        let budget = self.budget.unwrap_or(Narrator::DEFAULT_BUDGET);
         let (excerpt, lines) = match stored.artifact().await? {
-            Some(mut output) => (output.excerpt(query, EXCERPT_CHARACTERS).await, output.lines()),
+            Some(mut output) => (output.excerpt(query, budget).await, output.lines()),
             None => (Ok(Excerpt::default()), 0),
         };
         let Excerpt { text, rest, .. } = excerpt.map_err(|error| match error {

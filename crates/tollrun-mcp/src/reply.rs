@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 use tollrun::artifact::ArtifactError;
+use tollrun::completion::{Details, RecordedCommand};
+use tollrun::session::SessionError;
 use tollrun::{LookupError, Status};
 
 const MOST_COMMAND_CHARACTERS: usize = 500;
@@ -56,6 +58,20 @@ impl From<LookupError> for CallError {
 impl From<ArtifactError> for CallError {
     fn from(error: ArtifactError) -> Self {
         Self(error.to_string())
+    }
+}
+
+impl From<SessionError> for CallError {
+    fn from(error: SessionError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+pub(crate) fn command_of(details: &Details) -> String {
+    match &details.command {
+        RecordedCommand::Shell(text) => text.clone(),
+        RecordedCommand::Argv(words) => words.join(" "),
+        _ => String::new(),
     }
 }
 

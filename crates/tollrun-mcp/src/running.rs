@@ -1,28 +1,24 @@
-//! The tools that start, follow and stop runs.
+//! The tools that start, follow and stop runs, and end sessions.
 
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::timeout;
 use tollrun::artifact::{Narrator, Query};
-use tollrun::completion::{RecordedCommand, visible};
-use tollrun::ledger::Depth;
-use tollrun::{Request, Status};
+use tollrun::completion::{Details, Reason, RecordedCommand};
+use tollrun::spawn::parse_signal;
+use tollrun::{Completion, Outcome, Request, RunId, Status};
 
 use crate::arguments::Arguments;
 use crate::reading::arguments_for;
-use crate::reply::{CallError, clip, record};
+use crate::reply::{CallError, record};
+use crate::request::TAIL_CHARACTERS;
 use crate::tools::Context;
 use crate::{Reply, Tools};
 
-const NARRATION_CHARACTERS: usize = 4000;
-const TAIL_CHARACTERS: usize = 1000;
 /// A background command is watched this long, so that one which fails at once, as after a typing
-/// mistake, is not reported as running.
+/// mistake, is not reported as running. So is one that was sent a signal.
 const BACKGROUND_WAIT: Duration = Duration::from_millis(500);
-const DEFAULT_LISTED: u64 = 10;
-const MOST_LISTED: u64 = 50;
-const LISTED_COMMAND_CHARACTERS: usize = 80;
 
 impl Tools {
     pub(crate) async fn run(
@@ -30,7 +26,16 @@ impl Tools {
         arguments: &Arguments,
         context: Context,
     ) -> Result<Reply, CallError> {
-        let mut run = self.runner.start_with(request(arguments)?, context.options);
+        let session = self.defaults.session(arguments)?;
+        let request = self.defaults.request(arguments, session.is_some())?;
+        let options = match self.defaults.options(&self.runner, context.options).await {
+            Ok(options) => options,
+            Err(reason) => return Ok(self.reply_about(&denied(&request, reason)?).await),
+        };
+        let mut run = match session {
+            Some(name) => self.sessions.start(&name, request, options),
+            None => self.runner.start_with(request, options),
+        };
         let mut status = run.started().await;
         if let Status::Running(_) = status {
             let longest =
@@ -44,6 +49,10 @@ impl Tools {
         // cancelled call never leaves a command behind whose id the model has not seen.
         let reply = self.reply_about(&status).await;
         if !status.details().replayed {
+            let is_running = matches!(status, Status::Running(_));
+            let left_running =
+                is_running.then_some(run.id()).or(status.details().background.as_ref());
+            left_running.inspect(|id| self.notices.follow(&self.runner, id));
             run.detach();
         }
         Ok(reply)
@@ -58,44 +67,43 @@ impl Tools {
         let max_wait =
             self.max_wait.min(arguments.seconds("wait_seconds").unwrap_or(Duration::MAX));
         context.awaited.send_replace(Some(id.clone()));
-        let status = match timeout(max_wait, self.runner.wait(&id)).await {
-            Ok(completion) => Status::Settled(completion?),
-            Err(_) => self.runner.status(&id).await?,
-        };
-        Ok(self.reply_about(&status).await)
+        Ok(self.reply_about(&self.status_within(max_wait, &id).await?).await)
     }
 
     pub(crate) async fn kill(&self, arguments: &Arguments) -> Result<Reply, CallError> {
-        let status = Status::Settled(self.runner.kill(&arguments.id()?).await?);
+        let id = arguments.id()?;
+        let status = match arguments.text("signal").map(parse_signal) {
+            None => Status::Settled(self.runner.kill(&id).await?),
+            Some(signal) => {
+                self.runner
+                    .signal(&id, &signal.map_err(|error| format!("`signal`: {error}"))?)
+                    .await?;
+                self.status_within(BACKGROUND_WAIT, &id).await?
+            }
+        };
         Ok(Reply { is_error: false, ..self.reply_about(&status).await })
     }
 
-    pub(crate) async fn list(&self, arguments: &Arguments) -> Result<Reply, CallError> {
-        let (mut listing, mut lines, mut runs) = (self.runner.list(), Vec::new(), Vec::new());
-        for _ in 0..arguments.count("limit").unwrap_or(DEFAULT_LISTED).min(MOST_LISTED) {
-            let Some(status) = listing.next().await? else { break };
-            let run = summary(&status);
-            let [id, outcome, command] =
-                ["id", "outcome", "command"].map(|it| run[it].as_str().unwrap_or_default());
-            let code = run["exitCode"].as_u64().map(|code| format!(" {code}")).unwrap_or_default();
-            lines.push(format!("{id}  {outcome}{code}  {command}\n"));
-            runs.push(run);
-        }
-        if runs.is_empty() {
-            lines.push("No command has run in this workspace.\n".to_owned());
-        } else if listing.next().await?.is_some() {
-            lines.push("[… there are older runs; `limit` shows up to 50 …]\n".to_owned());
-        }
-        // A damaged record may no longer name its workspace, and so be missing above.
-        if !self.runner.find_damage(Depth::Quick).await?.is_empty() {
-            lines.push("[The record is damaged; `tollrun doctor` says what is hurt.]\n".to_owned());
-        }
-        Ok(Reply { text: lines.concat(), structured: Some(json!({"runs": runs})), is_error: false })
+    pub(crate) async fn end_session(&self, arguments: &Arguments) -> Result<Reply, CallError> {
+        let name = self.defaults.session(arguments)?.ok_or("the argument `session` is missing")?;
+        self.sessions.end(&name).await?;
+        let text = format!("The session {name} has ended, with all that ran in it.\n");
+        Ok(Reply { text, structured: Some(json!({"ended": name})), is_error: false })
+    }
+
+    async fn status_within(&self, max_wait: Duration, id: &RunId) -> Result<Status, CallError> {
+        Ok(match timeout(max_wait, self.runner.wait(id)).await {
+            Ok(completion) => Status::Settled(completion?),
+            Err(_) => self.runner.status(id).await?,
+        })
     }
 
     /// Describes a run. If its output cannot be read, the tail is shown instead, so that a failing
     /// store does not hide the outcome.
     async fn reply_about(&self, status: &Status) -> Reply {
+        if let Status::Settled(completion) = status {
+            self.notices.forget_those_in(completion);
+        }
         let details = status.details();
         let is_empty = matches!(status, Status::Settled(_)) && details.output_bytes == 0;
         let open = async { self.runner.output(&details.id).await.ok()?.artifact().await.ok()? };
@@ -107,7 +115,7 @@ impl Tools {
                 arguments_for(query)
             )
         };
-        let narrator = Narrator::new(NARRATION_CHARACTERS)
+        let narrator = (self.budget.map_or_else(Narrator::default, Narrator::new))
             .with_way_to_read(way_to_read)
             .with_way_to_wait("wait_command waits for its end, or with wait_seconds 0 only looks; kill_command stops it");
         let narration = match narrator.narrate(status, output.as_mut()).await {
@@ -127,34 +135,13 @@ impl Tools {
     }
 }
 
-fn request(arguments: &Arguments) -> Result<Request, CallError> {
-    let mut request = Request::shell(arguments.text("command").unwrap_or_default())
-        .with_cwd(arguments.text("cwd").unwrap_or_default())
-        .with_tail(TAIL_CHARACTERS);
-    match arguments.seconds("timeout_seconds") {
-        Some(Duration::ZERO) => return Err("`timeout_seconds` must be above 0, or left out".into()),
-        Some(seconds) => request = request.with_timeout(seconds),
-        None => {}
-    }
-    if arguments.text("id").is_some() {
-        request = request.with_id(arguments.id()?);
-    }
-    Ok(request)
-}
-
-fn summary(status: &Status) -> Value {
-    let command = match &status.details().command {
-        RecordedCommand::Shell(text) => text,
-        RecordedCommand::Argv(words) => &words.join(" "),
-        _ => "",
-    };
-    let mut summary = record(status);
-    if let Value::Object(keys) = &mut summary {
-        keys.retain(|key, _| ["id", "outcome", "exitCode", "startedAt"].contains(&key.as_str()));
-        keys.insert(
-            "command".to_owned(),
-            visible(&clip(command, LISTED_COMMAND_CHARACTERS)).into(),
-        );
-    }
-    summary
+/// The completion of a command that no runner has seen.
+fn denied(request: &Request, reason: Reason) -> Result<Status, CallError> {
+    let id = request.id().cloned().unwrap_or_else(RunId::generate);
+    // Nothing here takes secrets out of the command, so it is left out if there are any.
+    let has_secrets = request.secrets().next().is_some();
+    let command =
+        if has_secrets { RecordedCommand::Shell(String::new()) } else { request.command().into() };
+    let completion = Completion::new(Outcome::Denied { reason }, Details::new(id, command));
+    Ok(Status::Settled(completion.map_err(|invalid| invalid.to_string())?))
 }

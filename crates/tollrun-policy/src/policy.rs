@@ -25,6 +25,7 @@ pub struct Policy {
     pub(crate) inherit: Vec<String>,
     pub(crate) timeout: Timeout,
     pub(crate) max_timeout: Timeout,
+    pub(crate) session_idle: Timeout,
     pub(crate) output_limit: u64,
     pub(crate) memory_limit: Option<u64>,
     pub(crate) process_limit: Option<u32>,
@@ -48,6 +49,7 @@ impl Default for Policy {
             inherit: Vec::new(),
             timeout: Timeout::After(Duration::from_mins(5)),
             max_timeout: Timeout::Never,
+            session_idle: Timeout::After(Duration::from_hours(1)),
             output_limit: 2 << 30,
             memory_limit: None,
             process_limit: None,
@@ -117,6 +119,11 @@ impl Policy {
     /// Caps every timeout.
     pub fn with_max_timeout(self, max_timeout: impl Into<Timeout>) -> Self {
         Self { max_timeout: max_timeout.into(), ..self }
+    }
+
+    /// Ends a session that has had no call for this long.
+    pub fn with_session_idle(self, idle: impl Into<Timeout>) -> Self {
+        Self { session_idle: idle.into(), ..self }
     }
 
     /// Stops a command that writes more than this many bytes.
@@ -194,6 +201,11 @@ impl Policy {
         Self { report_denials, ..self }
     }
 
+    /// Sets the [`source`](Self::source), for a policy that was loaded by another process.
+    pub fn with_source(self, file: impl Into<PathBuf>) -> Self {
+        Self { source: Some(file.into()), ..self }
+    }
+
     /// Chooses the confinement.
     pub fn with_tier(self, tier: Tier) -> Self {
         Self { tier, ..self }
@@ -227,6 +239,11 @@ impl Policy {
     /// The timeout that a request gets when it asks for `requested`.
     pub fn timeout_for(&self, requested: Option<Timeout>) -> Timeout {
         requested.unwrap_or(self.timeout).min(self.max_timeout)
+    }
+
+    /// How long a session lasts without a call.
+    pub fn session_idle(&self) -> Timeout {
+        self.session_idle
     }
 
     /// The most bytes of output that a run keeps.

@@ -95,12 +95,13 @@ proptest! {
 
     #[test]
     fn limits_survive(
-        (timeout, max_timeout) in (timeout(), timeout()),
+        (timeout, max_timeout, session_idle) in (timeout(), timeout(), timeout()),
         (output, memory, processes) in (number(), option::of(number()), option::of(number())),
     ) {
         let mut policy = Policy::default()
             .with_timeout(timeout)
             .with_max_timeout(max_timeout)
+            .with_session_idle(session_idle)
             .with_output_limit(output);
         if let Some(bytes) = memory {
             policy = policy.with_memory_limit(bytes);

@@ -109,6 +109,11 @@ impl Request {
         self
     }
 
+    /// The same request without any secret.
+    pub fn without_secrets(self) -> Self {
+        Self { secrets: BTreeMap::new(), ..self }
+    }
+
     /// Runs in a disposable checkout of this git revision, instead of in the work tree.
     pub fn with_revision(self, revision: impl Into<String>) -> Self {
         Self { revision: Some(revision.into()), ..self }

@@ -5,6 +5,8 @@
 //! cancel or wait for, with [`LiveOutput`] if asked. [`Runner::status`] and its neighbours
 //! reach any run in the ledger by its id, whoever started it.
 //!
+//! The runs of a [`Session`] follow on from each other, as in one terminal.
+//!
 //! One runner can serve many projects: [`StartOptions`] gives a call its own workspace, policy and
 //! context.
 //!
@@ -39,6 +41,7 @@
 // history    reads runs back from the ledger and the store
 // retention  removes old runs
 // execution  follows a command, from its spawn until all of its output is stored
+// session    holds what the runs of one session share
 // pipeline   takes one run from its request to its completion
 // runner     has the public methods, which start pipelines and look runs up
 mod config;
@@ -48,15 +51,20 @@ mod pipeline;
 mod plugins;
 mod retention;
 mod runner;
+mod session;
 
 pub use execution::LiveOutput;
+pub use execution::control::Order;
 pub use history::{Listing, LookupError, StoredOutput};
+pub use pipeline::{OutputRelay, Relay};
 pub use plugins::{CallInfo, PluginError};
 pub use retention::{Freed, Retention};
-pub use runner::{Canceller, Run, Runner, RunnerBuilder, StartOptions};
+pub use runner::{Canceller, Run, Runner, RunnerBuilder, Session, StartOptions};
 pub use tollrun_artifact::{Artifact, ArtifactError};
-pub use tollrun_completion::{Completion, Reason, RunId, Status, Stream};
-pub use tollrun_gate::{Approver, Gate};
+pub use tollrun_completion::{
+    Completion, Details, Outcome, Reason, RunId, Running, SessionName, Signal, Status, Stream,
+};
+pub use tollrun_gate::{Approver, Gate, Proposal, Question, Workspace};
 pub use tollrun_ledger::{Depth, Ledger};
 pub use tollrun_policy::Policy;
 pub use tollrun_request::Request;

@@ -59,12 +59,13 @@ impl Spawner for SandboxSpawner {
         options: EnvironmentOptions,
     ) -> Result<Option<Box<dyn Environment>>, SpawnError> {
         match options.policy().tier() {
-            Tier::None => Ok(None),
+            Tier::None if !(options.is_session() && Host::CAN_HAND_OVER) => Ok(None),
             _ => self.host.prepare(options).await.map(Some),
         }
     }
 
     async fn kill_survivors(&self, run: &LostRun) -> Result<Report, SpawnError> {
+        self.host.clear_up_after(run).await;
         ProcessGroupSpawner::new().kill_survivors(run).await
     }
 

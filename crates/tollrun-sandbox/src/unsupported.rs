@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tollrun_completion::Sandbox;
 use tollrun_spawn::{
-    Child, Environment, EnvironmentOptions, Launch, SpawnError, TrimOptions, Trimmed,
+    Child, Environment, EnvironmentOptions, Launch, LostRun, SpawnError, TrimOptions, Trimmed,
 };
 
 use crate::diagnosis::no_sandbox;
@@ -17,6 +17,8 @@ const WHY: &str = "the sandbox needs Linux on x86-64";
 pub(crate) struct Host;
 
 impl Host {
+    pub(crate) const CAN_HAND_OVER: bool = false;
+
     pub(crate) fn new(_state_dir: &Path, _: tollrun_egress::Egress) -> Self {
         Self
     }
@@ -31,6 +33,8 @@ impl Host {
     ) -> Result<Box<dyn Environment>, SpawnError> {
         Err(no_sandbox(WHY))
     }
+
+    pub(crate) async fn clear_up_after(&self, _: &LostRun) {}
 
     pub(crate) async fn remove_unused(&self, _: std::time::SystemTime) {}
 

@@ -1,49 +1,26 @@
 //! A spawned command, and the timing of its end, which is the same for every spawner.
 
-use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{fmt, io, mem};
 
-use bytes::Bytes;
 use futures_util::stream;
-use tokio::io::AsyncWrite;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
-use tollrun_completion::{Exit, Reason, Sandbox, Signal, Stream};
+use tollrun_completion::{Exit, Reason, Sandbox, Signal};
 use tollrun_init::GRACE;
 
-use crate::{ProcessTree, Report};
+use crate::shell_file::ShellFile;
+use crate::{Input, Output, ProcessTree, Report, signal_number};
 
 /// How long leftovers may go on writing after the first process has ended. It is fixed, because a timer
 /// that restarts on output would let a chatty orphan hold the run.
 const FLUSH: Duration = Duration::from_millis(200);
+/// How long leftovers get to end before they are worth handing over. That is enough for what only
+/// passes output on, such as the `tee` in `make > >(tee log)`.
+const BEFORE_A_HAND_OVER: Duration = Duration::from_millis(50);
 /// A process that outlives SIGKILL by this long is stuck in the kernel, or is another user's.
 const UNKILLABLE: Duration = Duration::from_secs(10);
-
-/// A command's output, in arrival order. Once the child is finished or dropped, it gives what was
-/// already written and then ends, even if something still holds the pipe.
-pub type Output = Pin<Box<dyn stream::Stream<Item = io::Result<Chunk>> + Send>>;
-
-/// A command's standard input. Dropping it gives the command end-of-file.
-pub type Input = Pin<Box<dyn AsyncWrite + Send>>;
-
-/// Bytes that a command wrote. A chunk may end in the middle of a line or a character.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Chunk {
-    /// Where it wrote them.
-    pub stream: Stream,
-    /// What it wrote.
-    pub bytes: Bytes,
-}
-
-impl Chunk {
-    /// Bytes from one stream.
-    pub fn new(stream: Stream, bytes: impl Into<Bytes>) -> Self {
-        Self { stream, bytes: bytes.into() }
-    }
-}
 
 /// A spawned command. Read its output while you [`wait`](Self::wait), then
 /// [`finish`](Self::finish) it. Dropping it kills the whole tree.
@@ -56,6 +33,7 @@ pub struct Child {
     unenforced: Vec<String>,
     trace: Option<String>,
     kept: Option<Box<dyn Send + Sync>>,
+    shell_file: Option<Box<ShellFile>>,
 }
 
 /// Stops a [`Child`] from anywhere. It does nothing once the child is gone.
@@ -77,7 +55,11 @@ struct Stopping {
 impl Child {
     /// Wraps what a spawner started, and says under which confinement it runs.
     pub fn new(tree: impl ProcessTree, output: Output, sandbox: Sandbox) -> Self {
-        let shared = Arc::new(Shared { tree: Box::new(tree), stopping: watch::Sender::default() });
+        Self::of_boxed(Box::new(tree), output, sandbox)
+    }
+
+    fn of_boxed(tree: Box<dyn ProcessTree>, output: Output, sandbox: Sandbox) -> Self {
+        let shared = Arc::new(Shared { tree, stopping: watch::Sender::default() });
         Self {
             shared,
             output,
@@ -86,6 +68,7 @@ impl Child {
             unenforced: Vec::new(),
             trace: None,
             kept: None,
+            shell_file: None,
         }
     }
 
@@ -108,6 +91,11 @@ impl Child {
     /// Keeps something that the command uses, until this is finished or dropped.
     pub fn keeping(self, resource: impl Send + Sync + 'static) -> Self {
         Self { kept: Some(Box::new(resource)), ..self }
+    }
+
+    /// Adds the file from which the [shell's last state](Report::shell_state) is read.
+    pub fn with_shell_file(self, shell_file: Option<ShellFile>) -> Self {
+        Self { shell_file: shell_file.map(Box::new), ..self }
     }
 
     /// What to record for [`Spawner::kill_survivors`](crate::Spawner::kill_survivors).
@@ -183,7 +171,7 @@ impl Child {
     }
 
     /// Gives what is left of the tree 200 ms, or the rest of a stop's grace, and then kills it.
-    pub async fn finish(mut self) -> Report {
+    pub async fn finish(self) -> Report {
         let shared = &*self.shared;
         let grace_ends = self.signal_sent().and(shared.stopping.borrow().grace_ends);
         let flush_ends = Instant::now() + FLUSH;
@@ -194,9 +182,49 @@ impl Child {
             () = sleep_until(grace_ends.map_or(flush_ends, |ends| ends.max(flush_ends))) => {}
         }
         let report = shared.tree.sweep().await;
-        if let Some(resource) = self.kept.take() {
-            // Dropping it may remove files, which must not hold the executor up.
-            let _ = tokio::task::spawn_blocking(move || drop(resource)).await;
+        self.release(report).await
+    }
+
+    /// Says whether there is anything to [hand over](Self::hand_over). Call it once the first process
+    /// has ended. It gives the other processes 50 ms to end too.
+    pub async fn has_leftovers_to_hand_over(&mut self) -> bool {
+        let shared = &*self.shared;
+        shared.tree.can_hand_over()
+            && tokio::select! {
+                biased;
+                () = shared.reaches(|it| it.killed || it.grace_ends.is_some()) => false,
+                () = shared.tree.emptied() => false,
+                () = sleep(BEFORE_A_HAND_OVER) => true,
+            }
+    }
+
+    /// Finishes this child without killing what is left of its tree, and gives that as a new child.
+    /// Each byte of output goes to exactly one of the two. The new child ends as the last of its
+    /// processes does.
+    ///
+    /// If the spawner cannot do that, this is the same as [`finish`](Self::finish).
+    pub async fn hand_over(mut self) -> (Report, Option<Self>) {
+        let Some((report, tree, output)) = self.shared.tree.hand_over().await else {
+            return (self.finish().await, None);
+        };
+        let heir = Self {
+            unenforced: self.unenforced.clone(),
+            trace: self.trace.clone(),
+            kept: self.kept.take(),
+            ..Self::of_boxed(tree, output, self.sandbox)
+        };
+        (self.release(report).await, Some(heir))
+    }
+
+    /// Reads and removes the run's files, which must not hold the executor up.
+    async fn release(mut self, mut report: Report) -> Report {
+        let (kept, shell_file) = (self.kept.take(), self.shell_file.take());
+        if kept.is_some() || shell_file.is_some() {
+            let release = move || {
+                drop(kept);
+                shell_file?.read_state()
+            };
+            report.shell_state = tokio::task::spawn_blocking(release).await.unwrap_or_default();
         }
         report
     }
@@ -212,6 +240,13 @@ impl Stopper {
     /// Sends SIGKILL to the whole tree, before it returns.
     pub fn kill(&self) {
         self.0.upgrade().inspect(|shared| shared.kill());
+    }
+
+    /// Sends a signal to the whole tree, and nothing after it. It returns false if the spawner cannot
+    /// do that, this system has no such signal, or the child is gone.
+    pub fn signal(&self, signal: &Signal) -> bool {
+        let number = signal_number(signal).filter(|number| (1..=64).contains(number));
+        self.0.upgrade().zip(number).is_some_and(|(shared, number)| shared.tree.signal(number))
     }
 }
 

@@ -12,8 +12,8 @@ use crate::{Child, Launch, SpawnError};
 ///
 /// [`Spawner::prepare`](crate::Spawner::prepare) makes one. Its runs share what it holds, such as a
 /// private `/tmp` and a loopback, so that one run can start a server and the next can query it. Each
-/// run is still a process tree of its own, and cannot signal another. What the environment holds
-/// lasts until it is dropped and its last run has ended.
+/// run is still a process tree of its own, and can signal another only in a
+/// [session](EnvironmentOptions::with_session). What the environment holds lasts until it is dropped and its last run has ended.
 #[async_trait]
 pub trait Environment: Send + Sync + 'static {
     /// Starts a command in this environment, on the terms of [`Spawner::spawn`](crate::Spawner::spawn).
@@ -32,6 +32,7 @@ pub trait Environment: Send + Sync + 'static {
 pub struct EnvironmentOptions {
     policy: Arc<Policy>,
     workspace: PathBuf,
+    is_session: bool,
 }
 
 impl EnvironmentOptions {
@@ -39,7 +40,20 @@ impl EnvironmentOptions {
     pub fn new(policy: impl Into<Arc<Policy>>, workspace: impl AsRef<Path>) -> Self {
         let workspace = workspace.as_ref();
         let workspace = std::path::absolute(workspace).unwrap_or_else(|_| workspace.to_owned());
-        Self { policy: policy.into(), workspace }
+        Self { policy: policy.into(), workspace, is_session: false }
+    }
+
+    /// Whether it is for a session. As far as the spawner can, it then lets the runs see each other's
+    /// processes, and lets each [hand over](Child::hand_over) what it leaves running. Their policies
+    /// may differ in every way.
+    #[must_use]
+    pub fn with_session(self, is_session: bool) -> Self {
+        Self { is_session, ..self }
+    }
+
+    /// Whether it is for a session.
+    pub fn is_session(&self) -> bool {
+        self.is_session
     }
 
     /// What its runs are to be confined by.

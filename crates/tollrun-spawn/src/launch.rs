@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use tollrun_policy::Policy;
 use tollrun_request::Request;
+use tollrun_shell::ShellState;
 
 #[expect(deprecated, reason = "a launch still carries it")]
 use crate::Commons;
@@ -26,6 +28,8 @@ pub struct Launch {
     #[expect(deprecated, reason = "a launch still carries it")]
     commons: Option<Commons>,
     shell: Option<PathBuf>,
+    shell_state: Option<Arc<ShellState>>,
+    inherited: Inherited,
     piped_stdin: bool,
     timeout: Option<Duration>,
     hidden: Vec<PathBuf>,
@@ -38,6 +42,16 @@ struct Checkout {
     root: PathBuf,
     /// The workspace that it stands in for.
     origin: PathBuf,
+}
+
+#[derive(Clone, Default)]
+struct Inherited(BTreeMap<OsString, OsString>);
+
+/// The values are left out, because they are often credentials.
+impl fmt::Debug for Inherited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.keys().fmt(f)
+    }
 }
 
 impl Launch {
@@ -62,6 +76,8 @@ impl Launch {
             checkout: None,
             commons: None,
             shell: None,
+            shell_state: None,
+            inherited: Inherited::default(),
             piped_stdin: false,
             timeout: None,
             hidden: Vec::new(),
@@ -91,6 +107,22 @@ impl Launch {
     /// Runs shell text with this program, instead of `bash` or else `sh`. It must take `-c`.
     pub fn with_shell(self, shell: Option<PathBuf>) -> Self {
         Self { shell, ..self }
+    }
+
+    /// Gives the command the variables and functions of an earlier shell. For shell text, the child's
+    /// [`Report`](crate::Report) then has the state in which this shell ended.
+    ///
+    /// The state's directory is the caller's to apply. The state came from a command, so a spawner
+    /// must let it decide nothing about the sandbox. That is why [`variables`](Self::variables) leaves
+    /// it out, and [`Exec`](crate::unix::Exec) adds it.
+    pub fn with_shell_state(self, shell_state: Option<Arc<ShellState>>) -> Self {
+        Self { shell_state, ..self }
+    }
+
+    /// Adds variables that the command gets as if it had inherited them from the host.
+    pub fn with_inherited(mut self, added: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        self.inherited.0.extend(added);
+        self
     }
 
     /// Gives the command a pipe as standard input, instead of end-of-file.
@@ -188,6 +220,11 @@ impl Launch {
         self.shell.as_deref()
     }
 
+    /// The state of an earlier shell, if the command is to start from one.
+    pub fn shell_state(&self) -> Option<&ShellState> {
+        self.shell_state.as_deref()
+    }
+
     /// Whether the child must have an [`Input`](crate::Input).
     pub fn piped_stdin(&self) -> bool {
         self.piped_stdin
@@ -198,8 +235,9 @@ impl Launch {
     /// its secrets. Each of these overrides those before it. A secret that goes in a file is the
     /// spawner's to add.
     pub fn variables(&self) -> BTreeMap<OsString, OsString> {
-        let host = std::env::vars_os();
-        let mut all = variables::build(&self.request, &self.policy, &self.directory, host);
+        let inherited =
+            variables::inherited_variables(&self.policy).chain(self.inherited.0.clone());
+        let mut all = variables::build(&self.request, &self.directory, inherited);
         all.extend(self.tag().map(|tag| (variables::TAG.into(), tag.into())));
         all
     }

@@ -22,7 +22,9 @@
 //! spawner. [`ProcessGroupSpawner`] is the spawner that confines nothing.
 //!
 //! Commands that are to share a `/tmp` and a loopback start in one [`Environment`], which a spawner
-//! [prepares](Spawner::prepare) once.
+//! [prepares](Spawner::prepare) once. In the environment of a session, a child can
+//! [hand over](Child::hand_over) what outlives its first process. A launch can also
+//! [start from](Launch::with_shell_state) the state in which an earlier shell ended.
 //!
 //! # Writing a spawner
 //!
@@ -36,15 +38,17 @@ mod error;
 mod group;
 mod launch;
 mod run;
+mod shell_file;
 mod signal;
 mod spawner;
+mod streams;
 mod tree;
 pub mod unix;
 mod variables;
 
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
-pub use child::{Child, Chunk, Input, Output, Stopper};
+pub use child::{Child, Stopper};
 #[expect(deprecated, reason = "it stays available")]
 pub use commons::Commons;
 pub use environment::{Environment, EnvironmentOptions};
@@ -52,10 +56,12 @@ pub use error::SpawnError;
 pub use group::ProcessGroupSpawner;
 pub use launch::Launch;
 pub use run::{Finished, run, run_unconfined};
-pub use signal::{signal_from_number, signal_number};
+pub use signal::{UnknownSignal, parse_signal, signal_from_number, signal_number};
 pub use spawner::{LostRun, Spawner, TrimOptions, Trimmed};
+pub use streams::{Chunk, Input, Output};
 pub use tollrun_completion::{Denial, Exit, Reason, Sandbox, Signal, Stream, Usage};
 pub use tollrun_policy::Policy;
 pub use tollrun_request::Request;
+pub use tollrun_shell::{NotKept, ShellState};
 pub use tree::{ProcessTree, Report};
-pub use variables::built_in_variables;
+pub use variables::{built_in_variables, inherited_variables};

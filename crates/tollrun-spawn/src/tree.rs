@@ -4,6 +4,9 @@ use std::io;
 
 use async_trait::async_trait;
 use tollrun_completion::{Denial, Exit, Reason, Signal, Usage};
+use tollrun_shell::{NotKept, ShellState};
+
+use crate::Output;
 
 /// A command's first process and all that it started. The author of a spawner implements this;
 /// everyone else uses it through a [`Child`](crate::Child).
@@ -20,6 +23,11 @@ pub trait ProcessTree: Send + Sync + 'static {
 
     /// Sends SIGKILL to every process.
     fn kill(&self);
+
+    /// Sends the signal with this number to every process, and says whether this tree can.
+    fn signal(&self, _number: i32) -> bool {
+        false
+    }
 
     /// Waits until the first process ends.
     ///
@@ -46,6 +54,21 @@ pub trait ProcessTree: Send + Sync + 'static {
     /// Waits until no process is left. Called after [`wait`](Self::wait), under a deadline.
     async fn emptied(&self);
 
+    /// Whether the processes that have outlived the first one could be handed over.
+    fn can_hand_over(&self) -> bool {
+        false
+    }
+
+    /// Gives those processes up. It is called in place of [`sweep`](Self::sweep), if
+    /// [`can_hand_over`](Self::can_hand_over) has said yes. Dropping this tree then kills nothing, but
+    /// still ends the child's output.
+    ///
+    /// It returns the report so far, a tree of those processes, and all that they write from then on.
+    /// That tree counts as running for as long as any of them does, and ends as the last of them did.
+    async fn hand_over(&self) -> Option<(Report, Box<dyn ProcessTree>, Output)> {
+        None
+    }
+
     /// Kills what is left, waits a bounded time for it to die, and reaps it. Called once, last.
     async fn sweep(&self) -> Report;
 }
@@ -60,4 +83,6 @@ pub struct Report {
     pub denials: Vec<Denial>,
     /// Notes for a person, such as which leftovers were killed.
     pub diagnostics: Vec<String>,
+    /// The state in which its shell ended, if the launch [asked](crate::Launch::with_shell_state).
+    pub shell_state: Option<Result<ShellState, NotKept>>,
 }

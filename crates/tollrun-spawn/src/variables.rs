@@ -85,20 +85,25 @@ pub fn built_in_variables() -> impl Iterator<Item = &'static str> {
     INHERITED.iter().copied()
 }
 
+/// Those of this process's variables that a command gets under `policy`.
+pub fn inherited_variables(policy: &Policy) -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os().filter(|(name, _)| is_inherited(name, policy))
+}
+
+fn is_inherited(name: &OsStr, policy: &Policy) -> bool {
+    let mut patterns = policy.inherited().chain(built_in_variables().map(|name| -> &str { name }));
+    patterns.any(|pattern| matches(pattern, name))
+}
+
 pub(crate) fn build(
     request: &Request,
-    policy: &Policy,
     directory: &Path,
-    host: impl Iterator<Item = (OsString, OsString)>,
+    inherited: impl Iterator<Item = (OsString, OsString)>,
 ) -> BTreeMap<OsString, OsString> {
     let fixed = NON_INTERACTIVE.iter().chain(&[("PATH", DEFAULT_PATH)]);
     let mut variables: BTreeMap<OsString, OsString> =
         fixed.map(|(name, value)| (name.into(), value.into())).collect();
-    variables.extend(host.filter(|(name, _)| {
-        let mut patterns =
-            policy.inherited().chain(built_in_variables().map(|name| -> &str { name }));
-        patterns.any(|pattern| matches(pattern, name))
-    }));
+    variables.extend(inherited);
     variables.insert("PWD".into(), directory.components().as_path().into());
     variables.extend(request.env().map(|(name, value)| (name.into(), value.into())));
     for secret in request.secrets().filter(|secret| !secret.is_file() && !secret.is_withheld()) {
@@ -124,8 +129,9 @@ mod tests {
         let policy = Policy::default().with_inherited("PAGER").with_inherited("MY_*");
         let request = Request::shell("").with_env("MY_B", "request");
         let names = "PATH LC_ALL EDITOR PAGER MY_A MY_B PWD CARGO_REGISTRY_TOKEN BASH_ENV PATHS";
-        let host = names.split(' ').map(|name| (name.into(), "host".into()));
-        let variables = build(&request, &policy, Path::new("/ws"), host);
+        let inherited = names.split(' ').filter(|name| is_inherited(name.as_ref(), &policy));
+        let host = inherited.map(|name| (name.into(), "host".into()));
+        let variables = build(&request, Path::new("/ws"), host);
 
         let value = |name| variables.get(OsStr::new(name)).map_or("-", |v| v.to_str().unwrap());
         let values: Vec<_> = names.split(' ').map(value).collect();

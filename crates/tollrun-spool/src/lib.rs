@@ -32,4 +32,4 @@ pub use bytes::Bytes;
 pub use file::FileStore;
 pub use key::{InvalidKey, SpoolKey};
 pub use memory::MemoryStore;
-pub use store::{CreateOptions, Listed, Listing, SpoolError, SpoolStore, SpoolWriter};
+pub use store::{Appends, CreateOptions, Listed, Listing, SpoolError, SpoolStore, SpoolWriter};

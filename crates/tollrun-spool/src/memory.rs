@@ -8,8 +8,11 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio::sync::watch;
 
-use crate::{CreateOptions, Listed, Listing, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
+use crate::{
+    Appends, CreateOptions, Listed, Listing, SpoolError, SpoolKey, SpoolStore, SpoolWriter,
+};
 
 /// A writer keeps its own reference, so it cannot reach a later artifact with the same key.
 type SharedArtifact = Arc<Mutex<Artifact>>;
@@ -17,6 +20,7 @@ type SharedArtifact = Arc<Mutex<Artifact>>;
 struct Artifact {
     bytes: Vec<u8>,
     modified: SystemTime,
+    appended: watch::Sender<()>,
 }
 
 /// Keeps artifacts in memory until they are deleted: for tests, and for small output. Clones share
@@ -53,7 +57,8 @@ impl SpoolStore for MemoryStore {
         match lock(&self.artifacts).entry(key.clone()) {
             Entry::Occupied(_) => Err(SpoolError::AlreadyExists(key.clone())),
             Entry::Vacant(entry) => {
-                let empty = Artifact { bytes: Vec::new(), modified: SystemTime::now() };
+                let (modified, appended) = (SystemTime::now(), watch::Sender::new(()));
+                let empty = Artifact { bytes: Vec::new(), modified, appended };
                 let content = Arc::clone(entry.insert(Arc::new(empty.into())));
                 Ok(Box::new(MemoryWriter { unfinished: Some(content) }))
             }
@@ -85,6 +90,13 @@ impl SpoolStore for MemoryStore {
         let all: Vec<_> = lock(&self.artifacts).iter().map(describe).collect();
         Some(Box::pin(futures_util::stream::iter(all)))
     }
+
+    async fn watch(&self, key: &SpoolKey) -> Option<Appends> {
+        let appended = lock(&*self.artifact(key).ok()?).appended.subscribe();
+        Some(Box::pin(futures_util::stream::unfold(appended, |mut appended| async {
+            appended.changed().await.ok().map(|()| ((), appended))
+        })))
+    }
 }
 
 struct MemoryWriter {
@@ -98,6 +110,7 @@ impl SpoolWriter for MemoryWriter {
         content.bytes.try_reserve(bytes.len()).map_err(SpoolError::backend)?;
         content.bytes.extend_from_slice(&bytes);
         content.modified = SystemTime::now();
+        content.appended.send_replace(());
         Ok(())
     }
 

@@ -73,7 +73,19 @@ pub trait SpoolStore: Send + Sync + 'static {
     fn list(&self) -> Option<Listing> {
         None
     }
+
+    /// Announces what is appended to an artifact from now on, by any process.
+    ///
+    /// A reader that follows the artifact waits on this. The default is `None`, for a store that cannot
+    /// tell. The reader then looks again every 100 ms at most, and so it does if the stream ends.
+    async fn watch(&self, _key: &SpoolKey) -> Option<Appends> {
+        None
+    }
 }
+
+/// What [`SpoolStore::watch`] gives. It has an item after bytes have become readable, though not one for
+/// each append. It may also have one when nothing has happened.
+pub type Appends = Pin<Box<dyn Stream<Item = ()> + Send + Sync>>;
 
 /// What [`SpoolStore::list`] gives.
 pub type Listing = Pin<Box<dyn Stream<Item = Result<Listed, SpoolError>> + Send>>;
@@ -189,6 +201,10 @@ macro_rules! store_behind {
 
             fn list(&self) -> Option<Listing> {
                 S::list(self)
+            }
+
+            async fn watch(&self, key: &SpoolKey) -> Option<Appends> {
+                S::watch(self, key).await
             }
         }
     };

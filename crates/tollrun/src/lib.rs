@@ -109,6 +109,28 @@
 //! # }
 //! ```
 //!
+//! # Sessions
+//!
+//! The runs of a [`Session`] follow on from each other, as in a terminal. What one leaves running goes on
+//! as a run of its own.
+//!
+//! ```
+//! # use tollrun::{AllowAll, Policy, Request, Tier};
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let state = tempfile::tempdir()?;
+//! # let policy = Policy::default().with_tier(Tier::None);
+//! # let runner = tollrun::builder_in(&state, AllowAll).policy(policy).build();
+//! let session = runner.session("dev".parse()?);
+//! session.run(Request::shell("export SECONDS_TO_SERVE=60")).await;
+//! let started = session.run(Request::shell("sleep $SECONDS_TO_SERVE &")).await;
+//! let job = started.details().background.as_ref().ok_or("nothing was left running")?;
+//! session.end().await;
+//! assert_eq!(runner.wait(job).await?.outcome().name(), "cancelled");
+//! # Ok(())
+//! # }
+//! ```
+//!
 //! # Your own parts
 //!
 //! | to | use |
@@ -117,6 +139,7 @@
 //! | ask a person | [`Approver`], [`RunnerBuilder::approver`] |
 //! | choose the policy per request | [`RunnerBuilder::policy_fn`] |
 //! | serve many projects with one runner | [`StartOptions`] |
+//! | find sessions by name, also from other processes | [`session::Sessions`] |
 //! | audit every run | [`RunnerBuilder::on_completion`] |
 //! | keep output elsewhere | [`spool::SpoolStore`], [`spool::conformance`], [`Runner::builder`] |
 //! | keep the ledger of runs elsewhere | [`ledger::Ledger`], [`ledger::conformance`], [`Runner::builder`] |
@@ -132,17 +155,20 @@
 mod defaults;
 
 pub use defaults::{builder, builder_in, default_policy_file, default_state_dir};
-pub use tollrun_completion::{CommandOutput, Completion, Outcome, RunId, Status, Stream};
+pub use tollrun_completion::{
+    CommandOutput, Completion, Outcome, RunId, SessionName, Status, Stream,
+};
 pub use tollrun_gate::{AllowAll, Answer, Approver, CommandRules, Gate, Verdict};
 pub use tollrun_policy::{Policy, Tier};
 pub use tollrun_request::{Command, Request, Secret, Timeout};
 pub use tollrun_runner::{
-    CallInfo, Canceller, Freed, Listing, LiveOutput, LookupError, PluginError, Retention, Run,
-    Runner, RunnerBuilder, StartOptions, StoredOutput,
+    CallInfo, Canceller, Freed, Listing, LiveOutput, LookupError, Order, OutputRelay, PluginError,
+    Relay, Retention, Run, Runner, RunnerBuilder, Session, StartOptions, StoredOutput,
 };
 pub use {
     tollrun_artifact as artifact, tollrun_completion as completion, tollrun_egress as egress,
     tollrun_gate as gate, tollrun_ledger as ledger, tollrun_policy as policy,
     tollrun_request as request, tollrun_sandbox as sandbox, tollrun_scrub as scrub,
-    tollrun_spawn as spawn, tollrun_spool as spool,
+    tollrun_session as session, tollrun_shell as shell, tollrun_spawn as spawn,
+    tollrun_spool as spool,
 };

@@ -11,18 +11,21 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use tollrun::{RunId, Timeout};
+use tollrun::completion::Signal;
+use tollrun::spawn::parse_signal;
+use tollrun::{SessionName, Timeout};
 
 pub(crate) use output::{OutputArgs, StreamName};
 pub(crate) use retention::{KeepArgs, retention_from_variables};
 pub(crate) use run::{Format, ResultArgs, RunArgs};
-use shared::{CommandArgs, ServiceArgs};
-pub(crate) use shared::{PolicyArgs, SecretArgs, StateArgs, assignment};
+use shared::{BUDGETS, CommandArgs, ServiceArgs, VariableArgs};
+pub(crate) use shared::{PolicyArgs, RunChoice, SecretArgs, StateArgs, assignment};
 
 const EXAMPLES: &str = "Examples:
   tollrun run -- git status                      run a command in the sandbox
   tollrun run --json --id build -c 'make -j4'    at most once, with the result as JSON
   tollrun output build --grep error              search all that it wrote
+  tollrun run --session dev -c 'cd web'          go on from one command to the next
   tollrun mcp --workspace ~/project              serve an agent";
 
 const OUTPUT_EXAMPLES: &str = "Examples:
@@ -67,16 +70,12 @@ pub(crate) enum Verb {
     /// Wait until a run has settled, and exit as it did
     Wait(IdArgs),
     /// Cancel a run, and wait until it has settled
-    Kill(IdArgs),
+    Kill(KillArgs),
     /// List runs, from the newest
-    List {
-        /// Print each run's record on one line
-        #[arg(long)]
-        json: bool,
-        /// The most runs to list [default: 20, and all with --json]
-        #[arg(long, value_name = "N")]
-        limit: Option<u64>,
-    },
+    List(ListArgs),
+    /// List or end sessions, which `run --session` starts
+    #[command(subcommand)]
+    Session(SessionVerb),
     /// Print a run's output, or a part of it
     #[command(after_help = OUTPUT_EXAMPLES)]
     Output(Box<OutputArgs>),
@@ -107,6 +106,49 @@ pub(crate) enum PolicyVerb {
     Schema,
 }
 
+#[derive(Debug, Subcommand)]
+pub(crate) enum SessionVerb {
+    /// List the sessions of every workspace
+    List {
+        /// Print each session's record on one line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Cancel a session's runs, and wait until nothing of it is left
+    End {
+        /// The session's name
+        name: SessionName,
+        /// The session's workspace [default: the current directory]
+        #[arg(long, value_name = "DIR")]
+        workspace: Option<PathBuf>,
+    },
+    /// Be a session's holder; tollrun starts this by itself
+    #[command(hide = true)]
+    Hold,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ListArgs {
+    /// Print each run's record on one line
+    #[arg(long)]
+    pub(crate) json: bool,
+    /// The most runs to list [default: 20, and all with --json or --running]
+    #[arg(long, value_name = "N")]
+    pub(crate) limit: Option<usize>,
+    /// Only the runs that have not settled
+    #[arg(long)]
+    pub(crate) running: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct KillArgs {
+    #[command(flatten)]
+    pub(crate) id: IdArgs,
+    /// Only send this signal, such as INT or HUP, to all of its processes
+    #[arg(long, value_name = "NAME", value_parser = parse_signal)]
+    pub(crate) signal: Option<Signal>,
+}
+
 #[derive(Debug, Args)]
 pub(crate) struct CheckArgs {
     #[command(flatten)]
@@ -120,8 +162,8 @@ pub(crate) struct CheckArgs {
 
 #[derive(Debug, Args)]
 pub(crate) struct IdArgs {
-    /// The run's id
-    pub(crate) id: RunId,
+    #[command(flatten)]
+    pub(crate) run: RunChoice,
     /// Print the record on one line
     #[arg(long)]
     pub(crate) json: bool,
@@ -134,6 +176,16 @@ pub(crate) struct McpArgs {
     /// How long a call waits before it leaves its command running [default: 50s]
     #[arg(long, value_name = "DURATION")]
     pub(crate) wait: Option<Timeout>,
+    /// Run each call that names no session in one that ends with this server
+    #[arg(long)]
+    pub(crate) session: bool,
+    /// The most characters in a narration or a read [default: a file of 200 lines fits]
+    #[arg(long, value_name = "CHARS", value_parser = clap::value_parser!(u32).range(BUDGETS))]
+    pub(crate) budget: Option<u32>,
+    #[command(flatten, next_help_heading = "For every command")]
+    pub(crate) variables: VariableArgs,
+    #[command(flatten)]
+    pub(crate) secrets: SecretArgs,
 }
 
 #[derive(Debug, Args)]

@@ -3,12 +3,13 @@
 use std::ops::RangeInclusive;
 
 use clap::{Args, ValueEnum};
-use tollrun::RunId;
+
+use super::shared::{BUDGETS, RunChoice};
 
 #[derive(Debug, Args)]
 pub(crate) struct OutputArgs {
-    /// The run's id
-    pub(crate) id: RunId,
+    #[command(flatten)]
+    pub(crate) run: RunChoice,
     /// Only this stream, of a run that was split
     #[arg(long, value_enum)]
     pub(crate) stream: Option<StreamName>,
@@ -42,10 +43,10 @@ pub(crate) struct SelectionArgs {
     /// Its lines, bytes and estimated tokens, as JSON
     #[arg(long)]
     pub(crate) count: bool,
-    /// The outcome, and the output's start and end, in N characters [default: 4000]
-    #[arg(long, value_name = "N", num_args = 0..=1, default_missing_value = "4000")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1000..=1_000_000))]
-    pub(crate) narrate: Option<u32>,
+    /// The outcome, and the output's start and end, in N characters [default: a file of 200 lines fits]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(BUDGETS))]
+    #[expect(clippy::option_option, reason = "that is how clap takes an optional value")]
+    pub(crate) narrate: Option<Option<u32>>,
     /// The stored bytes, until the run has settled
     #[arg(long)]
     pub(crate) follow: bool,

@@ -1,12 +1,14 @@
 //! The flags of `tollrun run`.
 
+use std::env;
 use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use tollrun::{Request, RunId, Timeout};
+use tollrun::{Request, RunId, SessionName, Timeout};
 
-use super::shared::{CommandArgs, PolicyArgs, SecretArgs};
+use super::shared::{BUDGETS, CommandArgs, PolicyArgs, SecretArgs};
 
 #[derive(Debug, Args)]
 pub(crate) struct RunArgs {
@@ -33,6 +35,11 @@ pub(crate) struct RequestArgs {
     /// The workspace [default: the current directory]
     #[arg(long, value_name = "DIR")]
     pub(crate) workspace: Option<PathBuf>,
+
+    /// Go on from this session's last command; the first use starts it [env: TOLLRUN_SESSION]
+    #[arg(long, value_name = "NAME")]
+    #[expect(clippy::doc_markdown, reason = "this is the help's text")]
+    session: Option<SessionName>,
 
     /// Where in the workspace to run
     #[arg(long, value_name = "REL")]
@@ -63,10 +70,20 @@ pub(crate) struct RequestArgs {
 }
 
 #[derive(Debug, Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct ResultArgs {
     /// Print the completion on one line, and nothing else
     #[arg(long)]
     json: bool,
+
+    /// Print the outcome, the notes and the output's start and end, in place of the output
+    #[arg(long, conflicts_with_all = ["json", "detach", "format"])]
+    pub(crate) narrate: bool,
+
+    /// The most characters in that [default: a file of 200 lines fits]
+    #[arg(long, value_name = "CHARS", requires = "narrate")]
+    #[arg(value_parser = clap::value_parser!(u32).range(BUDGETS))]
+    pub(crate) budget: Option<u32>,
 
     /// Leave the run in the background, and print its id, or with --json its record
     #[arg(long, conflicts_with_all = ["stdin", "json_file", "format"])]
@@ -97,7 +114,20 @@ pub(crate) enum Format {
     CommandOutput,
 }
 
+impl RequestArgs {
+    /// clap is not left to read the variable, since an empty one is to mean no session.
+    pub(crate) fn session(&self) -> anyhow::Result<Option<SessionName>> {
+        let variable = env::var_os("TOLLRUN_SESSION").filter(|name| !name.is_empty());
+        let from_the_variable = variable.map(|name| SessionName::new(name.to_string_lossy()));
+        self.session.clone().map(Ok).or(from_the_variable).transpose().context("TOLLRUN_SESSION")
+    }
+}
+
 impl ResultArgs {
+    pub(crate) fn has_live_output(&self) -> bool {
+        !self.json_on_stdout() && !self.detach && !self.narrate
+    }
+
     /// Whether stdout carries the completion instead of the command's output.
     pub(crate) fn json_on_stdout(&self) -> bool {
         self.json || self.format.is_some() && self.json_file.is_none()

@@ -1,12 +1,16 @@
 //! The groups of flags that several verbs have.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
-use tollrun::{Request, Tier};
+use tollrun::{Request, RunId, Tier};
+
+/// How many characters a narration may be given.
+pub(super) const BUDGETS: RangeInclusive<i64> = 1000..=1_000_000;
 
 #[derive(Debug, Args)]
 pub(crate) struct CommandArgs {
@@ -18,19 +22,42 @@ pub(crate) struct CommandArgs {
     #[arg(short = 'c', value_name = "TEXT", conflicts_with = "argv", allow_hyphen_values = true)]
     text: Option<String>,
 
+    #[command(flatten)]
+    variables: VariableArgs,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct VariableArgs {
     /// Set a variable; most of yours are not passed on
     #[arg(long, value_name = "NAME=VALUE", value_parser = OsStringValueParser::new().try_map(|text| assignment(&text)))]
-    env: Vec<(OsString, OsString)>,
+    pub(crate) env: Vec<(OsString, OsString)>,
+}
+
+/// For a verb that is about one run.
+#[derive(Debug, Args)]
+pub(crate) struct RunChoice {
+    /// The run's id
+    #[arg(required_unless_present = "last")]
+    pub(crate) id: Option<RunId>,
+    /// This workspace's newest run, in place of an id
+    #[arg(long, conflicts_with = "id")]
+    last: bool,
+    /// The workspace for --last [default: the current directory]
+    #[arg(long, value_name = "DIR", conflicts_with = "id")]
+    pub(crate) workspace: Option<PathBuf>,
 }
 
 impl CommandArgs {
     pub(crate) fn request(&self) -> Request {
         let request = self.text.as_ref().map_or_else(|| Request::argv(&self.argv), Request::shell);
-        self.env.iter().fold(request, |request, (name, value)| request.with_env(name, value))
+        self.variables
+            .env
+            .iter()
+            .fold(request, |request, (name, value)| request.with_env(name, value))
     }
 }
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub(crate) struct SecretArgs {
     /// Pass on this variable of yours, and keep its value out of all output and records
     #[arg(long, value_name = "NAME")]

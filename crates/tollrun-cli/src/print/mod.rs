@@ -1,5 +1,6 @@
 //! The text that tollrun itself prints, as opposed to a command's output.
 
+pub(crate) mod narration;
 pub(crate) mod notes;
 pub(crate) mod text;
 pub(crate) mod usage;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use jiff::Timestamp;
-use tollrun::Status;
 use tollrun::completion::{Details, RecordedCommand};
+use tollrun::session::SessionInfo;
+use tollrun::{RunId, Status};
 
 use super::text::visible;
 
@@ -21,6 +22,8 @@ pub(crate) fn page(status: &Status) -> String {
         ("command", command(&details.command)),
         ("started", started(details) + " UTC"),
     ];
+    fields.extend(details.session.iter().map(|name| ("session", name.to_string())));
+    fields.extend(details.background_of.iter().map(|id| ("left by", id.to_string())));
     if let Some(at) = &details.checkout {
         fields.push(("commit", format!("{}{}", at.commit, if at.dirty { ", dirty" } else { "" })));
     }
@@ -45,13 +48,31 @@ pub(crate) fn page(status: &Status) -> String {
 pub(crate) fn table(statuses: &[Status]) -> String {
     let head = ["STARTED (UTC)", "TOOK", "OUTCOME", "ID", "COMMAND"].map(str::to_owned);
     let rows: Vec<[String; 5]> = [head].into_iter().chain(statuses.iter().map(row)).collect();
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let [a, b, c, d] = [0, 1, 2, 3].map(width);
+    let [a, b, c, d] = [0, 1, 2, 3].map(|column| width(&rows, column));
     let line = |[started, took, outcome, id, command]: &[String; 5]| {
         format!("{started:a$}  {took:>b$}  {outcome:c$}  {id:d$}  {command}\n")
     };
     rows.iter().map(line).collect()
+}
+
+/// A row for each session, for `tollrun session list`.
+pub(crate) fn sessions(sessions: &[SessionInfo]) -> String {
+    let row = |session: &SessionInfo| {
+        let running: Vec<&str> = session.running.iter().map(RunId::as_str).collect();
+        let cwd = if session.cwd.is_empty() { "." } else { &session.cwd };
+        [session.name.as_str(), &session.workspace, cwd, &running.join(" ")].map(visible)
+    };
+    let head = ["NAME", "WORKSPACE", "CWD", "RUNNING"].map(str::to_owned);
+    let rows: Vec<[String; 4]> = [head].into_iter().chain(sessions.iter().map(row)).collect();
+    let [a, b, c] = [0, 1, 2].map(|column| width(&rows, column));
+    let line = |[name, workspace, cwd, running]: &[String; 4]| {
+        format!("{name:a$}  {workspace:b$}  {cwd:c$}  {running}").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+fn width<const COLUMNS: usize>(rows: &[[String; COLUMNS]], column: usize) -> usize {
+    rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
 }
 
 fn row(status: &Status) -> [String; 5] {
@@ -68,7 +89,8 @@ fn row(status: &Status) -> [String; 5] {
     if !details.denials.is_empty() {
         outcome = format!("{outcome}, {} denied", details.denials.len());
     }
-    let mut command = visible(&command(&details.command));
+    let left_by = if details.background_of.is_some() { "(job) " } else { "" };
+    let mut command = left_by.to_owned() + &visible(&command(&details.command));
     if let Some((cut, _)) = command.char_indices().nth(COMMAND_CHARACTERS) {
         command.replace_range(cut.., "…");
     }

@@ -1,5 +1,6 @@
 //! tollrun's own process: its standard streams, signals, resource limits and exit status.
 
+pub(crate) mod background;
 pub(crate) mod exit_status;
 pub(crate) mod limits;
 pub(crate) mod signals;

@@ -2,40 +2,85 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
-
+use anyhow::{Context, ensure};
 use tollrun::completion::Sandbox;
 use tollrun::sandbox::SandboxSpawner;
-use tollrun::{Tier, Timeout};
+use tollrun::session::Sessions;
+use tollrun::{PluginError, Policy, RunId, Runner, SessionName, Tier, Timeout};
 use tollrun_mcp::Tools;
 
-use crate::args::{McpArgs, StateArgs};
+use crate::args::{McpArgs, PolicyArgs, StateArgs};
 use crate::process::signals::Signals;
 use crate::process::{exit_status, limits};
 use crate::setup;
 
 pub(crate) async fn serve(args: McpArgs, state: &StateArgs) -> anyhow::Result<u8> {
-    let mut policy = setup::policy::load(&args.service.policy)?;
+    let written = setup::policy::load(&args.service.policy)?;
     // The model is told what its sandbox allows, so the tier has to be known.
-    if policy.tier() == Tier::Auto {
+    let mut strongest = Tier::Auto;
+    if written.tier() == Tier::Auto {
         limits::check_room_to_probe_sandbox()?;
         if SandboxSpawner::new(state.directory()?).diagnose().await.sandbox == Sandbox::Landlock {
-            policy = policy.with_tier(Tier::Landlock);
+            strongest = Tier::Landlock;
         }
     }
+    let policy = with_auto_as(strongest, written);
     let runner = setup::runner::builder(state, policy, args.service.workspace.as_deref())?.build();
-    let tools = match args.wait {
-        None => Tools::new(&runner),
-        Some(Timeout::After(wait)) => Tools::new(&runner).with_patience(wait),
-        Some(_) => Tools::new(&runner).with_patience(Duration::MAX),
-    };
+
+    // No other server has this name, not even a later one that gets this process id.
+    let own_name =
+        || format!("mcp-{}", RunId::generate().as_str().rsplit('-').next().unwrap_or_default());
+    let own = args.session.then(|| SessionName::new(own_name())).transpose()?;
+    let holders = setup::sessions::holders(state, &args.secrets)?;
+    let sessions = Sessions::in_holders(
+        &runner,
+        own.iter().cloned().fold(holders, |it, name| it.with_tied(name)),
+    );
+    let tools = tools(&args, &runner, strongest)?.with_sessions(sessions.clone());
+    let tools = own.iter().cloned().fold(tools, Tools::with_default_session);
 
     let mut signals = Signals::catch().context("cannot catch signals")?;
-    tokio::select! {
+    let status = tokio::select! {
         served = tollrun_mcp::serve_stdio(tools) => served.context("the MCP session failed").map(|()| 0),
         signal = signals.next() => {
             runner.shutdown().await;
             Ok(exit_status::signalled(signal as i32))
         }
+    };
+    if let Some(own) = own {
+        // It may never have started. And if this fails, it still ends when this process does.
+        drop(sessions.end(&own).await);
     }
+    status
+}
+
+fn tools(args: &McpArgs, runner: &Runner, strongest: Tier) -> anyhow::Result<Tools> {
+    let mut tools = match args.wait {
+        None => Tools::new(runner),
+        Some(Timeout::After(wait)) => Tools::new(runner).with_patience(wait),
+        Some(_) => Tools::new(runner).with_patience(Duration::MAX),
+    };
+    tools = args.budget.into_iter().fold(tools, |it, budget| it.with_budget(budget as usize));
+    tools = args.variables.env.iter().fold(tools, |it, (name, value)| it.with_env(name, value));
+    for secret in args.secrets.read()? {
+        // The name is not shown, because a value may have been given in its place by mistake.
+        ensure!(secret.expose().is_some(), "a variable that --secret names is not set; export it");
+        tools = tools.with_secret(secret);
+    }
+
+    let source = runner.policy().and_then(Policy::source);
+    if source.is_some_and(|file| !file.is_file()) {
+        // A pipe can be read only once.
+        return Ok(tools);
+    }
+    // The file is named from here on, so that removing it does not bring the default policy back.
+    let again = PolicyArgs { policy: source.map(Into::into), sandbox: args.service.policy.sandbox };
+    Ok(tools.with_policy_loader(move || {
+        let written = setup::policy::load(&again).map_err(PluginError::from)?;
+        Ok(with_auto_as(strongest, written))
+    }))
+}
+
+fn with_auto_as(tier: Tier, policy: Policy) -> Policy {
+    if policy.tier() == Tier::Auto { policy.with_tier(tier) } else { policy }
 }

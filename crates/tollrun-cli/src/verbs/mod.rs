@@ -9,6 +9,7 @@ mod output;
 mod policy;
 mod records;
 mod run;
+mod session;
 mod worker;
 
 use std::io::{self, ErrorKind};
@@ -17,24 +18,24 @@ use nix::sys::signal::Signal;
 use tollrun::{AllowAll, RunnerBuilder};
 
 use crate::args::{Cli, Verb};
+use crate::process::background::Background;
 use crate::process::exit_status;
-pub(crate) use run::Supervisor;
 
 /// Carries out the verb, and returns tollrun's exit status.
-pub(crate) async fn dispatch(cli: Cli, supervisor: Option<Supervisor>) -> anyhow::Result<u8> {
+pub(crate) async fn dispatch(cli: Cli, background: Option<Background>) -> anyhow::Result<u8> {
     let state = &cli.state;
     // This runner is for the verbs that start no command, so its gate is never asked.
     let runner = || state.builder(AllowAll).map(RunnerBuilder::build);
     let status = match cli.verb {
-        Verb::Run(args) => return run::run(*args, state, supervisor).await,
+        Verb::Run(args) => return run::run(*args, state, background).await,
         Verb::Check(args) => check::run(&args).await,
         Verb::Policy(verb) => policy::run(verb).await,
-        Verb::Show(args) => records::show(&runner()?, &args).await,
-        Verb::Wait(args) => records::wait(&runner()?, &args).await,
-        Verb::Kill(args) => records::kill(&runner()?, &args).await,
-        Verb::List { json: true, limit } => records::list_json(&runner()?, limit).await,
-        Verb::List { json: false, limit } => records::list(&runner()?, limit).await,
-        Verb::Output(args) => output::run(&runner()?, &args).await,
+        Verb::Show(args) => records::show(state, &args).await,
+        Verb::Wait(args) => records::wait(state, &args).await,
+        Verb::Kill(args) => records::kill(state, &args).await,
+        Verb::List(args) => records::list(&runner()?, &args).await,
+        Verb::Session(verb) => session::run(verb, state, background).await,
+        Verb::Output(args) => output::run(state, &args).await,
         Verb::Gc(keep) => gc::run(&runner()?, &keep).await,
         Verb::Mcp(args) => mcp::serve(args, state).await,
         Verb::Worker(args) => worker::work(args, state).await,

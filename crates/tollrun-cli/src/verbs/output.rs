@@ -4,24 +4,26 @@ use std::mem;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
-use tollrun::artifact::{Artifact, Narrator, Query, Search};
-use tollrun::{LookupError, Runner, StoredOutput, Stream};
+use tollrun::artifact::{Artifact, Query, Search};
+use tollrun::{LookupError, StoredOutput, Stream};
 
-use crate::args::{OutputArgs, StreamName};
+use crate::args::{OutputArgs, StateArgs, StreamName};
+use crate::print::narration::{self, flag_for};
 use crate::print::notes;
 use crate::process::stdio;
 
 const BYTES_PER_WRITE: usize = 64 << 10;
 
-pub(crate) async fn run(runner: &Runner, args: &OutputArgs) -> anyhow::Result<u8> {
-    let mut stored = runner.output(&args.id).await?;
+pub(crate) async fn run(state: &StateArgs, args: &OutputArgs) -> anyhow::Result<u8> {
+    let (runner, id) = args.run.find(state).await?;
+    let mut stored = runner.output(&id).await?;
     match args.stream {
         Some(StreamName::Stdout) => stored = stored.only(Stream::Stdout),
         Some(StreamName::Stderr) => stored = stored.only(Stream::Stderr),
         None => stored = stored.merged(),
     }
     if let Some(budget) = args.selection.narrate {
-        narrate(&stored, args, budget as usize).await?;
+        narrate(&stored, args, budget).await?;
     } else if args.selection.count {
         count(stored.artifact().await?.as_ref()).await?;
     } else if let Some(query) = args.query()? {
@@ -92,24 +94,18 @@ async fn count(artifact: Option<&Artifact>) -> anyhow::Result<()> {
         .await
 }
 
-async fn narrate(stored: &StoredOutput, args: &OutputArgs, budget: usize) -> anyhow::Result<()> {
+async fn narrate(
+    stored: &StoredOutput,
+    args: &OutputArgs,
+    budget: Option<u32>,
+) -> anyhow::Result<()> {
     let mut artifact = match stored.artifact().await {
         Err(LookupError::OutputRemoved(_)) => None,
         artifact => artifact?.map(|it| args.with_width(it)),
     };
     let stream = args.stream.and_then(|it| it.to_possible_value());
-    let stream = stream.map(|it| format!("--stream {} ", it.get_name())).unwrap_or_default();
-    let way = move |query: &Query| {
-        format!("`tollrun output` shows them with {stream}{}", flag_for(query))
-    };
-    let narrator = Narrator::new(budget).with_way_to_read(way);
+    let stream = stream.map(|it| format!(" --stream {}", it.get_name())).unwrap_or_default();
+    let command = narration::output_command(stored.status().details().id.as_str()) + &stream;
+    let narrator = narration::narrator(budget, command);
     stdio::print(narrator.narrate(stored.status(), artifact.as_mut()).await?).await
-}
-
-/// The flag with which the user can ask for `query`.
-fn flag_for(query: &Query) -> String {
-    match query {
-        Query::Grep(search) => format!("--from-line {}", search.first_line()),
-        range => format!("--{range}"),
-    }
 }

@@ -1,36 +1,67 @@
 //! The verbs that reach a run by its id: `show`, `wait`, `kill` and `list`.
 
+use std::time::Duration;
+
+use tokio::time::timeout;
 use tollrun::ledger::Depth;
 use tollrun::{Listing, Runner, Status, Stream};
 
-use crate::args::IdArgs;
+use crate::args::{IdArgs, KillArgs, ListArgs, StateArgs};
 use crate::print::{notes, text, view};
 use crate::process::{exit_status, stdio};
 
-const TABLE_ROWS: u64 = 20;
+const TABLE_ROWS: usize = 20;
 const BYTES_PER_WRITE: usize = 64 << 10;
+/// A run that ends of a signal this soon is shown as ended, and not as running.
+const WAIT_AFTER_A_SIGNAL: Duration = Duration::from_millis(500);
 
-pub(crate) async fn show(runner: &Runner, args: &IdArgs) -> anyhow::Result<u8> {
-    print(&runner.status(&args.id).await?, args).await.map(|()| 0)
+pub(crate) async fn show(state: &StateArgs, args: &IdArgs) -> anyhow::Result<u8> {
+    let (runner, id) = args.run.find(state).await?;
+    print(&runner.status(&id).await?, args).await.map(|()| 0)
 }
 
-pub(crate) async fn wait(runner: &Runner, args: &IdArgs) -> anyhow::Result<u8> {
-    let completion = runner.wait(&args.id).await?;
+pub(crate) async fn wait(state: &StateArgs, args: &IdArgs) -> anyhow::Result<u8> {
+    let (runner, id) = args.run.find(state).await?;
+    let completion = runner.wait(&id).await?;
     let status = exit_status::of(completion.outcome(), None);
     print(&Status::Settled(completion), args).await.map(|()| status)
 }
 
-pub(crate) async fn kill(runner: &Runner, args: &IdArgs) -> anyhow::Result<u8> {
-    print(&Status::Settled(runner.kill(&args.id).await?), args).await.map(|()| 0)
+pub(crate) async fn kill(state: &StateArgs, args: &KillArgs) -> anyhow::Result<u8> {
+    let (runner, id) = args.id.run.find(state).await?;
+    let status = match &args.signal {
+        None => Status::Settled(runner.kill(&id).await?),
+        Some(signal) => {
+            runner.signal(&id, signal).await?;
+            drop(timeout(WAIT_AFTER_A_SIGNAL, runner.wait(&id)).await);
+            runner.status(&id).await?
+        }
+    };
+    print(&status, &args.id).await.map(|()| 0)
 }
 
 async fn print(status: &Status, args: &IdArgs) -> anyhow::Result<()> {
     stdio::print(if args.json { text::json_line(status)? } else { view::page(status) }).await
 }
 
-pub(crate) async fn list_json(runner: &Runner, limit: Option<u64>) -> anyhow::Result<u8> {
+pub(crate) async fn list(runner: &Runner, args: &ListArgs) -> anyhow::Result<u8> {
+    match args {
+        ListArgs { running: true, .. } => list_running(runner, args).await,
+        ListArgs { json: true, limit, .. } => list_json(runner, *limit).await,
+        ListArgs { limit, .. } => list_table(runner, *limit).await,
+    }
+}
+
+async fn list_running(runner: &Runner, args: &ListArgs) -> anyhow::Result<u8> {
+    let running = runner.running().await?.into_iter().take(args.limit.unwrap_or(usize::MAX));
+    let statuses: Vec<Status> = running.map(Status::Running).collect();
+    let lines = || statuses.iter().map(text::json_line).collect::<Result<String, _>>();
+    stdio::print(if args.json { lines()? } else { view::table(&statuses) }).await.map(|()| 0)
+}
+
+async fn list_json(runner: &Runner, limit: Option<usize>) -> anyhow::Result<u8> {
     let (mut listing, mut lines) = (runner.list(), String::new());
-    for _ in 0..limit.unwrap_or(u64::MAX) {
+    for _ in 0..limit.unwrap_or(usize::MAX) {
         let Some(status) = listing.next().await? else { break };
         lines += &text::json_line(&status)?;
         if lines.len() >= BYTES_PER_WRITE {
@@ -41,7 +72,7 @@ pub(crate) async fn list_json(runner: &Runner, limit: Option<u64>) -> anyhow::Re
     report_damage(runner, &listing).await.map(|()| 0)
 }
 
-pub(crate) async fn list(runner: &Runner, limit: Option<u64>) -> anyhow::Result<u8> {
+async fn list_table(runner: &Runner, limit: Option<usize>) -> anyhow::Result<u8> {
     let (mut listing, mut statuses) = (runner.list(), Vec::new());
     for _ in 0..limit.unwrap_or(TABLE_ROWS) {
         let Some(status) = listing.next().await? else { break };

@@ -27,6 +27,8 @@ const CONNECTION_ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 /// What all the connections of one proxy share.
 pub(crate) struct Dialler {
     pub(crate) rules: Rules,
+    /// A target must pass these too, if there are any.
+    further_rules: Mutex<Option<Arc<Rules>>>,
     pub(crate) uploads: Uploads,
     resolver: Arc<dyn Resolver>,
     upstream: Arc<Upstream>,
@@ -55,6 +57,7 @@ impl Dialler {
     ) -> Self {
         Self {
             rules,
+            further_rules: Mutex::default(),
             uploads: Uploads::default(),
             resolver,
             upstream,
@@ -65,6 +68,10 @@ impl Dialler {
 
     pub(crate) fn log(&self) -> MutexGuard<'_, Log> {
         self.log.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn further_rules(&self) -> MutexGuard<'_, Option<Arc<Rules>>> {
+        self.further_rules.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Connects to `target`, or else records why not.
@@ -103,9 +110,12 @@ impl Dialler {
             return Ok(ServerConnection::to_target(stream));
         }
 
-        self.rules.check(target).map_err(DialError::Refused)?;
+        let further = self.further_rules().clone();
+        let all_rules = || [&self.rules].into_iter().chain(further.as_deref());
+        all_rules().try_for_each(|rules| rules.check(target)).map_err(DialError::Refused)?;
         let check = |address: &IpAddr| {
-            self.rules.check_address(*address, target.port).map_err(DialError::Refused)
+            let check = |rules: &Rules| rules.check_address(*address, target.port);
+            all_rules().try_for_each(check).map_err(DialError::Refused)
         };
         if !is_local && let Some(proxy) = self.upstream.proxy_for(target, purpose) {
             // The upstream proxy may choose any of the addresses, so all of them must pass.

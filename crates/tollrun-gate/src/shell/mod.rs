@@ -6,13 +6,14 @@
 //!
 //! It has two halves. `Parser` reads text into words: `lists`, `expansions` and `redirections` hold
 //! its methods. `Analysis` takes a command whose words are known, and finds what that runs in turn:
-//! `commands`, `wrappers`, `builtins` and `variables` hold its methods. The two call each other,
+//! `commands`, `wrappers`, `builtins`, `variables` and `functions` hold its methods. The two call each other,
 //! since text contains commands and a command such as `bash -c` contains text.
 
 mod analysis;
 mod builtins;
 mod commands;
 mod expansions;
+mod functions;
 mod lists;
 mod parser;
 mod redirections;
@@ -22,14 +23,15 @@ mod word;
 mod wrappers;
 
 use tollrun_request::{Command, Request};
+use tollrun_shell::ShellState;
 
 use analysis::Analysis;
 pub(crate) use analysis::{MAX_BYTES, MAX_NESTING, Part, PartKind};
 pub(crate) use commands::{base_name, trusted_name};
 pub(crate) use word::Word;
 
-/// The parts of a request, in the order in which they were found.
-pub(crate) fn parts(request: &Request) -> Vec<Part> {
+/// The parts of a request and of the functions that it may call, in the order in which they were found.
+pub(crate) fn parts(request: &Request, state: Option<&ShellState>) -> Vec<Part> {
     let mut analysis = Analysis::default();
     match request.command() {
         Command::Shell(text) => analysis.script(text),
@@ -43,5 +45,6 @@ pub(crate) fn parts(request: &Request) -> Vec<Part> {
     for (name, _) in request.env() {
         analysis.export(&name.to_string_lossy());
     }
+    analysis.functions(request, state);
     analysis.parts
 }

@@ -7,6 +7,7 @@
 //! | `shared` | The data that the host and init both see. | anywhere |
 //! | `init` | A sandbox's init. | in its own process |
 //! | `timer` | The timer of a command that has no sandbox. | in its own process |
+//! | `reaper` | The first process of a session's PID namespace. | in its own process |
 //! | `program` | The entry point of every process, and the helpers' tasks. | in their own processes |
 //! | `process` | Starts a process, and keeps its memory until it has ended. | in the host |
 
@@ -15,6 +16,7 @@ mod init;
 mod kernel;
 mod process;
 mod program;
+mod reaper;
 mod shared;
 mod timer;
 
@@ -26,7 +28,10 @@ pub use process::Process;
 pub use program::{ENTRY_POINT, Namespaces};
 pub use shared::absent::{AbsentPaths, Renamed};
 pub use shared::denials::{BoundPorts, DenialList, LoggedDenial, Operation, Target};
-pub use shared::plan::{Action, CStringArray, Command, FILE_RIGHTS, MAX_TREES, Plan};
+pub use shared::pid_namespace::{PidNamespace, ReaperLog};
+pub use shared::plan::{
+    Action, CStringArray, Command, Confinement, FILE_RIGHTS, JobPlan, MAX_TREES, Plan,
+};
 pub use shared::results::{Consumed, FailedAt, Failure, Results};
 pub use shared::rule::Rule;
 pub use shared::set_once::SetOnce;

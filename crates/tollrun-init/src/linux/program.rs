@@ -8,6 +8,7 @@ use super::init;
 use super::kernel::clone::clone;
 use super::kernel::stack::Stack;
 use super::kernel::sys::{self, RawFd};
+use super::reaper::Reaper;
 use super::shared::Shared;
 use super::shared::set_once::SetOnce;
 use super::timer::Timer;
@@ -23,7 +24,7 @@ pub struct Namespaces {
     pub user: RawFd,
     /// The network namespace. Without one, the host's network is used.
     pub network: Option<RawFd>,
-    /// The mount namespace in which the shared `/tmp` is mounted.
+    /// The mount namespace in which the shared `/tmp` is mounted, and a session's `/proc`.
     pub mounts: RawFd,
 }
 
@@ -44,6 +45,7 @@ pub(crate) enum Program {
         command_stack: Stack,
     },
     Timer(Timer),
+    Reaper(Reaper),
     /// It keeps its new namespaces alive until it is killed, or the host with this pidfd dies.
     HoldNamespaces {
         host: RawFd,
@@ -94,6 +96,7 @@ extern "C" fn main(program: &Program) -> ! {
     match program {
         Program::Init { shared, command_stack } => init::run(shared, command_stack),
         Program::Timer(timer) => drop(timer.run()),
+        Program::Reaper(reaper) => reaper.run(),
         Program::HoldNamespaces { host } => drop(sys::poll(&mut [sys::readable(*host)])),
         Program::Helper { enter, task, result } => drop(result.set(help(enter, task))),
     }

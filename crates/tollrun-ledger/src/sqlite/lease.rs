@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tollrun_completion::{Completion, Running};
+use tollrun_completion::{Completion, Running, Signal};
 
 use super::database::{Database, Durability};
 use super::error::SqliteError;
@@ -98,6 +98,10 @@ impl Lease for SqliteLease {
             Some(lock) => lock.interruption().await,
             None => Interruption::Lost,
         }
+    }
+
+    fn take_signals(&self) -> Vec<Signal> {
+        self.lock.as_deref().map(HeldLock::take_signals).unwrap_or_default()
     }
 }
 

@@ -1,13 +1,15 @@
 //! [`SqliteLedger`], and its implementation of [`Ledger`].
 
+use std::io;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use tollrun_completion::{Completion, Reason, RunId};
+use tollrun_completion::{Completion, Reason, RunId, Signal};
 
 use super::database::{Database, Durability};
+use super::error::SqliteError;
 use super::lease::{self, SqliteLease};
 use super::lock::{self, HeldLock, LockPath};
 use super::shared::SharedDatabase;
@@ -30,6 +32,22 @@ impl SqliteLedger {
         let directory = directory.as_ref();
         let absolute = std::path::absolute(directory).unwrap_or_else(|_| directory.to_owned());
         Self { directory: (*absolute).into(), database: SharedDatabase::new(absolute) }
+    }
+
+    /// Does `work` with the files of the attempt's lease. It gives `None` if the attempt has settled.
+    async fn with_lock_of<T: Send + 'static>(
+        &self,
+        id: &RunId,
+        attempt: NonZeroU32,
+        work: impl FnOnce(&LockPath) -> io::Result<T> + Send + 'static,
+    ) -> Result<Option<T>, LedgerError> {
+        let id = id.clone();
+        let find_and_work = move |database: &mut Database| -> Result<Option<T>, SqliteError> {
+            let unsettled = queries::unsettled_attempt(database, &id, attempt)?;
+            let lock = unsettled.map(|it| LockPath::new(&database.directory, &it.token));
+            Ok(lock.as_ref().map(work).transpose()?)
+        };
+        self.database.with(find_and_work).await
     }
 }
 
@@ -91,15 +109,27 @@ impl Ledger for SqliteLedger {
     }
 
     async fn request_stop(&self, id: &RunId, attempt: NonZeroU32) -> Result<(), LedgerError> {
-        let id = id.clone();
-        self.database
-            .with(move |database| {
-                let Some(unsettled) = queries::unsettled_attempt(database, &id, attempt)? else {
-                    return Ok(());
-                };
-                Ok(LockPath::new(&database.directory, &unsettled.token).send(Interruption::Stop)?)
-            })
-            .await
+        self.with_lock_of(id, attempt, |lock| lock.send(Interruption::Stop)).await.map(drop)
+    }
+
+    async fn request_signal(
+        &self,
+        id: &RunId,
+        attempt: NonZeroU32,
+        signal: &Signal,
+    ) -> Result<(), LedgerError> {
+        let signal = signal.clone();
+        self.with_lock_of(id, attempt, move |lock| lock.send_signal(&signal)).await.map(drop)
+    }
+
+    async fn wait_for_release(&self, id: &RunId, attempt: NonZeroU32) -> bool {
+        // Other systems differ in when they report that a named pipe has no writer.
+        cfg!(target_os = "linux")
+            && match self.with_lock_of(id, attempt, LockPath::listen).await.map(Option::flatten) {
+                Ok(Some(pipe)) => lock::closed_by_the_owner(&pipe).await.is_ok(),
+                Ok(None) => true,
+                Err(_) => false,
+            }
     }
 
     async fn output_bytes(&self) -> Result<u64, LedgerError> {

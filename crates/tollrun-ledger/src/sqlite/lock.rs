@@ -1,16 +1,19 @@
 //! The two files of a lease: one that its owner keeps locked, and a named pipe to reach the owner.
 //!
-//! The kernel lets go of the lock when the owner dies, so no clock and no pid is involved.
+//! The kernel lets go of the lock when the owner dies, so no clock and no pid is involved. It also
+//! closes the owner's end of the pipe, which wakes those who wait for the attempt.
 
-use std::fs::{self, DirBuilder, File, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::sys::stat::Mode;
+use tokio::io::Interest;
 use tokio::net::unix::pipe::Receiver;
-use tollrun_completion::RunId;
+use tollrun_completion::{RunId, Signal};
 
 use crate::Interruption;
 
@@ -18,6 +21,11 @@ const PIPE_EXTENSION: &str = "bell";
 /// The bytes that are sent through the pipe, one for each kind of [`Interruption`].
 const STOP: u8 = b's';
 const LOST: u8 = b'l';
+/// This follows a signal's name, which has no lower-case letters.
+const END_OF_SIGNAL: u8 = b'\n';
+/// A token with this ending tells that its owner knows of signals. One that does not would take any
+/// other byte than [`STOP`] for [`LOST`].
+const TAKES_SIGNALS: &str = "-2";
 /// A lock file is unlocked for a moment after it is created, so a sweep leaves new ones alone.
 const MIN_AGE_TO_SWEEP: Duration = Duration::from_mins(1);
 
@@ -32,6 +40,8 @@ pub(super) struct HeldLock {
     pub(super) token: String,
     files: LockPath,
     pipe: Receiver,
+    /// What has come through the pipe of signals' names.
+    signals: Mutex<String>,
     lock: File,
 }
 
@@ -52,9 +62,34 @@ impl LockPath {
 
     /// Sends `interruption` to the lease's owner.
     pub(super) fn send(&self, interruption: Interruption) -> io::Result<()> {
-        let byte = if interruption == Interruption::Stop { STOP } else { LOST };
+        self.write(&[if interruption == Interruption::Stop { STOP } else { LOST }])
+    }
+
+    pub(super) fn send_signal(&self, signal: &Signal) -> io::Result<()> {
+        if !self.path.as_os_str().as_encoded_bytes().ends_with(TAKES_SIGNALS.as_bytes()) {
+            let why = "an earlier release of tollrun runs this command, and takes no signal";
+            return Err(io::Error::new(ErrorKind::Unsupported, why));
+        }
+        self.write(&[signal.as_str().as_bytes(), &[END_OF_SIGNAL]].concat())
+    }
+
+    /// Opens the pipe for [`closed_by_the_owner`]. It gives `None` if the owner has removed it.
+    pub(super) fn listen(&self) -> io::Result<Option<Receiver>> {
+        let open = |options: &mut OpenOptions| {
+            options.custom_flags(nix::libc::O_NONBLOCK).open(self.pipe_path())
+        };
+        // Linux reports that a named pipe has no writer only to a reader that has seen one.
+        match open(File::options().read(true))
+            .and_then(|it| open(File::options().write(true)).and(Ok(it)))
+        {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            opened => Receiver::from_file(opened?).map(Some),
+        }
+    }
+
+    fn write(&self, message: &[u8]) -> io::Result<()> {
         // Without a pipe there is no owner to tell, and a full pipe already holds a message.
-        match self.open_pipe().and_then(|mut pipe| pipe.write_all(&[byte])) {
+        match self.open_pipe().and_then(|mut pipe| pipe.write_all(message)) {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::WouldBlock) => {
                 Ok(())
             }
@@ -85,7 +120,7 @@ impl LockPath {
 
 impl HeldLock {
     pub(super) fn acquire(directory: &Path) -> io::Result<Self> {
-        let token = RunId::generate().to_string();
+        let token = format!("{}{TAKES_SIGNALS}", RunId::generate());
         let files = LockPath::new(directory, &token);
         DirBuilder::new().recursive(true).mode(0o700).create(directory.join("leases"))?;
         let create = || -> io::Result<(File, Receiver)> {
@@ -96,7 +131,7 @@ impl HeldLock {
             Ok((lock, Receiver::from_file(files.open_pipe()?)?))
         };
         let (lock, pipe) = create().inspect_err(|_| files.remove())?;
-        Ok(Self { token, files, pipe, lock })
+        Ok(Self { token, files, pipe, signals: Mutex::default(), lock })
     }
 
     /// Whether the lock file is still there. Once it is deleted, others take the attempt for lost.
@@ -116,12 +151,37 @@ impl HeldLock {
     pub(super) async fn interruption(&self) -> Interruption {
         let mut byte = [0];
         while self.pipe.readable().await.is_ok() {
-            if let Ok(1) = self.pipe.try_read(&mut byte) {
-                return if byte == [STOP] { Interruption::Stop } else { Interruption::Lost };
+            match (self.pipe.try_read(&mut byte), byte) {
+                (Ok(1), [STOP]) => return Interruption::Stop,
+                (Ok(1), [LOST]) => return Interruption::Lost,
+                (Ok(1), [byte]) => {
+                    self.signals().push(byte.into());
+                    if byte == END_OF_SIGNAL {
+                        return Interruption::Signal;
+                    }
+                }
+                _ => {}
             }
         }
         std::future::pending().await
     }
+
+    pub(super) fn take_signals(&self) -> Vec<Signal> {
+        std::mem::take(&mut *self.signals()).lines().flat_map(Signal::new).collect()
+    }
+
+    fn signals(&self) -> MutexGuard<'_, String> {
+        self.signals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Waits until the pipe has no writer. It reads nothing, because what is in there is for the owner.
+pub(super) async fn closed_by_the_owner(pipe: &Receiver) -> io::Result<()> {
+    while !pipe.ready(Interest::READABLE).await?.is_read_closed() {
+        // This makes the runtime wait for the next event.
+        let _ = pipe.try_io(|| Err::<(), _>(ErrorKind::WouldBlock.into()));
+    }
+    Ok(())
 }
 
 impl Drop for HeldLock {

@@ -55,6 +55,7 @@ pub(super) const KEYS: &[Key] = &[
     key("env", "inherit", Names, "More of the host's variables: \"CI\", \"NPM_CONFIG_*\"."),
     key("limits", "timeout", Amount, "For a request that asks for none: \"90s\", \"5m\", \"none\"."),
     key("limits", "max_timeout", Amount, "Caps every timeout."),
+    key("limits", "session_idle", Amount, "A session ends after this long without a call."),
     key("limits", "output", Amount, "The run is killed past this much output: \"500MB\", \"2GiB\"."),
     key("limits", "memory", Amount, "The run is killed past this much memory."),
     key("limits", "processes", Count, "The run is killed past this many processes."),

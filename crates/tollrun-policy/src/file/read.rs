@@ -127,6 +127,7 @@ fn read_value<'de, Map: MapAccess<'de>>(
         }
         "timeout" => policy.timeout = map.next_value()?,
         "max_timeout" => policy.max_timeout = map.next_value()?,
+        "session_idle" => policy.session_idle = map.next_value()?,
         "output" => Size(policy.output_limit) = parsed(map)?,
         "memory" => policy.memory_limit = Some(parsed(map).map(|Size(bytes)| bytes)?),
         "processes" => policy.process_limit = Some(parsed(map).map(|Count(count)| count)?),

@@ -69,6 +69,7 @@ impl Policy {
             "inherit" => self.inherited().map(variable_pattern).collect(),
             "timeout" => json!(self.timeout),
             "max_timeout" => json!(self.max_timeout),
+            "session_idle" => json!(self.session_idle),
             "output" => json!(size(self.output_limit)),
             "memory" => json!(self.memory_limit.map(size)),
             "processes" if self.process_limit == Some(0) => json!(ZERO),

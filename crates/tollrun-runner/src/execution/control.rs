@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
-use tollrun_completion::{Reason, Running};
+use tollrun_completion::{Reason, Running, Signal};
 use tollrun_spawn::Stopper;
 
 use super::cause::Cause;
@@ -24,6 +24,10 @@ struct State {
     tree: TreeState,
     /// Set once the command runs, here or in the attempt that this call waits for.
     started: Option<Running>,
+    /// Whether the caller has left the run to go on by itself.
+    is_detached: bool,
+    /// What was done to the run that its outcome does not show.
+    notes: Vec<String>,
 }
 
 /// How far a run's processes have come.
@@ -34,6 +38,18 @@ pub(crate) enum TreeState {
     /// They are being stopped, or the first of them has ended.
     Ending,
     Gone,
+}
+
+/// What a caller wants done with its run. A later variant overrules an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Order {
+    /// Let it [go on](crate::Run::detach) without the caller.
+    Detach,
+    /// [Stop](crate::Canceller::cancel) it.
+    Cancel,
+    /// [Kill](crate::Canceller::kill) it.
+    Kill,
 }
 
 impl Control {
@@ -50,6 +66,44 @@ impl Control {
 
     pub(crate) fn stop(&self, cause: Cause) {
         self.update(|state| state.note(cause));
+    }
+
+    /// Sends a signal that someone has asked for. It is no cause: the command decides what follows.
+    pub(crate) fn signal(&self, signal: &Signal) {
+        let stopper = self.0.borrow().stopper.clone();
+        let send = AssertUnwindSafe(|| stopper.is_some_and(|stopper| stopper.signal(signal)));
+        self.add_note(match catch_unwind(send) {
+            Ok(true) => format!("it was sent {signal} on request"),
+            _ => format!("{signal} was asked for, and could not be sent"),
+        });
+    }
+
+    pub(crate) fn add_note(&self, note: String) {
+        self.0.send_modify(|state| {
+            if !state.notes.contains(&note) {
+                state.notes.push(note);
+            }
+        });
+    }
+
+    pub(crate) fn notes(&self) -> Vec<String> {
+        self.0.borrow().notes.clone()
+    }
+
+    pub(crate) fn detach(&self) {
+        self.0.send_modify(|state| state.is_detached = true);
+    }
+
+    pub(crate) fn order(&self) -> Option<Order> {
+        self.0.borrow().order()
+    }
+
+    /// Waits until the caller has given a stronger order than `obeyed`.
+    pub(crate) async fn order_beyond(&self, obeyed: Option<Order>) -> Order {
+        let mut state = self.0.subscribe();
+        // This fails only without a sender, and `self` holds it.
+        let given = state.wait_for(|state| state.order() > obeyed).await.ok();
+        given.and_then(|state| state.order()).unwrap_or(Order::Kill)
     }
 
     /// Notes a timeout that the spawner enforced. It came before any cause that is noted here,
@@ -129,6 +183,14 @@ impl Control {
 }
 
 impl State {
+    fn order(&self) -> Option<Order> {
+        match (self.causes.contains(&Cause::Cancelled), self.killing) {
+            (true, true) => Some(Order::Kill),
+            (true, false) => Some(Order::Cancel),
+            (false, _) => self.is_detached.then_some(Order::Detach),
+        }
+    }
+
     fn note(&mut self, cause: Cause) {
         self.cancel_flag.fetch_or(cause == Cause::Cancelled, Ordering::Relaxed);
         if !self.causes.contains(&cause) {

@@ -32,6 +32,7 @@ use reading::OutputReader;
 use spooling::Spooler;
 
 /// The caller's ends of the command's input and output.
+#[derive(Default)]
 pub(crate) struct Streams {
     pub(crate) stdin: Option<Source>,
     pub(crate) live: Option<LiveSender>,
@@ -59,11 +60,13 @@ pub(crate) struct Executed {
 }
 
 impl Execution<'_> {
-    pub(crate) async fn follow(
+    /// `finish` gets the child once its first process has ended, with whether that exited by itself.
+    pub(crate) async fn follow<Finished: Future<Output = Result<Report, Reason>>>(
         &self,
         mut child: Child,
         writer: ArtifactWriter,
         streams: Streams,
+        finish: impl FnOnce(Child, bool) -> Finished,
     ) -> Executed {
         self.control.attach(child.stopper());
 
@@ -90,7 +93,10 @@ impl Execution<'_> {
         let stopped = Stopped::new(child.signal_sent(), exit);
 
         self.control.advance(TreeState::Ending);
-        let report = self.config.bounded(SPAWNER, child.finish()).await;
+        let exited_by_itself = matches!(stopped.exit, Some(Exit::Code(_)))
+            && stopped.signal_sent.is_none()
+            && self.control.causes().is_empty();
+        let report = finish(child, exited_by_itself).await;
         self.control.advance(TreeState::Gone);
         let report = self.or_stop(report);
 

@@ -1,17 +1,19 @@
 //! Reads one attempt's output back from the store.
 
+use std::fmt;
 use std::sync::Arc;
 
+use futures_util::StreamExt;
 use tollrun_artifact::{Artifact, ArtifactError, ArtifactReader};
 use tollrun_completion::{Status, Stream};
 use tollrun_ledger::Entry;
 use tollrun_spawn::Chunk;
-use tollrun_spool::SpoolStore;
+use tollrun_spool::{Appends, SpoolStore};
 
-use super::wait::Backoff;
+use super::wait::{Backoff, Pause};
 use super::{LookupError, lost, read};
 use crate::config::Config;
-use crate::plugins::STORE;
+use crate::plugins::{STORE, containment};
 
 /// One attempt's output, exactly as it is stored, from the first byte.
 ///
@@ -26,6 +28,21 @@ pub struct StoredOutput {
     only: Option<Stream>,
     merged: bool,
     bytes_read: u64,
+    watch: Watch,
+}
+
+/// How a reader that follows the output learns of more.
+enum Watch {
+    NotAskedFor,
+    Announced(Appends),
+    /// The store cannot tell.
+    Polled,
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watch").finish_non_exhaustive()
+    }
 }
 
 impl StoredOutput {
@@ -38,6 +55,7 @@ impl StoredOutput {
             only: None,
             merged: false,
             bytes_read: 0,
+            watch: Watch::NotAskedFor,
         }
     }
 
@@ -86,7 +104,7 @@ impl StoredOutput {
     /// # Errors
     /// The output has been removed or is damaged, or the store or the ledger failed.
     pub async fn next_chunk(&mut self) -> Result<Option<Chunk>, LookupError> {
-        let mut backoff = Backoff::default();
+        let (mut backoff, mut pause) = (Backoff::default(), Pause::default());
         loop {
             // The status was read before this chunk. If the run had settled then, `None` is the real end.
             let chunk = self.read().await?;
@@ -97,7 +115,24 @@ impl StoredOutput {
             {
                 return Ok(chunk);
             }
-            backoff.sleep().await;
+            match (&mut self.watch, &self.entry.status.details().artifact_ref) {
+                (Watch::NotAskedFor, Some(name)) => {
+                    let watch = async { self.config.store.watch(&name.parse().ok()?).await };
+                    let appends = self.config.bounded(STORE, watch).await.ok().flatten();
+                    self.watch = appends.map_or(Watch::Polled, Watch::Announced);
+                    // What was appended since the last read is not announced, so it reads again.
+                    continue;
+                }
+                (Watch::Announced(appends), _) => tokio::select! {
+                    biased;
+                    appended = containment::unwinding(STORE, appends.next()) => match appended {
+                        Ok(Some(())) => continue,
+                        _ => self.watch = Watch::Polled,
+                    },
+                    () = pause.until_released(&self.config, &self.entry) => {}
+                },
+                _ => backoff.sleep().await,
+            }
             let again = read::again(&self.config, &self.entry).await?;
             self.entry = read::undamaged(lost::current(&self.config, again).await?)?;
         }

@@ -54,7 +54,9 @@ impl Admitting<'_> {
         directory: &DirectoryName,
     ) -> Result<Admission, Reason> {
         let (Call { config, request, secrets, key, .. }, id) = (self.call, &draft.details().id);
-        let mut claim = Claim::new(draft.running(), fingerprint::of(request, secrets, directory));
+        let fingerprint =
+            fingerprint::of(request, secrets, directory, draft.details().session.as_ref());
+        let mut claim = Claim::new(draft.running(), fingerprint);
         claim.workspace = directory.workspace().to_string_lossy().into_owned();
         claim.named = request.id() == Some(id);
         claim.output = Some(key.to_string());
@@ -157,7 +159,7 @@ impl Admitting<'_> {
 fn belongs_to_another_request(id: &RunId) -> Outcome {
     denied(format!(
         "the id {:?} belongs to another request: its command, workspace, directory, variables, \
-         secrets or revision differ; use a new id",
+         secrets, revision or session differ; use a new id",
         id.as_str()
     ))
 }

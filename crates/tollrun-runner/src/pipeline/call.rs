@@ -1,8 +1,12 @@
 //! The inputs of one call of `Runner::start_with`.
 
+use std::ffi::OsString;
+use std::future::pending;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use tollrun_completion::{Outcome, Progress, Reason};
+use tokio::sync::watch;
+use tollrun_completion::{Outcome, Progress, Reason, RunId};
 use tollrun_gate::{Approver, Workspace};
 use tollrun_policy::Policy;
 use tollrun_request::Request;
@@ -12,6 +16,8 @@ use tollrun_spool::SpoolKey;
 use crate::config::{Config, PolicySource};
 use crate::execution::control::Control;
 use crate::plugins::hook::Context;
+use crate::session::Member;
+use crate::session::life::CallInProgress;
 
 /// What a phase gives, or else the outcome of a run that ends in that phase.
 pub(super) type PhaseResult<T> = Result<T, Outcome>;
@@ -23,6 +29,10 @@ pub(crate) struct Overrides {
     pub(crate) policy: Option<Arc<Policy>>,
     pub(crate) context: Option<Context>,
     pub(crate) approver: Option<Box<dyn Approver>>,
+    pub(crate) shell: Option<PathBuf>,
+    pub(crate) inherited: Vec<(OsString, OsString)>,
+    pub(crate) default_id: Option<RunId>,
+    pub(crate) shares_the_environment: bool,
 }
 
 /// One request, with all that its phases need. They only read it.
@@ -36,11 +46,19 @@ pub(super) struct Call {
     pub(super) bad_secrets: Option<Reason>,
     /// Where the output goes, if the command starts.
     pub(super) key: SpoolKey,
+    /// The run's part in its session, if it is in one.
+    pub(super) member: Option<Member>,
+    /// It becomes true when the runner shuts down. That then waits until this has been dropped.
+    pub(super) shut_down: watch::Receiver<bool>,
 }
 
 impl Call {
     pub(super) fn workspace(&self) -> &Workspace {
         self.overrides.workspace.as_ref().unwrap_or(&self.config.workspace)
+    }
+
+    pub(super) fn shell(&self) -> Option<&Path> {
+        self.overrides.shell.as_deref().or(self.config.shell.as_deref())
     }
 
     pub(super) fn policy_source(&self) -> PolicySource {
@@ -54,8 +72,51 @@ impl Call {
     /// or another user than the runner's other calls, so it shares no environment and no remembered
     /// approval with them.
     pub(super) fn is_set_apart(&self) -> bool {
-        let Overrides { workspace, policy, context, approver: _ } = &self.overrides;
+        let Overrides { workspace, policy, context, .. } = &self.overrides;
         workspace.is_some() || policy.is_some() || context.is_some()
+    }
+
+    /// The call of the job that this run leaves. It has a control and an output of its own.
+    pub(super) fn for_a_job(&self) -> Self {
+        let Overrides { workspace, policy, context, .. } = &self.overrides;
+        let (workspace, policy, context) = (workspace.clone(), policy.clone(), context.clone());
+        Self {
+            config: Arc::clone(&self.config),
+            control: Arc::default(),
+            request: Arc::clone(&self.request),
+            overrides: Overrides { workspace, policy, context, ..Overrides::default() },
+            secrets: self.secrets.clone(),
+            bad_secrets: None,
+            key: SpoolKey::generate(),
+            member: self.member.as_ref().map(Member::for_a_job),
+            shut_down: self.shut_down.clone(),
+        }
+    }
+
+    /// Does `work`, and cancels the run if its runner shuts down or its session ends meanwhile.
+    pub(super) async fn overseeing<T>(
+        &self,
+        call_in_the_session: Option<CallInProgress>,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let cancel_on_shutdown = async {
+            if self.shut_down.clone().wait_for(|&shut_down| shut_down).await.is_ok() {
+                self.control.cancel();
+            }
+            pending().await
+        };
+        let follow_the_session = async {
+            match &self.member {
+                Some(member) => member.oversee(&self.control, call_in_the_session).await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            never = cancel_on_shutdown => never,
+            never = follow_the_session => never,
+            done = work => done,
+        }
     }
 
     /// Gives `work` up if the run is cancelled first. This is for the phases before the spawn.

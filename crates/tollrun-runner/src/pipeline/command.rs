@@ -1,5 +1,6 @@
 //! The phases around the command itself: its environment, its output, its spawn and its end.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,10 +14,10 @@ use tollrun_spawn::{Child, Environment, EnvironmentOptions, Launch, SpawnError};
 
 use super::call::{Call, PhaseResult, denied, failed};
 use super::facts::{Facts, Verbatim};
-use crate::execution::{Executed, Execution, Streams};
+use crate::execution::{Executed, Execution};
 use crate::plugins::{SPAWNER, STORE};
 
-/// Gives the environment that this run shares with the runner's others, and prepares it if this is the
+/// Gives the environment that this run shares with its session's or its runner's others, and prepares it if this is the
 /// first. It gives `None` if the run is to have one to itself.
 pub(super) async fn shared_environment<'a>(
     call: &'a Call,
@@ -24,12 +25,15 @@ pub(super) async fn shared_environment<'a>(
     name: &DirectoryName,
 ) -> PhaseResult<Option<&'a dyn Environment>> {
     let may_share = call.config.policy.fixed().is_some()
-        && !call.is_set_apart()
+        && (!call.is_set_apart() || call.overrides.shares_the_environment)
         && call.request.secrets().next().is_none();
-    let Some(shared) = call.config.environment.as_ref().filter(|_| may_share) else {
-        return Ok(None);
+    let shared = match &call.member {
+        Some(_) => call.full_member().map(|member| &*member.environment),
+        None => call.config.environment.as_ref().filter(|_| may_share),
     };
-    let options = EnvironmentOptions::new(Arc::clone(policy), name.workspace());
+    let Some(shared) = shared else { return Ok(None) };
+    let options = EnvironmentOptions::new(Arc::clone(policy), name.workspace())
+        .with_session(call.member.is_some());
     let prepare =
         call.config.bounded(SPAWNER, shared.get_or_prepare(&call.config.spawner, options));
     call.cancellable(prepare).await?.map_err(failed)?.map(Some).map_err(outcome_of)
@@ -58,7 +62,8 @@ pub(super) fn launch(
 ) -> Launch {
     let launch = Launch::new(Arc::clone(&call.request), Arc::clone(policy), directory.workspace())
         .with_directory(directory.path())
-        .with_shell(call.config.shell.clone())
+        .with_shell(call.shell().map(Path::to_owned))
+        .with_inherited(call.overrides.inherited.iter().cloned())
         .with_timeout(timeout(call, policy))
         .with_cancel_flag(call.control.cancel_flag())
         .with_tag(call.key.as_str());
@@ -98,26 +103,25 @@ pub(super) async fn spawn(
     Ok((child, Facts { sandbox, unenforced, ..Facts::default() }))
 }
 
-/// Follows the command until all of its tree is gone and all of its output is stored.
-pub(super) async fn follow(
-    call: &Call,
+/// The terms on which the command is followed, until its tree is gone and its output is stored.
+pub(super) fn execution<'a>(
+    call: &'a Call,
     policy: &Policy,
-    child: Child,
-    writer: ArtifactWriter,
-    streams: Streams,
-) -> (Outcome, Facts) {
-    let execution = Execution {
+    timeout: Option<Duration>,
+) -> Execution<'a> {
+    Execution {
         config: &call.config,
         control: &call.control,
         secrets: &call.secrets,
-        timeout: timeout(call, policy),
+        timeout,
         output_limit: policy.output_limit(),
         tail: call.request.tail(),
-    };
-    let Executed { outcome, report, summary, checksum, notes } =
-        execution.follow(child, writer, streams).await;
+    }
+}
+
+pub(super) fn account_for(executed: Executed) -> (Outcome, Facts) {
+    let Executed { outcome, report, summary, checksum, notes } = executed;
     let report = report.unwrap_or_default();
-    let diagnostics = note_on_a_cut_timeout(call, policy).into_iter().chain(report.diagnostics);
     let facts = Facts {
         output_bytes: summary.as_ref().map(Summary::bytes),
         output_lines: summary.as_ref().map(Summary::lines),
@@ -125,23 +129,29 @@ pub(super) async fn follow(
         output_checksum: checksum.map(Verbatim),
         usage: report.usage,
         denials: report.denials,
-        diagnostics: diagnostics.chain(notes).collect(),
+        diagnostics: [report.diagnostics, notes].concat(),
         ..Facts::default()
     };
     (outcome, facts)
 }
 
-fn timeout(call: &Call, policy: &Policy) -> Option<Duration> {
-    match policy.timeout_for(call.request.timeout()) {
+pub(super) fn timeout(call: &Call, policy: &Policy) -> Option<Duration> {
+    duration(policy.timeout_for(call.request.timeout()))
+}
+
+pub(super) fn duration(timeout: Timeout) -> Option<Duration> {
+    match timeout {
         Timeout::After(duration) => Some(duration),
         Timeout::Never => None,
     }
 }
 
-fn note_on_a_cut_timeout(call: &Call, policy: &Policy) -> Option<String> {
-    let asked = call.request.timeout()?;
-    let given = policy.timeout_for(Some(asked));
-    (given != asked).then(|| format!("limits.max_timeout cut the timeout from {asked} to {given}"))
+pub(super) fn note_on_a_cut_timeout(call: &Call, policy: &Policy) -> Facts {
+    let (asked, given) = (call.request.timeout(), policy.timeout_for(call.request.timeout()));
+    let cut = asked.filter(|&asked| asked != given);
+    Facts::notes(
+        cut.map(|asked| format!("limits.max_timeout cut the timeout from {asked} to {given}")),
+    )
 }
 
 fn outcome_of(error: SpawnError) -> Outcome {

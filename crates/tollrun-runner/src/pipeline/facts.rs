@@ -10,13 +10,14 @@
 //! [`Draft::join`], and for a [`Scrub`] of its type.
 //!
 //! If the spawner measures it, add it to `tollrun_spawn::Report`, fill it in each `ProcessTree::sweep`,
-//! and copy it in `command::follow`. A lost run's details come from `history::lost::account_for`.
+//! and copy it in `command::account_for`. A lost run's details come from `history::lost::account_for`.
 
 use std::num::NonZeroU32;
 
 use tokio::time::Instant;
 use tollrun_completion::{
-    Checkout, Completion, Denial, Details, Outcome, RecordedCommand, RunId, Running, Sandbox, Usage,
+    Checkout, Completion, Denial, Details, Outcome, RecordedCommand, RunId, Running, Sandbox,
+    SessionName, Usage,
 };
 use tollrun_request::Request;
 use tollrun_scrub::Secrets;
@@ -44,6 +45,8 @@ pub(super) struct Facts {
     pub(super) usage: Option<Usage>,
     pub(super) denials: Vec<Denial>,
     pub(super) diagnostics: Vec<String>,
+    pub(super) session: Option<Verbatim<SessionName>>,
+    pub(super) background: Option<Verbatim<RunId>>,
 }
 
 impl Facts {
@@ -71,6 +74,16 @@ impl Draft {
         draft
     }
 
+    /// The draft of the job that this run leaves, with its id and the name of its output.
+    pub(super) fn of_a_job(&self, id: RunId, artifact_ref: String) -> Self {
+        let parent = self.details.clone();
+        let mut details = Details::new(id, parent.command);
+        (details.cwd, details.artifact_ref) = (parent.cwd, Some(artifact_ref));
+        (details.sandbox, details.unenforced) = (parent.sandbox, parent.unenforced);
+        (details.session, details.background_of) = (parent.session, Some(parent.id));
+        Self { details, secrets: self.secrets.clone(), began: Instant::now() }
+    }
+
     /// Scrubs the facts, and adds them. A list grows, and any other fact replaces an earlier one.
     pub(super) fn join(&mut self, facts: Facts) {
         // There is no `..` here on purpose, so that a new field cannot be left out.
@@ -90,6 +103,8 @@ impl Draft {
             usage,
             denials,
             diagnostics,
+            session,
+            background,
         } = facts;
         let Self { details, secrets, .. } = self;
         replace(&mut details.id, id, secrets);
@@ -107,6 +122,8 @@ impl Draft {
         replace(&mut details.usage, usage, secrets);
         append(&mut details.denials, denials, secrets);
         append(&mut details.diagnostics, diagnostics, secrets);
+        replace(&mut details.session, session, secrets);
+        replace(&mut details.background, background, secrets);
     }
 
     /// A copy that has these facts too.

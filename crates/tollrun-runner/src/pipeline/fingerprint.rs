@@ -3,15 +3,21 @@
 use std::fmt::Write;
 
 use sha2::{Digest, Sha256};
+use tollrun_completion::SessionName;
 use tollrun_gate::DirectoryName;
 use tollrun_request::{Command, Request};
 use tollrun_scrub::Secrets;
 
-/// A hash of the command, workspace, directory, variables, secret names and revision.
+/// A hash of the command, workspace, directory, variables, secret names, revision and session.
 ///
 /// Ledgers keep it, so it must never change for a request that can be made today. A new part is
 /// added only where a request uses it.
-pub(crate) fn of(request: &Request, secrets: &Secrets, directory: &DirectoryName) -> String {
+pub(crate) fn of(
+    request: &Request,
+    secrets: &Secrets,
+    directory: &DirectoryName,
+    session: Option<&SessionName>,
+) -> String {
     let mut hash = Sha256::new();
     let mut part = |kind: &str, bytes: &[u8]| {
         let mut scrubber = secrets.scrubber();
@@ -37,6 +43,7 @@ pub(crate) fn of(request: &Request, secrets: &Secrets, directory: &DirectoryName
         .filter(|it| !it.is_withheld())
         .for_each(|secret| part("secret", secret.name().as_bytes()));
     request.revision().inspect(|revision| part("revision", revision.as_bytes()));
+    session.inspect(|name| part("session", name.as_str().as_bytes()));
     hash.finalize().iter().fold(String::from("1:"), |mut text, byte| {
         let _ = write!(text, "{byte:02x}");
         text

@@ -50,7 +50,7 @@ pub(super) struct Held<T> {
     pub(super) is_lease_lost: bool,
 }
 
-/// Runs `phases`, and stops the run if another process asks for that through the ledger. If the lease
+/// Runs `phases`, and stops or signals the run if another process asks for that through the ledger. If the lease
 /// is lost, it kills the command.
 pub(super) async fn hold_during<T>(
     call: &Call,
@@ -59,10 +59,17 @@ pub(super) async fn hold_during<T>(
 ) -> Held<T> {
     let mut is_lost = false;
     let obey = async {
-        while let Ok(Interruption::Stop) =
-            containment::unwinding(LEDGER, async { lease.interruption().await }).await
-        {
-            call.control.cancel();
+        let obey_one = async || {
+            match lease.interruption().await {
+                Interruption::Stop => call.control.cancel(),
+                Interruption::Signal => {
+                    lease.take_signals().iter().for_each(|it| call.control.signal(it))
+                }
+                _ => return false,
+            }
+            true
+        };
+        while containment::unwinding(LEDGER, obey_one()).await == Ok(true) {
             tokio::task::yield_now().await;
         }
         is_lost = true;

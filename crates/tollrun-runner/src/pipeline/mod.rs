@@ -10,14 +10,18 @@ mod command;
 mod directory;
 mod facts;
 mod fingerprint;
+mod job;
 mod lease;
 mod permission;
+mod relay;
 mod replay;
 mod secrets;
+mod session;
 mod settle;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use tokio::sync::watch;
 use tollrun_completion::{Outcome, Progress, Reason, RunId};
 use tollrun_gate::DirectoryName;
 use tollrun_request::Request;
@@ -26,17 +30,19 @@ use tollrun_spool::SpoolKey;
 use crate::config::Config;
 use crate::execution::Streams;
 use crate::execution::control::{Control, TreeState};
-use crate::plugins::{CallInfo, containment};
+use crate::plugins::containment;
+use crate::session::SessionState;
 use admission::Admission;
 pub(crate) use call::Overrides;
 use call::{Call, failed};
-use facts::Draft;
+use facts::{Draft, Facts, Verbatim};
+pub use relay::{OutputRelay, Relay};
 pub(crate) use settle::Settlement;
 use settle::{Ending, Unsettled};
 
 /// Takes one run to its completion.
-async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEffect {
-    let (call, draft) = (&call, &mut unsettled.draft);
+async fn run(call: &Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEffect {
+    let draft = &mut unsettled.draft;
 
     let name = match directory::name(call).await {
         Ok(name) => name,
@@ -51,26 +57,33 @@ async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEf
         }
     };
 
+    call.list_as(Some(&draft.details().id));
+
     // A `?` in here ends the run with that outcome. The checkout's directory, which is called
     // its stage, is removed afterwards in any case.
-    let mut stage = None;
+    let (mut stage, mut inheritance) = (None, session::Inheritance::default());
     let phases = async {
         permission::check_request(call)?;
         let policy = permission::choose_policy(call).await?;
+        let facts;
+        (inheritance, facts) = session::inherit(call, &policy, &name).await?;
+        draft.join(facts);
 
         stage = checkout::make_stage(call).await?;
         let earlier = draft.details().checkout.as_ref();
         let (checked_out, facts) =
             checkout::check_out(call, stage.as_ref(), &policy, earlier).await?;
         draft.join(facts);
-        let (directory, facts) = directory::resolve(call, checked_out.as_ref()).await?;
+        let (directory, facts) =
+            directory::resolve(call, inheritance.directory.as_ref(), checked_out.as_ref()).await?;
         draft.join(facts);
 
-        permission::pass_gate(call, &policy, &directory).await?;
+        permission::pass_gate(call, &policy, &directory, inheritance.shell_state.clone()).await?;
 
         let environment = command::shared_environment(call, &policy, &name).await?;
         let launch = command::launch(call, &policy, &name, &directory, checked_out.as_ref());
         let launch = launch.with_piped_stdin(streams.stdin.is_some());
+        let launch = launch.with_shell_state(inheritance.shell_state.clone());
         let (writer, facts) = command::create_output(call).await?;
         draft.join(facts);
 
@@ -87,11 +100,20 @@ async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEf
         };
         draft.join(facts);
 
-        let trace = child.trace().map(str::to_owned);
-        let following = command::follow(call, &policy, child, writer, streams);
-        let (outcome, facts) =
+        draft.join(command::note_on_a_cut_timeout(call, &policy));
+
+        let (trace, of_the_job) = (child.trace().map(str::to_owned), OnceLock::new());
+        let parent = job::Parent { call, draft, policy: &policy, name: &name };
+        let finish = |child, by_itself| parent.finish(child, by_itself, &of_the_job);
+        let execution = command::execution(call, &policy, command::timeout(call, &policy));
+        let following = execution.follow(child, writer, streams, finish);
+        let mut executed =
             lease::record_start_during(call, &*lease, draft.running(), trace, following).await;
+        let ended_in = executed.report.as_mut().and_then(|report| report.shell_state.take());
+        let (outcome, facts) = command::account_for(executed);
         draft.join(facts);
+        draft.join(of_the_job.into_inner().unwrap_or_default());
+        draft.join(session::bequeath(call, &policy, &directory, &outcome, ended_in));
         Ok(outcome)
     };
     // Each call of a plug-in is contained by itself. This also catches a panic in their destructors.
@@ -104,6 +126,10 @@ async fn run(call: Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEf
     let (outcome, facts) = lease::unknown_if_lost(outcome, is_lease_lost);
     draft.join(checkout::remove(stage).await);
     draft.join(facts);
+    if matches!(outcome, Outcome::Denied { .. }) {
+        draft.join(session::blame(&inheritance));
+    }
+    draft.join(session::take_notices(call));
 
     settle(call, Some(&name), unsettled, Ending::Recorded(outcome, lease)).await
 }
@@ -124,28 +150,65 @@ pub(crate) struct PendingRun<Pipeline> {
     pub(crate) pipeline: Pipeline,
 }
 
+/// Where a run is started.
+pub(crate) struct Origin<'a> {
+    pub(crate) config: &'a Arc<Config>,
+    pub(crate) shut_down: watch::Receiver<bool>,
+    pub(crate) session: Option<&'a Arc<SessionState>>,
+}
+
 /// Does what cannot wait, since the caller needs the run's id at once.
 pub(crate) fn new_run(
-    config: Arc<Config>,
+    origin: Origin<'_>,
     request: Request,
     overrides: Overrides,
     streams: Streams,
-) -> PendingRun<impl Future<Output = LedgerEffect>> {
+) -> PendingRun<impl Future<Output = LedgerEffect> + use<>> {
+    let call_in_the_session = origin.session.map(|session| session.life.begin_a_call());
+    let (call, unsettled, settlement) = new_call(origin, request, overrides);
+    let (id, control) = (unsettled.draft.details().id.clone(), Arc::clone(&call.control));
+    // The future is large, and would otherwise be kept in two places.
+    let pipeline = async move {
+        call.overseeing(call_in_the_session, Box::pin(run(&call, streams, unsettled))).await
+    };
+    PendingRun { id, control, settlement, pipeline }
+}
+
+/// The same for a run that another process is to carry out. The relay takes the pipeline's place.
+pub(crate) fn new_relay(
+    origin: Origin<'_>,
+    request: Request,
+    overrides: Overrides,
+    streams: Streams,
+) -> PendingRun<Relay> {
+    let (call, unsettled, settlement) = new_call(origin, request, overrides);
+    let (id, control) = (unsettled.draft.details().id.clone(), Arc::clone(&call.control));
+    PendingRun { id, control, settlement, pipeline: Relay::new(call, unsettled, streams) }
+}
+
+fn new_call(
+    origin: Origin<'_>,
+    request: Request,
+    overrides: Overrides,
+) -> (Call, Unsettled, Settlement) {
     let checked = secrets::check(&request);
-    let id = checked.id.unwrap_or_else(RunId::generate);
-    let draft = Draft::new(id.clone(), &request, checked.secrets.clone());
-    let (unsettled, settlement) = Unsettled::new(draft);
-    let control = Arc::new(Control::default());
+    let id = checked.id.or_else(|| overrides.default_id.clone()).unwrap_or_else(RunId::generate);
+    let mut draft = Draft::new(id, &request, checked.secrets.clone());
+    let session = origin.session.map(|session| Verbatim(session.name.clone()));
+    draft.join(Facts { session, ..Facts::default() });
     let call = Call {
-        config,
-        control: Arc::clone(&control),
+        config: Arc::clone(origin.config),
+        control: Arc::default(),
         request: Arc::new(request),
         overrides,
         secrets: checked.secrets,
         bad_secrets: checked.refusal,
         key: SpoolKey::generate(),
+        member: origin.session.map(SessionState::join),
+        shut_down: origin.shut_down,
     };
-    PendingRun { id, control, settlement, pipeline: run(call, streams, unsettled) }
+    let (unsettled, settlement) = Unsettled::new(draft);
+    (call, unsettled, settlement)
 }
 
 async fn settle(
@@ -154,16 +217,11 @@ async fn settle(
     unsettled: Unsettled,
     ending: Ending,
 ) -> LedgerEffect {
-    let info = CallInfo {
-        workspace: name.map_or(call.workspace().root(), DirectoryName::workspace).to_owned(),
-        policy: call.policy_source().fixed().cloned(),
-        context: call.overrides.context.clone(),
-    };
     let effect = match ending {
         Ending::Recorded(..) => LedgerEffect::Added,
         Ending::Unrecorded(_) | Ending::Replayed(_) => LedgerEffect::Unchanged,
     };
-    unsettled.settle(ending, &call.config, info).await;
+    unsettled.settle(ending, call, name).await;
     effect
 }
 

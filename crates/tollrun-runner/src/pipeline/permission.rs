@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tollrun_gate::{Directory, GateExt, Proposal, Verdict};
 use tollrun_policy::Policy;
 use tollrun_request::Request;
+use tollrun_spawn::ShellState;
 
 use super::call::{Call, PhaseResult, denied, failed};
 use crate::config::PolicySource;
@@ -35,6 +36,7 @@ pub(super) async fn pass_gate(
     call: &Call,
     policy: &Arc<Policy>,
     directory: &Directory,
+    shell_state: Option<Arc<ShellState>>,
 ) -> PhaseResult<()> {
     let (approval, own_approver) = (&call.config.approval, call.overrides.approver.as_deref());
     // What one approver said never answers for another approver, or for another project.
@@ -42,6 +44,7 @@ pub(super) async fn pass_gate(
     let proposal = Proposal::new(Arc::clone(&call.request), Arc::clone(policy), directory.clone())
         .with_remembered(if shares_answers { approval.remembered() } else { Vec::new() })
         .with_context(call.overrides.context.clone());
+    let proposal = shell_state.into_iter().fold(proposal, Proposal::with_shell_state);
 
     let verdict = call.config.bounded("the gate", call.config.gate.decide(&proposal));
     let question = match call.cancellable(verdict).await? {

@@ -2,9 +2,11 @@
 
 use tokio::sync::watch;
 use tollrun_completion::{Completion, Outcome, Progress, Reason, Status};
+use tollrun_gate::DirectoryName;
 use tollrun_ledger::Lease;
 use tollrun_request::Request;
 
+use super::call::Call;
 use super::facts::{Draft, Facts, Verbatim};
 use crate::config::Config;
 use crate::history::{lost, read};
@@ -18,7 +20,7 @@ pub(super) enum Ending {
     Recorded(Outcome, Box<dyn Lease>),
     /// With an outcome of its own, but without a hold on any id under which to record that.
     Unrecorded(Outcome),
-    /// With an earlier attempt's completion.
+    /// With an earlier attempt's completion, or another process's.
     Replayed(Box<Completion>),
 }
 
@@ -41,7 +43,20 @@ impl Unsettled {
     }
 
     /// The completion goes first to the ledger, then to the hook, and then to the caller.
-    pub(super) async fn settle(mut self, ending: Ending, config: &Config, call: CallInfo) {
+    pub(super) async fn settle(
+        mut self,
+        ending: Ending,
+        call: &Call,
+        name: Option<&DirectoryName>,
+    ) {
+        let config = &*call.config;
+        let info = CallInfo {
+            workspace: name.map_or(call.workspace().root(), DirectoryName::workspace).to_owned(),
+            policy: call.policy_source().fixed().cloned(),
+            context: call.overrides.context.clone(),
+        };
+        self.draft.join(Facts::notes(call.control.notes()));
+        call.list_as(None);
         let completion = match ending {
             Ending::Recorded(outcome, lease) => {
                 let completion = record(config, &*lease, &self.draft, outcome).await;
@@ -53,7 +68,7 @@ impl Unsettled {
             Ending::Replayed(completion) => *completion,
         };
         let _closes_after_the_hook = self.publish(completion.clone());
-        config.tell_hook(completion, call).await;
+        config.tell_hook(completion, info).await;
     }
 
     fn publish(&mut self, completion: Completion) -> Option<watch::Sender<Completion>> {

@@ -43,14 +43,24 @@ impl Approval {
         proposal: &Proposal,
         question: &Question,
     ) -> Result<Vec<CommandRule>, Reason> {
-        let approver = own.or(self.approver.as_deref());
-        let refusal = match self.answer(approver, proposal, question).await {
-            Ok(Answer::Once) => return Ok(Vec::new()),
-            Ok(Answer::Remember(rules)) => return Ok(rules),
-            Ok(Answer::Refuse(reason)) | Err(reason) => reason,
-            Ok(_) => "this runner does not know the approver's answer; upgrade it".into(),
-        };
-        Err(format!("it needs approval: {}; {refusal}", question.reason).into())
+        let answer = self.approve(own, proposal, question).await;
+        answer
+            .map_err(|refusal| format!("it needs approval: {}; {refusal}", question.reason).into())
+    }
+
+    /// As [`ask`](Self::ask), but a refusal has only the approver's own reason.
+    pub(crate) async fn approve(
+        &self,
+        own: Option<&dyn Approver>,
+        proposal: &Proposal,
+        question: &Question,
+    ) -> Result<Vec<CommandRule>, Reason> {
+        match self.answer(own.or(self.approver.as_deref()), proposal, question).await? {
+            Answer::Once => Ok(Vec::new()),
+            Answer::Remember(rules) => Ok(rules),
+            Answer::Refuse(reason) => Err(reason),
+            _ => Err("this runner does not know the approver's answer; upgrade it".into()),
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, Vec<CommandRule>> {

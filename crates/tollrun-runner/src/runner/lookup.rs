@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use tollrun_completion::{Completion, RunId, Status};
+use tollrun_completion::{Completion, Reason, RunId, Running, Signal, Status};
 use tollrun_ledger::{Entry, Selection};
+use tollrun_spawn::parse_signal;
 
 use super::start::Runner;
-use crate::history::read::{self, last_that_ran, undamaged};
+use crate::history::read::{self, Pages, last_that_ran, undamaged};
 use crate::history::{Listing, LookupError, StoredOutput, lost, wait};
 use crate::plugins::LEDGER;
 
@@ -34,6 +35,15 @@ impl Runner {
         self.completion_of(last).await
     }
 
+    /// Sends a signal to all of the run's processes, if it still runs. Unlike [`kill`](Self::kill), it
+    /// does not wait, and the outcome is whatever the command makes of that signal.
+    pub async fn signal(&self, id: &RunId, signal: &Signal) -> Result<(), LookupError> {
+        parse_signal(signal.as_str()).map_err(|unknown| Reason::from_error(&unknown))?;
+        let attempt = self.last(id).await?.status.details().attempt;
+        let send = async { self.config.ledger.request_signal(id, attempt, signal).await };
+        Ok(self.config.call_plugin(LEDGER, send).await?)
+    }
+
     /// The run's output.
     pub async fn output(&self, id: &RunId) -> Result<StoredOutput, LookupError> {
         Ok(StoredOutput::new(Arc::clone(&self.config), self.last(id).await?))
@@ -45,12 +55,33 @@ impl Runner {
         Listing::new(Arc::clone(&self.config), in_scope.unwrap_or(Selection::All))
     }
 
+    /// Every attempt that has not settled, from the newest.
+    pub async fn running(&self) -> Result<Vec<Running>, LookupError> {
+        let (mut pages, mut all) = (Pages::new(Selection::Unsettled, 256), Vec::new());
+        while let page = pages.next(&self.config).await?
+            && !page.is_empty()
+        {
+            for entry in page.into_iter().filter(|entry| self.is_in_scope(entry)) {
+                if let Status::Running(running) = lost::current(&self.config, entry).await?.status {
+                    all.push(running);
+                }
+            }
+        }
+        all.reverse();
+        Ok(all)
+    }
+
+    fn is_in_scope(&self, entry: &Entry) -> bool {
+        self.scope.as_deref().is_none_or(|root| entry.workspace == root)
+    }
+
     async fn last(&self, id: &RunId) -> Result<Entry, LookupError> {
         let mut entry = read::entry(&self.config, id, None).await?;
         if let Some(last) = &entry {
             entry = last_that_ran(&self.config, last).await?.or(entry);
         }
-        (entry.filter(|entry| self.scope.as_deref().is_none_or(|root| entry.workspace == root)))
+        entry
+            .filter(|entry| self.is_in_scope(entry))
             .ok_or_else(|| LookupError::NotFound(id.clone()))
     }
 

@@ -1,11 +1,13 @@
 //! What one call can bring beside its request.
 
 use std::any::Any;
+use std::ffi::OsString;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::io::AsyncRead;
+use tollrun_completion::RunId;
 use tollrun_gate::{Approver, Workspace};
 use tollrun_policy::Policy;
 
@@ -88,6 +90,33 @@ impl StartOptions {
     /// ([`CallInfo::context`](crate::CallInfo::context)). It is not stored.
     pub fn with_context(mut self, context: impl Any + Send + Sync) -> Self {
         self.overrides.context = Some(Arc::new(context));
+        self
+    }
+
+    /// Lets the run [share](crate::RunnerBuilder::sharing) the runner's `/tmp` and loopback although it has
+    /// a policy or a context of its own. Use it when that is only the same user's policy, read again.
+    pub fn with_shared_environment(mut self, shares: bool) -> Self {
+        self.overrides.shares_the_environment = shares;
+        self
+    }
+
+    /// Runs shell text with this program, in place of the [runner's](crate::RunnerBuilder::shell).
+    pub fn with_shell(mut self, program: impl Into<PathBuf>) -> Self {
+        self.overrides.shell = Some(program.into());
+        self
+    }
+
+    /// Adds variables that the command gets as if it had inherited them from this process. Unlike a
+    /// request's, they are not shown to the gate, and a session's own values override them.
+    pub fn with_inherited(mut self, added: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        self.overrides.inherited.extend(added);
+        self
+    }
+
+    /// Gives this id to a request that has none, in place of a new one. It must be one that
+    /// [`RunId::generate`] has just made.
+    pub fn with_default_id(mut self, id: RunId) -> Self {
+        self.overrides.default_id = Some(id);
         self
     }
 

@@ -71,6 +71,7 @@ impl Run {
     /// [`Runner::wait`](crate::Runner::wait) and its neighbours reach it by its id.
     pub fn detach(mut self) {
         self.detached = true;
+        self.canceller.0.detach();
     }
 
     /// Waits for the completion. Dropping the future leaves the run as it is, and waiting again

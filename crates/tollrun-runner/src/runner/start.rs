@@ -1,6 +1,5 @@
 //! The runner, and the start of a run.
 
-use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -13,10 +12,10 @@ use tollrun_spool::SpoolStore;
 use super::options::StartOptions;
 use super::run_handle::Run;
 use crate::config::Config;
-use crate::execution::control::Control;
 use crate::execution::{Streams, input, live};
-use crate::pipeline::{self, LedgerEffect, PendingRun};
+use crate::pipeline::{self, LedgerEffect, Origin, PendingRun, Relay};
 use crate::retention::{Collector, Retention};
+use crate::session::SessionState;
 
 /// Takes requests to their completions, any number at once. Clones are the same runner.
 ///
@@ -29,7 +28,7 @@ pub struct Runner {
     /// If this is set, it is the only workspace whose runs are looked up, as the ledger spells it.
     pub(super) scope: Option<Arc<str>>,
     /// Each run holds a receiver until it has settled.
-    shut_down: watch::Sender<bool>,
+    pub(super) shut_down: watch::Sender<bool>,
 }
 
 impl Runner {
@@ -54,12 +53,31 @@ impl Runner {
 
     /// Starts a run with live output, input from a reader, or a workspace or policy of its own.
     pub fn start_with(&self, request: Request, options: StartOptions) -> Run {
+        self.start_in(None, request, options)
+    }
+
+    /// Gives a handle on a run that another process is to carry out, and the [`Relay`] through which that
+    /// is served. This runner's gate, spawner and stores have no part in it.
+    pub fn relay(&self, request: Request, options: StartOptions) -> (Run, Relay) {
+        let (live, output) = options.live_output.then(live::channel).unzip();
+        let streams = Streams { stdin: options.stdin, live };
+        let PendingRun { id, control, settlement, pipeline } =
+            pipeline::new_relay(self.origin(None), request, options.overrides, streams);
+        (Run::new(id, control, settlement, output), pipeline)
+    }
+
+    pub(super) fn start_in(
+        &self,
+        session: Option<&Arc<SessionState>>,
+        request: Request,
+        options: StartOptions,
+    ) -> Run {
         let (live, output) = options.live_output.then(live::channel).unzip();
         let streams = Streams { stdin: options.stdin.or_else(|| input::of(&request)), live };
         let PendingRun { id, control, settlement, pipeline } =
-            pipeline::new_run(Arc::clone(&self.config), request, options.overrides, streams);
+            pipeline::new_run(self.origin(session), request, options.overrides, streams);
         // The task outlives the handle, so that a run whose handle is dropped still settles.
-        tokio::spawn(self.drive(pipeline, Arc::clone(&control)));
+        tokio::spawn(self.drive(pipeline));
         Run::new(id, control, settlement, output)
     }
 
@@ -85,37 +103,29 @@ impl Runner {
         Arc::clone(&self.config.store)
     }
 
-    /// Cancels every run, and waits until all have settled, hooks included. A run that is started
+    /// Cancels every run, ends every session, and waits until all have settled, hooks included. A run that is started
     /// later settles as `cancelled` without spawning.
     pub async fn shutdown(&self) {
         self.shut_down.send_replace(true);
         self.shut_down.closed().await;
     }
 
-    /// A run's own task: its pipeline, which a shutdown cancels, and then the removal of old runs.
+    fn origin<'a>(&'a self, session: Option<&'a Arc<SessionState>>) -> Origin<'a> {
+        Origin { config: &self.config, shut_down: self.shut_down.subscribe(), session }
+    }
+
+    /// A run's own task: its pipeline, and then the removal of old runs.
     fn drive<Pipeline: Future<Output = LedgerEffect>>(
         &self,
         pipeline: Pipeline,
-        control: Arc<Control>,
     ) -> impl Future<Output = ()> + use<Pipeline> {
         let (config, collector) = (Arc::clone(&self.config), Arc::clone(&self.collector));
-        let mut shut_down = self.shut_down.subscribe();
-        // It is large, and the block below would otherwise make room for it twice.
+        let shut_down = self.shut_down.subscribe();
+        // The block below would otherwise make room for it twice.
         let pipeline = Box::pin(pipeline);
         async move {
-            let cancel_on_shutdown = async {
-                if shut_down.wait_for(|&shut_down| shut_down).await.is_ok() {
-                    control.cancel();
-                }
-                pending().await
-            };
-            let effect = tokio::select! {
-                biased;
-                never = cancel_on_shutdown => never,
-                effect = pipeline => effect,
-            };
             // A replay adds nothing, and its reader may still want the old output.
-            if effect == LedgerEffect::Added {
+            if pipeline.await == LedgerEffect::Added {
                 collector.collect_if_due(&config, || *shut_down.borrow()).await;
             }
         }

@@ -2,6 +2,7 @@
 //!
 //! The runs of one environment share a user namespace, a `/tmp` and a loopback, which are made once.
 //! They also share its forwarded ports, which are open while it has a run. See [`SharedNamespaces`].
+//! The runs of a session also share a PID namespace, or in the landlock tier a `TMPDIR`.
 //!
 //! The rest is renewed for each run. The [`Layout`] of mounts, rules and caches is, because
 //! protection follows the workspace: after `git init` in one run, the next must find the hooks
@@ -14,15 +15,19 @@ use async_trait::async_trait;
 use tollrun_completion::{Reason, Sandbox};
 use tollrun_init::Isolation;
 use tollrun_policy::{Policy, Tier};
+use tollrun_request::Secret;
 use tollrun_spawn::unix::proc_is_ours;
-use tollrun_spawn::{Child, Environment, EnvironmentOptions, Launch, SpawnError};
+use tollrun_spawn::{
+    Child, Environment, EnvironmentOptions, Launch, ProcessGroupSpawner, SpawnError, Spawner,
+};
 
 use super::failure::StartFailure;
 use super::host::{CacheMethod, Host, LandlockVersion};
 use super::layout::Layout;
+use super::layout::temporary::SessionDirectory;
 use super::missing_tier::{self, MissingTier};
 use super::network::{RunNetwork, SharedNamespaces};
-use super::run::StartingRun;
+use super::run::{self, StartingRun};
 use crate::diagnosis::no_sandbox;
 
 /// One tier of the sandbox, under each of its three names.
@@ -47,11 +52,21 @@ pub(super) const TIERS: [SandboxTier; 2] = [
     },
 ];
 
+/// In a session, even a command that nothing confines gets an init. Only that can adopt its daemons,
+/// tell how they ended, and kill them when the host dies.
+const UNCONFINED: SandboxTier = SandboxTier {
+    in_a_policy: Tier::None,
+    in_a_completion: Sandbox::None,
+    isolation: Isolation::Unconfined,
+};
+
 #[derive(Clone)]
 pub(super) struct SandboxEnvironment {
     host: Arc<Host>,
     /// This is `None` if the environment has only one run.
     shared: Option<Arc<SharedNamespaces>>,
+    /// This is set if the environment is a session's.
+    session: Option<Arc<SessionDirectory>>,
 }
 
 impl SandboxEnvironment {
@@ -60,15 +75,16 @@ impl SandboxEnvironment {
     pub(super) fn for_one(host: &Arc<Host>, launch: &Launch) -> Self {
         #[expect(deprecated, reason = "launches that have commons must go on sharing")]
         let shared = launch.commons().and_then(tollrun_spawn::Commons::state);
-        Self { host: Arc::clone(host), shared }
+        Self { host: Arc::clone(host), shared, session: None }
     }
 
     pub(super) async fn prepare(
         host: &Arc<Host>,
         options: EnvironmentOptions,
     ) -> Result<Self, SpawnError> {
-        let shared = Arc::new(SharedNamespaces::default());
-        let environment = Self { host: Arc::clone(host), shared: Some(Arc::clone(&shared)) };
+        let shared = Arc::new(SharedNamespaces::new(options.is_session()));
+        let session = options.is_session().then(Arc::default);
+        let environment = Self { host: Arc::clone(host), shared: Some(shared.clone()), session };
         on_a_blocking_thread(move || {
             let policy = options.policy();
             if tiers_for(policy)?.iter().any(|tier| tier.isolation == Isolation::Namespaces)
@@ -104,7 +120,7 @@ impl SandboxEnvironment {
     ) -> Result<Result<Child, MissingTier>, SpawnError> {
         let mut method = match tier.isolation {
             Isolation::Namespaces => *self.host.cache_method(),
-            Isolation::LandlockOnly => CacheMethod::Variables,
+            Isolation::LandlockOnly | Isolation::Unconfined => CacheMethod::Variables,
         };
         loop {
             match self.start_once(tier, method, launch) {
@@ -137,19 +153,26 @@ impl SandboxEnvironment {
             return Err(StartFailure::of_the_system("find itself in /proc", missing));
         }
         // Another run could read a secret from a shared `/tmp`, or be sent one over the loopback.
-        let shared = self.shared.as_ref().filter(|_| launch.request().secrets().next().is_none());
+        let is_harmless = |secret: &Secret| secret.is_withheld() && self.session.is_some();
+        let may_share = launch.request().secrets().all(is_harmless);
+        let shared = self.shared.as_ref().filter(|_| may_share);
+        let session = self.session.as_deref().filter(|_| may_share);
 
         let network = RunNetwork::open(&host.egress, launch.policy().network(), isolation, shared)?;
         // Init comes before the layout, so that it makes its namespaces while the files are examined.
         let run = StartingRun::spawn_init(launch, isolation, network)?;
-        let layout = Layout::new(host, launch, isolation, method, run.network())?;
-        run.start_command(host, launch, layout, tier.in_a_completion)
+        let layout = Layout::new(host, launch, isolation, method, run.network(), session)?;
+        let job = session.map(|_| run::job_plan(launch));
+        run.start_command(host, launch, layout, tier.in_a_completion, job)
     }
 }
 
 #[async_trait]
 impl Environment for SandboxEnvironment {
     async fn spawn(&self, launch: Launch) -> Result<Child, SpawnError> {
+        if launch.policy().tier() == Tier::None && !(self.session.is_some() && proc_is_ours()) {
+            return ProcessGroupSpawner::new().spawn(launch).await;
+        }
         let environment = self.clone();
         on_a_blocking_thread(move || environment.start(&launch)).await
     }
@@ -160,9 +183,7 @@ fn tiers_for(policy: &Policy) -> Result<Vec<SandboxTier>, SpawnError> {
     let tiers = TIERS.into_iter().filter(|tier| wanted == Tier::Auto || wanted == tier.in_a_policy);
     match tiers.collect::<Vec<SandboxTier>>() {
         tiers if !tiers.is_empty() => Ok(tiers),
-        _ if wanted == Tier::None => Err(SpawnError::refused(
-            "a sandbox's environment cannot run the tier `none`; give that launch to the spawner",
-        )),
+        _ if wanted == Tier::None => Ok(vec![UNCONFINED]),
         _ => Err(SpawnError::refused(format!("this sandbox has no tier `{wanted}`; upgrade it"))),
     }
 }

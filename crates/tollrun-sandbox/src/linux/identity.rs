@@ -17,7 +17,7 @@ pub(super) fn capabilities(isolation: Isolation) -> u32 {
         (false, _) => return 0,
         (true, Isolation::Namespaces) => ROOT_KEEPS,
         // Without a PID namespace, it could signal every process of the host.
-        (true, Isolation::LandlockOnly) => ROOT_KEEPS & !KILL,
+        (true, _) => ROOT_KEEPS & !KILL,
     };
     tollrun_init::effective_capabilities() & kept
 }

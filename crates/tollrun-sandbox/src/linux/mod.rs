@@ -50,17 +50,21 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use tokio::task::spawn_blocking;
+use tollrun_spawn::unix::ShellFile;
 use tollrun_spawn::{
-    Child, Environment, EnvironmentOptions, Launch, SpawnError, TrimOptions, Trimmed,
+    Child, Environment, EnvironmentOptions, Launch, LostRun, SpawnError, TrimOptions, Trimmed,
 };
 
 use crate::Diagnosis;
 use environment::SandboxEnvironment;
 pub(crate) use host::Host;
-use state::retention;
+use state::{directories, retention};
 
 /// What `SandboxSpawner` needs of each system.
 impl Host {
+    /// Whether its environment is of use to a session that has no sandbox.
+    pub(crate) const CAN_HAND_OVER: bool = true;
+
     pub(crate) async fn spawn(self: &Arc<Self>, launch: Launch) -> Result<Child, SpawnError> {
         SandboxEnvironment::for_one(self, &launch).spawn(launch).await
     }
@@ -70,6 +74,13 @@ impl Host {
         options: EnvironmentOptions,
     ) -> Result<Box<dyn Environment>, SpawnError> {
         Ok(Box::new(SandboxEnvironment::prepare(self, options).await?))
+    }
+
+    /// Removes what a run whose host died has left in the state directory.
+    pub(crate) async fn clear_up_after(&self, run: &LostRun) {
+        let (tag, directory) = (run.tag.clone(), self.state.join(directories::SHELL_FILES));
+        let _ = spawn_blocking(move || tag.map(|tag| ShellFile::remove_left_by(&tag, &directory)))
+            .await;
     }
 
     pub(crate) async fn remove_unused(&self, since: SystemTime) {

@@ -7,26 +7,25 @@ mod posix_spawn;
 mod timer;
 mod tree;
 
-use std::io;
 use std::path::Path;
+use std::{env, io};
 
 use async_trait::async_trait;
 use nix::unistd::{AccessFlags, access};
 use tollrun_completion::{Reason, Sandbox};
 use tollrun_policy::Tier;
 
-use crate::unix::{Exec, Pipes, SecretFiles, secret_files};
+use crate::unix::{self, Exec, Pipes, SecretFiles, ShellFile, secret_files};
 use crate::{Child, Launch, LostRun, Report, SpawnError, Spawner};
 use leader::Leader;
 use tree::Group;
-
-const UNENFORCED: [&str; 3] = ["filesystem", "network", "processes"];
 
 /// Runs a command in its own session and process group, with the host's rights.
 ///
 /// It refuses any policy whose tier is not [`Tier::None`], so that it is never chosen by accident.
 /// It uses `posix_spawn`, so its cost does not grow with the host's memory. It needs a tokio
-/// runtime with I/O and time enabled.
+/// runtime with I/O and time enabled. It cannot [hand over](Child::hand_over) what a command leaves
+/// running; the sandbox's spawner can, in this tier too.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct ProcessGroupSpawner {}
@@ -51,20 +50,19 @@ impl Spawner for ProcessGroupSpawner {
                 .into(),
             ));
         }
-        if let Some(key) = launch.policy().rule_needing_a_sandbox() {
-            let remedy = "remove the rule, or choose a tier that confines";
-            return Err(SpawnError::Refused(
-                format!("{key} cannot be enforced without a sandbox; {remedy}").into(),
-            ));
-        }
+        unix::check_needs_no_sandbox(launch.policy())?;
         // If this future is dropped, so is the child that the thread makes, and that kills it.
-        Ok(on_a_blocking_thread(move || start(&launch)).await?.with_unenforced(UNENFORCED))
+        let child = on_a_blocking_thread(move || start(&launch)).await?;
+        Ok(child.with_unenforced(unix::UNENFORCED_WITHOUT_A_SANDBOX))
     }
 
     async fn kill_survivors(&self, run: &LostRun) -> Result<Report, SpawnError> {
         let run = run.clone();
         on_a_blocking_thread(move || {
-            run.tag.as_deref().inspect(|tag| secret_files::remove_left_by(tag));
+            if let Some(tag) = &run.tag {
+                secret_files::remove_left_by(tag);
+                ShellFile::remove_left_by(tag, &env::temp_dir());
+            }
             #[cfg(target_os = "linux")]
             return crate::unix::lost::kill_survivors(&run);
             #[cfg(not(target_os = "linux"))]
@@ -90,7 +88,8 @@ fn start(launch: &Launch) -> Result<Child, SpawnError> {
     }
     let mut variables = launch.variables();
     let secret_files = SecretFiles::write(launch, &mut variables)?;
-    let exec = Exec::new(launch, &variables)?;
+    let mut shell_file = ShellFile::create(launch, &env::temp_dir())?;
+    let exec = Exec::with_shell_file(launch, &variables, shell_file.as_mut())?;
     let (pipes, ends) = Pipes::open(launch).map_err(SpawnError::cannot_start)?;
     let spawned = exec.locate().and_then(|program| posix_spawn::spawn(&program, &exec, &ends));
     drop(ends);
@@ -106,6 +105,7 @@ fn start(launch: &Launch) -> Result<Child, SpawnError> {
     let (stdin, output, watch) = pipes.into_parts();
     let group = Group::new(Leader::new(pid), watch, launch.timeout());
     let child = Child::new(group, output, Sandbox::None).with_stdin(stdin);
+    let child = child.with_shell_file(shell_file);
     #[cfg(target_os = "linux")]
     let child = child.with_trace(crate::unix::trace_of(pid.as_raw_pid()));
     Ok(match secret_files {

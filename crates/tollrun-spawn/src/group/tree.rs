@@ -79,7 +79,7 @@ impl Group {
     }
 
     /// `members` are looked for before the first signal, while parents still link to children.
-    fn signal(&self, members: &[Member], signal: Signal) {
+    fn signal_all(&self, members: &[Member], signal: Signal) {
         self.leader.while_ours(|group| {
             // It fails when the group is empty, or when all that is left is another user's.
             let _ = kill_process_group(group, signal);
@@ -100,7 +100,7 @@ impl Group {
             [] => self.pipes.are_held().then(|| "a leftover process held the output open".into()),
             members => Some(leftovers_note(members)),
         });
-        self.signal(&members, Signal::KILL);
+        self.signal_all(&members, Signal::KILL);
         members
     }
 
@@ -131,12 +131,16 @@ impl ProcessTree for Group {
         if !self.deadline.claim_for_host() {
             return;
         }
-        self.signal(&members, Signal::TERM);
-        self.signal(&members, Signal::CONT);
+        self.signal_all(&members, Signal::TERM);
+        self.signal_all(&members, Signal::CONT);
     }
 
     fn kill(&self) {
         self.kill_all();
+    }
+
+    fn signal(&self, number: i32) -> bool {
+        Signal::from_named_raw(number).inspect(|&it| self.signal_all(&self.look(), it)).is_some()
     }
 
     async fn wait(&self) -> io::Result<Exit> {

@@ -9,7 +9,9 @@ use std::{env, fmt};
 use nix::errno::Errno;
 use nix::unistd::{AccessFlags, access};
 use tollrun_request::Command;
+use tollrun_shell::{Script, Variables};
 
+use crate::shell_file::ShellFile;
 use crate::variables::DEFAULT_PATH;
 use crate::{Launch, SpawnError};
 
@@ -24,7 +26,8 @@ pub struct Exec {
 }
 
 impl Exec {
-    /// Prepares the launch's command with these variables. For shell text, it finds the shell.
+    /// Prepares the launch's command with these variables, and with those of its
+    /// [shell state](Launch::with_shell_state). For shell text, it finds the shell.
     ///
     /// # Errors
     /// The command is empty or holds a NUL byte, a variable has a bad name, or the shell is missing.
@@ -32,15 +35,56 @@ impl Exec {
         launch: &Launch,
         variables: &BTreeMap<OsString, OsString>,
     ) -> Result<Self, SpawnError> {
+        Self::with_shell_file(launch, variables, None)
+    }
+
+    /// As [`new`](Self::new). With a file, the shell also gets the state's functions, and reports the
+    /// state in which it ends.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new), or the file cannot be written.
+    pub fn with_shell_file(
+        launch: &Launch,
+        variables: &BTreeMap<OsString, OsString>,
+        file: Option<&mut ShellFile>,
+    ) -> Result<Self, SpawnError> {
         let words = match launch.request().command() {
             Command::Argv(words) => words.clone(),
-            Command::Shell(text) => shell_words(launch.shell(), text)?,
+            Command::Shell(text) if text.contains('\0') => {
+                return Err(nul_in(format_args!("the shell text")));
+            }
+            Command::Shell(text) => {
+                let shell = find_shell(launch.shell())?;
+                if let Some((file, state)) = file.zip(launch.shell_state())
+                    && let Some(script) =
+                        Script::new(&shell, state.clone(), variables.clone(), own_variables(launch))
+                {
+                    let (arguments, variables) = file.write(script, text)?;
+                    return Self::of([vec![shell.into()], arguments].concat(), &variables, launch);
+                }
+                // Without `--`, the shell would take such text for its own options.
+                let guard = text.starts_with(['-', '+']).then_some("--");
+                let arguments = [Some("-c"), guard, Some(text)].into_iter().flatten();
+                [shell.into()].into_iter().chain(arguments.map(OsString::from)).collect()
+            }
             _ => {
                 return Err(SpawnError::failed(
                     "this spawner does not know this kind of command; upgrade it",
                 ));
             }
         };
+        let Some(state) = launch.shell_state() else { return Self::of(words, variables, launch) };
+        let mut variables = variables.clone();
+        state.apply_to(&mut variables);
+        variables.extend(own_variables(launch));
+        Self::of(words, &variables, launch)
+    }
+
+    fn of(
+        words: Vec<OsString>,
+        variables: &Variables,
+        launch: &Launch,
+    ) -> Result<Self, SpawnError> {
         let program = words.first().cloned();
         let program =
             program.ok_or_else(|| SpawnError::failed("the command is empty; name a program"))?;
@@ -89,23 +133,19 @@ impl fmt::Debug for Exec {
     }
 }
 
-fn shell_words(chosen: Option<&Path>, text: &str) -> Result<Vec<OsString>, SpawnError> {
-    if text.contains('\0') {
-        return Err(nul_in(format_args!("the shell text")));
-    }
-    let shell = match chosen {
-        Some(shell) => host_program(shell.as_os_str()).map_err(|errno| {
-            SpawnError::failed(format!(
-                "the shell {shell:?} cannot be run: {}; choose another",
-                errno.desc()
-            ))
-        })?,
-        None => host_program(OsStr::new("bash")).unwrap_or_else(|_| "/bin/sh".into()),
+/// The request's variables, which override those of a shell state.
+fn own_variables(launch: &Launch) -> Variables {
+    launch.request().env().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+fn find_shell(chosen: Option<&Path>) -> Result<PathBuf, SpawnError> {
+    let Some(shell) = chosen else {
+        return Ok(host_program(OsStr::new("bash")).unwrap_or_else(|_| "/bin/sh".into()));
     };
-    // Without `--`, the shell would take such text for its own options.
-    let guard = text.starts_with(['-', '+']).then_some("--");
-    let arguments = [Some("-c"), guard, Some(text)].into_iter().flatten().map(OsString::from);
-    Ok([shell.into_os_string()].into_iter().chain(arguments).collect())
+    host_program(shell.as_os_str()).map_err(|errno| {
+        let why = errno.desc();
+        SpawnError::failed(format!("the shell {shell:?} cannot be run: {why}; choose another"))
+    })
 }
 
 /// The host chooses the shell: neither a request's `PATH` nor its directory can swap it.

@@ -17,8 +17,10 @@ mod pipes;
 pub(crate) mod procfs;
 mod removal;
 pub(crate) mod secret_files;
+mod unconfined;
 mod usage;
 
+pub use crate::shell_file::ShellFile;
 pub use exec::Exec;
 #[cfg(target_os = "linux")]
 pub use lost::trace_of;
@@ -28,4 +30,5 @@ pub use pipes::{CommandEnds, PipeWatch, Pipes, above_stdio};
 pub use procfs::{ProcessInfo, descendants, proc_is_ours};
 pub use removal::{make_accessible, remove_tree};
 pub use secret_files::SecretFiles;
+pub use unconfined::{UNENFORCED_WITHOUT_A_SANDBOX, check_needs_no_sandbox};
 pub use usage::usage;

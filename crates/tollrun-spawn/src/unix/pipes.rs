@@ -27,7 +27,7 @@ const LARGE_PIPE: usize = 512 << 10;
 #[derive(Debug)]
 pub struct Pipes {
     stdin: Option<(Sender, OwnedFd)>,
-    outputs: VecDeque<OutputPipe>,
+    outputs: Vec<(Stream, Arc<Receiver>)>,
 }
 
 /// The command's ends of its standard streams. Drop this once the command has its own copies.
@@ -42,10 +42,12 @@ pub struct CommandEnds {
 /// after all that was written by then.
 #[derive(Debug)]
 pub struct PipeWatch {
-    outputs: Vec<Arc<Receiver>>,
+    outputs: Vec<(Stream, Arc<Receiver>)>,
     /// While a reader exists, a write cannot raise SIGPIPE in a host that does not ignore it.
     _stdin_reader: Option<OwnedFd>,
     _tree_exists: oneshot::Sender<()>,
+    /// It closes when the output has ended or has been dropped.
+    output_exists: Option<oneshot::Receiver<()>>,
 }
 
 impl Pipes {
@@ -54,7 +56,7 @@ impl Pipes {
     /// # Errors
     /// The system has no descriptors or memory left.
     pub fn open(launch: &Launch) -> io::Result<(Self, CommandEnds)> {
-        let mut pipes = Self { stdin: None, outputs: VecDeque::new() };
+        let mut pipes = Self { stdin: None, outputs: Vec::new() };
         let ends = CommandEnds {
             stdin: above_stdio(if launch.piped_stdin() {
                 pipes.open_input()?
@@ -73,15 +75,9 @@ impl Pipes {
 
     /// Gives the input and the output for the [`Child`](crate::Child), and the watch for its tree.
     pub fn into_parts(self) -> (Option<Input>, Output, PipeWatch) {
-        let (tree_exists, tree_gone) = oneshot::channel();
         let (stdin, stdin_reader) = self.stdin.unzip();
-        let watch = PipeWatch {
-            outputs: self.outputs.iter().map(|pipe| Arc::clone(&pipe.receiver)).collect(),
-            _stdin_reader: stdin_reader,
-            _tree_exists: tree_exists,
-        };
-        let output = PipeOutput { open: self.outputs, tree_gone: Some(tree_gone) };
-        (stdin.map(|sender| -> Input { Box::pin(sender) }), Box::pin(output), watch)
+        let (output, watch) = PipeWatch::new(self.outputs, stdin_reader, None);
+        (stdin.map(|sender| -> Input { Box::pin(sender) }), output, watch)
     }
 
     fn open_input(&mut self) -> io::Result<OwnedFd> {
@@ -92,13 +88,7 @@ impl Pipes {
 
     fn open_output(&mut self, stream: Stream) -> io::Result<OwnedFd> {
         let (reader, writer) = io::pipe()?;
-        let receiver = Arc::new(Receiver::from_owned_fd(reader.into())?);
-        self.outputs.push_back(OutputPipe {
-            stream,
-            receiver,
-            capacity: SMALL_PIPE,
-            last_bytes: None,
-        });
+        self.outputs.push((stream, Arc::new(Receiver::from_owned_fd(reader.into())?)));
         above_stdio(writer.into())
     }
 }
@@ -125,9 +115,36 @@ impl CommandEnds {
 }
 
 impl PipeWatch {
+    fn new(
+        outputs: Vec<(Stream, Arc<Receiver>)>,
+        stdin_reader: Option<OwnedFd>,
+        earlier: Option<oneshot::Receiver<()>>,
+    ) -> (Output, Self) {
+        let ((tree_exists, tree_gone), (exists, output_exists)) =
+            (oneshot::channel(), oneshot::channel());
+        let pipe = |(stream, receiver)| OutputPipe {
+            stream,
+            receiver,
+            capacity: SMALL_PIPE,
+            last_bytes: None,
+        };
+        let open = outputs.iter().cloned().map(pipe).collect();
+        let output = PipeOutput { open, tree_gone: Some(tree_gone), earlier, exists: Some(exists) };
+        let output_exists = Some(output_exists);
+        let watch =
+            Self { outputs, _stdin_reader: stdin_reader, _tree_exists: tree_exists, output_exists };
+        (Box::pin(output), watch)
+    }
+
+    /// Gives a second output from the same pipes, with a watch of its own, for a
+    /// [hand-over](crate::ProcessTree::hand_over). It takes up exactly where the first one ends.
+    pub fn continue_output(&mut self) -> (Output, Self) {
+        Self::new(self.outputs.clone(), None, self.output_exists.take())
+    }
+
     /// The output pipes that some process can still write to.
     pub(crate) fn held(&self) -> impl Iterator<Item = &Receiver> {
-        self.outputs.iter().map(Arc::as_ref).filter(|receiver| {
+        self.outputs.iter().map(|(_, receiver)| &**receiver).filter(|receiver| {
             let mut fds = [PollFd::new(receiver.as_fd(), PollFlags::POLLIN)];
             let events = poll(&mut fds, PollTimeout::ZERO).ok().and(fds[0].revents());
             !events.is_some_and(|events| events.contains(PollFlags::POLLHUP))
@@ -193,12 +210,20 @@ impl OutputPipe {
 struct PipeOutput {
     open: VecDeque<OutputPipe>,
     tree_gone: Option<oneshot::Receiver<()>>,
+    /// It closes when the output that this one continues has ended.
+    earlier: Option<oneshot::Receiver<()>>,
+    /// It is dropped when this output ends.
+    exists: Option<oneshot::Sender<()>>,
 }
 
 impl futures_util::Stream for PipeOutput {
     type Item = io::Result<Chunk>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if let Some(earlier) = &mut self.earlier {
+            let _closed = ready!(earlier.poll_unpin(context));
+            self.earlier = None;
+        }
         if self.tree_gone.take_if(|gone| gone.poll_unpin(context).is_ready()).is_some() {
             // The output ends after the bytes that are in the pipes now, and not after some time. So
             // a slow reader loses nothing, and an escaped process that keeps writing delays nothing.
@@ -220,6 +245,10 @@ impl futures_util::Stream for PipeOutput {
                 Poll::Pending => self.open.push_back(pipe),
             }
         }
-        if self.open.is_empty() { Poll::Ready(None) } else { Poll::Pending }
+        if !self.open.is_empty() {
+            return Poll::Pending;
+        }
+        self.exists = None;
+        Poll::Ready(None)
     }
 }

@@ -39,6 +39,14 @@ impl ProcessInfo {
         self.signal_outside(None, Signal::CONT);
     }
 
+    /// Sends the signal with this number, on the same terms. It returns false for a signal without a
+    /// name.
+    pub fn signal(&self, number: i32) -> bool {
+        Signal::from_named_raw(number)
+            .inspect(|&signal| self.signal_outside(None, signal))
+            .is_some()
+    }
+
     /// Signals the process, unless it is in `group`, which the caller signals as a whole.
     pub(crate) fn signal_outside(&self, group: Option<Pid>, signal: Signal) {
         if group.is_some_and(|group| group.as_raw_pid() == self.group) {

@@ -5,6 +5,8 @@ mod directory;
 mod error;
 mod listing;
 mod store;
+#[cfg(target_os = "linux")]
+mod watch;
 mod writer;
 
 pub use store::FileStore;

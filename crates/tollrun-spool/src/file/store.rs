@@ -102,4 +102,10 @@ impl SpoolStore for FileStore {
     fn list(&self) -> Option<Listing> {
         Some(listing::list(Arc::clone(&self.directory)))
     }
+
+    /// It needs a tokio runtime with I/O enabled.
+    #[cfg(target_os = "linux")]
+    async fn watch(&self, key: &SpoolKey) -> Option<crate::Appends> {
+        self.with_file(key, |path| super::watch::appends_to(&path)).await.ok()
+    }
 }

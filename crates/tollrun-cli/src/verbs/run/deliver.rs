@@ -32,6 +32,8 @@ pub(crate) struct Relayed {
 pub(crate) struct Delivery {
     pub(crate) completion: Completion,
     pub(crate) format: Format,
+    /// With `--narrate`, this is printed in place of the record.
+    pub(crate) narration: Option<String>,
     pub(crate) json_file: Option<JsonFile>,
     /// The task that passes live output on, and counts it. Without one, stdout is for the record.
     pub(crate) relay: Option<JoinHandle<io::Result<Relayed>>>,
@@ -48,7 +50,10 @@ impl Delivery {
         let file_written = self.write_file(own_file, &record).await;
         let status = match self.relay.take() {
             Some(relay) => self.finish_live(relay).await?,
-            None => self.print(record.clone()).await?,
+            None => {
+                let text = self.narration.take().map_or_else(|| record.clone(), Ok);
+                self.print(text).await?
+            }
         };
         // A `--json-file` such as `/dev/stdout` may also carry the live output, so it is written
         // last.

@@ -9,23 +9,26 @@ use std::io;
 
 use anyhow::Context;
 use nix::sys::signal::Signal;
-use tollrun::{Canceller, Completion, LiveOutput, Request, Run, Runner, StartOptions};
+use tollrun::session::Sessions;
+use tollrun::{Canceller, Completion, LiveOutput, Request, Run, Runner, StartOptions, Status};
 
 use crate::args::{RunArgs, StateArgs};
+use crate::print::narration;
+use crate::process::background::Background;
 use crate::process::signals::Signals;
 use crate::process::stdio;
 use crate::setup;
 use approver::TerminalApprover;
 use deliver::{Delivery, Relayed};
-pub(crate) use detach::Supervisor;
 use json_file::JsonFile;
 
 pub(crate) async fn run(
     args: RunArgs,
     state: &StateArgs,
-    supervisor: Option<Supervisor>,
+    supervisor: Option<Background>,
 ) -> anyhow::Result<u8> {
-    if args.result.detach && supervisor.is_none() {
+    let session = args.request.session()?;
+    if args.result.detach && supervisor.is_none() && session.is_none() {
         return detach::start(&args.result).await;
     }
     let json_file = args.result.json_file.as_deref().map(JsonFile::create).transpose()?;
@@ -33,7 +36,7 @@ pub(crate) async fn run(
     let mut signals = Signals::catch().context("cannot catch signals")?;
     if let Some(supervisor) = supervisor {
         let mut run = runner.start(request);
-        if supervisor.report(&mut run).await?.details().replayed {
+        if detach::report(supervisor, &mut run).await?.details().replayed {
             // An earlier call started this run, and its process is the one that looks after it.
             return Ok(0);
         }
@@ -42,16 +45,40 @@ pub(crate) async fn run(
         return Ok(0);
     }
 
-    let mut options = StartOptions::new().with_live_output(!args.result.json_on_stdout());
+    let mut options = StartOptions::new().with_live_output(args.result.has_live_output());
     if args.request.stdin {
         options = options.with_stdin(stdio::stdin());
     }
-    let mut run = runner.start_with(request, options);
+    let mut run = match &session {
+        Some(name) => {
+            let holders = setup::sessions::holders(state, &args.request.secrets)?;
+            Sessions::in_holders(&runner, holders).start(name, request, options)
+        }
+        None => runner.start_with(request, options),
+    };
+    if args.result.detach {
+        let record = tokio::select! {
+            record = run.started() => record,
+            _ = signals.next() => {
+                run.cancel();
+                Status::Settled(run.wait().await)
+            }
+        };
+        run.detach();
+        runner.shutdown().await;
+        return detach::print(&record, &args.result).await;
+    }
     let relay = run.take_output().map(|live| tokio::spawn(relay_or_cancel(live, run.canceller())));
     let (completion, received) = wait(run, &mut signals).await;
 
     let format = args.result.format.unwrap_or_default();
-    let status = Delivery { completion, format, json_file, relay, received, signals }.run().await;
+    let mut narration = None;
+    if args.result.narrate {
+        narration =
+            Some(narration::of_a_completion(&runner, &completion, args.result.budget).await);
+    }
+    let status =
+        Delivery { completion, format, narration, json_file, relay, received, signals }.run().await;
     // The runner removes old runs in the background, and shutting down waits for that.
     runner.shutdown().await;
     status
@@ -71,14 +98,13 @@ fn runner(args: &RunArgs, state: &StateArgs) -> anyhow::Result<Runner> {
 
 fn request(RunArgs { request: args, result, .. }: &RunArgs) -> anyhow::Result<Request> {
     // Live output keeps stdout and stderr apart, so it needs them split.
-    let has_live_output = !result.json_on_stdout() && !result.detach;
     let mut request = args
         .command
         .request()
         .with_cwd(args.cwd.clone().unwrap_or_default())
         .with_idempotent(args.idempotent)
         .with_tail(result.tail)
-        .with_split(result.split || has_live_output);
+        .with_split(result.split || result.has_live_output());
     if let Some(timeout) = args.timeout {
         request = request.with_timeout(timeout);
     }

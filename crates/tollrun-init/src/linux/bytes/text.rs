@@ -100,14 +100,15 @@ pub(crate) fn parse_decimal(digits: &[u8]) -> Option<i32> {
     })
 }
 
-/// `/proc/THREAD/FILE`.
+/// `THREAD/FILE`, which is relative to `/proc`. That is init's working directory.
 pub(crate) fn proc_path(thread: u32, file: &[u8]) -> Option<Text<64>> {
-    Text::join(&[b"/proc/", decimal(thread).as_bytes(), b"/", file])
+    Text::join(&[decimal(thread).as_bytes(), b"/", file])
 }
 
-/// A path that leads to the file behind one of this process's descriptors.
+/// A path that leads to the file behind one of this process's descriptors. It is relative to
+/// `/proc` too.
 pub(crate) fn descriptor_path(fd: i32) -> Option<Text<64>> {
-    Text::join(&[b"/proc/self/fd/", decimal(fd.try_into().ok()?).as_bytes()])
+    Text::join(&[b"self/fd/", decimal(fd.try_into().ok()?).as_bytes()])
 }
 
 /// Whether `part` occurs in `whole`.

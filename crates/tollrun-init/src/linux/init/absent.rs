@@ -80,8 +80,8 @@ impl<'a> AbsentMonitor<'a> {
         }
     }
 
-    /// Call this when no process of the command is left.
-    pub(super) fn finish(&self) {
+    /// Call this before the host reads what was renamed.
+    pub(super) fn catch_up(&self) {
         if self.is_suspected {
             self.look();
         }

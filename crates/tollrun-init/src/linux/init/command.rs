@@ -9,7 +9,7 @@ use syscalls::Errno;
 use crate::linux::kernel::clone::clone;
 use crate::linux::kernel::stack::Stack;
 use crate::linux::kernel::sys::{self, Fd, RawFd};
-use crate::linux::shared::plan::Command;
+use crate::linux::shared::plan::{Command, Confinement};
 use crate::linux::shared::results::{FailedAt, Failure, Results, cannot};
 
 /// What the new process is given.
@@ -58,20 +58,24 @@ fn confine(Start { results, command, ruleset }: &Start<'_>) -> Result<(), Failur
         let null = sys::open(c"/dev/null", libc::O_RDONLY);
         null.and_then(|null| sys::duplicate(null.raw(), 0)).map_err(cannot("open /dev/null"))?;
     }
-    sys::forgo_new_privileges().map_err(cannot("forgo new privileges"))?;
-    sys::keep_capabilities(command.capabilities).map_err(cannot("drop capabilities"))?;
+    if let Some(Confinement { capabilities, .. }) = command.confinement {
+        sys::forgo_new_privileges().map_err(cannot("forgo new privileges"))?;
+        sys::keep_capabilities(capabilities).map_err(cannot("drop capabilities"))?;
+    }
     sys::die_with_parent().map_err(cannot("tie the command to its init"))?;
     sys::chdir(&command.directory).map_err(|errno| Failure { at: FailedAt::Directory, errno })?;
     if let Some(ruleset) = ruleset {
         sys::landlock_restrict(ruleset.raw()).map_err(cannot("use Landlock"))?;
     }
-    // Init is suspended until `exec`, so no call from here on may be a watched one.
-    let listener = command.watching_filter.map(listen);
-    if !matches!(listener, Some(Ok(_))) {
-        sys::seccomp(command.filter, 0).map_err(cannot("use seccomp"))?;
-    }
-    if let Some(listener) = listener {
-        results.listener.set(listener);
+    if let Some(Confinement { filter, watching_filter, .. }) = command.confinement {
+        // Init is suspended until `exec`, so no call from here on may be a watched one.
+        let listener = watching_filter.map(listen);
+        if !matches!(listener, Some(Ok(_))) {
+            sys::seccomp(filter, 0).map_err(cannot("use seccomp"))?;
+        }
+        if let Some(listener) = listener {
+            results.listener.set(listener);
+        }
     }
     sys::set_signal_mask(0, &mut 0).map(drop).map_err(cannot("unblock signals"))
 }

@@ -2,17 +2,23 @@
 //! ends its processes.
 //!
 //! [`start_and_supervise`] is its life from top to bottom. All signals are blocked throughout.
+//!
+//! Init's working directory is a `/proc` that has the ids of init's own PID namespace, so its relative
+//! paths start there. In a session, the `/proc` that is mounted for the command has other ids.
 
 mod absent;
 mod command;
+mod members;
+mod processes;
 mod setup;
 mod supervise;
 mod watch;
 
 pub use watch::call::is_watched;
 
+use super::kernel::inherited;
 use super::kernel::stack::Stack;
-use super::kernel::sys::{self, Blank, Fd, RawFd};
+use super::kernel::sys::{self, Fd};
 use super::shared::results::{Consumed, Failure, cannot};
 use super::shared::{Descriptors, Isolation, Message, Shared};
 use supervise::EventLoop;
@@ -23,24 +29,26 @@ pub(crate) fn run(shared: &Shared, command_stack: &Stack) {
     if let Err(failure) = start_and_supervise(shared, command_stack) {
         shared.results.failure.set(failure);
     }
-    let mut usage = libc::rusage::blank();
-    let _ = sys::usage_of_children(&mut usage);
-    let (user, system, peak_kib) = (usage.ru_utime, usage.ru_stime, usage.ru_maxrss);
-    shared.results.final_usage.set(Consumed { user, system, peak_kib });
+    shared.results.final_usage.set(Consumed::by_children());
     shared.notify_host();
 }
 
 fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Failure> {
     // The host works the plan out while these two are done.
-    leave_the_host(&shared.descriptors).map_err(cannot("close inherited descriptors"))?;
+    leave_the_host(shared).map_err(cannot("close inherited descriptors"))?;
+    enter_proc()?;
     isolate(shared)?;
-    let (true, Some(plan)) = (shared.receive(Message::Start), shared.plan.get()) else {
+    let (Message::Start, Some(plan)) = (shared.receive(), shared.plan.get()) else {
         return Ok(());
     };
 
     let ruleset = plan.ruleset.as_ref().map(sys::landlock_create).transpose();
     let ruleset = ruleset.map_err(cannot("use Landlock"))?.map(Fd::from_result);
     setup::perform_all(&plan.actions, ruleset.as_ref())?;
+    if shared.has_own_pid_namespace() {
+        // The actions have mounted a new one.
+        enter_proc()?;
+    }
     let event_loop = EventLoop::new(shared, plan).map_err(cannot("watch children"))?;
     let first = command::start(&shared.results, &plan.command, ruleset.as_ref(), command_stack)?;
 
@@ -51,40 +59,32 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
     Ok(())
 }
 
-/// Lets go of all that init has inherited from the host, except for the memory.
-fn leave_the_host(descriptors: &Descriptors) -> sys::Result<()> {
-    for (from, to) in descriptors.stdio.into_iter().zip([0, 1, 2]) {
+/// Keeps only the descriptors that init needs, and makes the command's streams its own.
+fn leave_the_host(shared: &Shared) -> sys::Result<()> {
+    let Descriptors { channel, host, host_root, joined_mounts, stdio } = shared.descriptors;
+    for (from, to) in stdio.into_iter().zip([0, 1, 2]) {
         sys::duplicate(from, to)?;
     }
-    let &Descriptors { channel, host, host_root, joined_mounts, .. } = descriptors;
-    close_all_but([channel, host, host_root, joined_mounts.unwrap_or(channel)])?;
-
-    for signal in 1..=64 {
-        // This fails for the two signals that cannot be caught.
-        let _ = sys::set_default_action(signal);
-    }
-    sys::set_name(c"tollrun-init")?;
-    // A signal to the host's process group must not end init before it has cleaned up.
-    sys::setsid().map(drop)
+    let [namespace, reaper, news] = (shared.pid_namespace.as_ref())
+        .map_or([-1; 3], |session| [session.namespace, session.reaper, session.log.event]);
+    let kept = [channel, host, host_root, joined_mounts.unwrap_or(-1), namespace, reaper, news];
+    inherited::leave_the_host(c"tollrun-init", &kept)
 }
 
-/// The three standard streams stay open too.
-fn close_all_but(kept: [RawFd; 4]) -> sys::Result<usize> {
-    let mut first: RawFd = 3;
-    while let Some(next) = kept.into_iter().filter(|&fd| fd >= first).min() {
-        if first < next {
-            sys::close_range(first, next.saturating_sub(1))?;
-        }
-        first = next.saturating_add(1);
-    }
-    sys::close_range(first, RawFd::MAX)
+fn enter_proc() -> Result<(), Failure> {
+    sys::chdir(c"/proc").map(drop).map_err(cannot("find itself in /proc"))
 }
 
-/// Makes the namespaces that init was not started in.
+/// Makes or joins the namespaces that init was not started in.
 fn isolate(shared: &Shared) -> Result<(), Failure> {
-    if shared.isolation == Isolation::LandlockOnly {
+    if shared.isolation != Isolation::Namespaces {
         // Without a PID namespace, orphans come to init only if it asks for them.
         return sys::become_subreaper().map(drop).map_err(cannot("adopt orphans"));
+    }
+    if let Some(session) = &shared.pid_namespace {
+        // This moves only init's future children.
+        sys::setns(session.namespace, libc::CLONE_NEWPID)
+            .map_err(cannot("join a PID namespace"))?;
     }
     sys::unshare(libc::CLONE_NEWIPC).map_err(cannot("create an IPC namespace"))?;
     if !shared.has_host_network && shared.descriptors.joined_mounts.is_none() {

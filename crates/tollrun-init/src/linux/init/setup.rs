@@ -32,12 +32,14 @@ fn perform(action: &Action, trees: &mut [Option<Fd>], ruleset: Option<&Fd>) -> s
             *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detach(source, *attributes)?);
             Ok(0)
         }
-        Action::DetachTmpOf { tree, namespace } => {
-            let own = sys::open(c"/proc/self/ns/mnt", libc::O_RDONLY)?;
+        Action::DetachFrom { tree, namespace, source } => {
+            let own = sys::open(c"self/ns/mnt", libc::O_RDONLY)?;
             sys::setns(*namespace, libc::CLONE_NEWNS)?;
-            let tmp = detach(c"/tmp", libc::MOUNT_ATTR_NOSUID)?;
-            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(tmp);
-            sys::setns(own.raw(), libc::CLONE_NEWNS)
+            let detached = detach(source, libc::MOUNT_ATTR_NOSUID)?;
+            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detached);
+            sys::setns(own.raw(), libc::CLONE_NEWNS)?;
+            // Entering a mount namespace has changed the working directory.
+            sys::chdir(c"/proc")
         }
         Action::Attach { tree, target } => {
             let tree = trees.get_mut(*tree).and_then(Option::take).ok_or(Errno::EBADF)?;

@@ -1,5 +1,7 @@
 //! The interface to the kernel. It goes around libc, whose `errno` belongs to a thread of the host.
 
 pub(crate) mod clone;
+pub(crate) mod inherited;
+pub(crate) mod procfs;
 pub(crate) mod stack;
 pub(crate) mod sys;

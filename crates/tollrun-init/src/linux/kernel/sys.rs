@@ -139,6 +139,12 @@ calls! {
     /// It fails with `ECHILD` unless `pid` is a child that has not been reaped.
     fn wait_for(pid: i32, found: &mut libc::siginfo_t, flags: i32)
         = waitid(libc::P_PID, pid, found, flags | libc::WEXITED);
+    /// Finds a child that has ended, and leaves it to be reaped.
+    fn find_ended(found: &mut libc::siginfo_t)
+        = waitid(libc::P_ALL, 0, found, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL);
+    fn reap(pid: i32) = wait4(pid, 0, libc::__WALL);
+    /// `process` is a pidfd, or the process's directory in `/proc`.
+    fn send_signal(process: RawFd, signal: i32) = pidfd_send_signal(process, signal);
     fn pidfd_open(pid: i32) = pidfd_open(pid);
     fn usage_of_children(usage: &mut libc::rusage) = getrusage(libc::RUSAGE_CHILDREN, usage);
     /// Each list holds the addresses of C strings, and a zero.
@@ -160,6 +166,14 @@ calls! {
     fn poll(fds: &mut [libc::pollfd]) = ppoll(&mut *fds, fds.len());
     /// The kernel counts `left` down while it waits.
     fn poll_for(fds: &mut [libc::pollfd], left: &mut [i64; 2]) = ppoll(&mut *fds, fds.len(), left);
+    fn make_epoll() = epoll_create1(libc::EPOLL_CLOEXEC);
+    /// The epoll reports each change of the descriptor once, and not for as long as it can be read.
+    fn watch_changes(epoll: RawFd, fd: RawFd) = epoll_ctl(
+        epoll, libc::EPOLL_CTL_ADD, fd,
+        &libc::epoll_event { events: (libc::EPOLLIN | libc::EPOLLET) as u32, u64: 0 }
+    );
+    /// Waits for a change, and takes it.
+    fn take_change(epoll: RawFd) = epoll_pwait(epoll, &mut [0_u64; 2], 1, -1);
     fn make_timer() = timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC | libc::TFD_NONBLOCK);
     /// It fires after `first`, and then each `period`. A zero for either means never.
     fn set_timer(timer: RawFd, first: Duration, period: Duration)
@@ -181,6 +195,8 @@ calls! {
     fn rename_in(directory: RawFd, from: &CStr, to: &CStr) = renameat(directory, from, directory, to);
     fn readlink(path: &CStr, buffer: &mut [u8])
         = readlinkat(AT_FDCWD, path, &mut *buffer, buffer.len());
+    fn readlink_in(directory: RawFd, path: &CStr, buffer: &mut [u8])
+        = readlinkat(directory, path, &mut *buffer, buffer.len());
     fn getdents(fd: RawFd, buffer: &mut [u8]) = getdents64(fd, &mut *buffer, buffer.len());
     #[cfg(target_arch = "aarch64")]
     fn lstatat(directory: RawFd, path: &CStr, stat: &mut libc::stat)
@@ -281,6 +297,25 @@ pub(crate) fn readable(fd: RawFd) -> libc::pollfd {
 pub(crate) fn is_child(pid: i32) -> bool {
     wait_for(pid, &mut libc::siginfo_t::blank(), libc::WNOHANG | libc::WNOWAIT | libc::__WALL)
         .is_ok()
+}
+
+/// The id and the wait status of a child that has ended, if there is one. It is left to be reaped.
+pub(crate) fn ended_child() -> Option<(i32, i32)> {
+    let mut found = libc::siginfo_t::blank();
+    find_ended(&mut found).ok()?;
+    // SAFETY: the structure is all zeros, or `waitid` has filled these two fields in.
+    let (pid, value) = unsafe { (found.si_pid(), found.si_status()) };
+    let status = if found.si_code == libc::CLD_EXITED { (value & 0xff) << 8 } else { value };
+    (pid != 0).then_some((pid, status))
+}
+
+/// A descriptor that is readable once a child has ended, until it is [drained](drain_signals).
+pub(crate) fn child_signals() -> Result<Fd> {
+    signalfd(1 << (libc::SIGCHLD - 1)).map(Fd::from_result)
+}
+
+pub(crate) fn drain_signals(signals: &Fd) {
+    let _ = read(signals.raw(), &mut [0; size_of::<libc::signalfd_siginfo>()]);
 }
 
 /// Switches on the loopback interface, which is off in a new network namespace.

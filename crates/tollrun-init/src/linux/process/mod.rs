@@ -15,6 +15,8 @@ use syscalls::Errno;
 use super::kernel::stack::Stack;
 use super::kernel::sys::{self, Blank, RawFd};
 use super::program::{Memory, Namespaces, Program, Task};
+use super::reaper::Reaper;
+use super::shared::pid_namespace::ReaperLog;
 use super::shared::set_once::SetOnce;
 use super::shared::{Isolation, Shared};
 use super::timer::Timer;
@@ -35,13 +37,15 @@ impl Process {
     /// Starts an init, which then waits for [`Message::Start`](crate::Message::Start).
     ///
     /// With [`Isolation::Namespaces`], it starts in the `joined` user and network namespaces, or else
-    /// in new ones. Its mount and PID namespaces are always its own.
+    /// in new ones. Its mount namespace is always its own. So is its PID namespace, unless its command is to
+    /// share one.
     pub fn start_init(shared: Arc<Shared>, joined: Option<Namespaces>) -> sys::Result<Self> {
         let isolation = shared.isolation;
+        let own_pids = if shared.has_own_pid_namespace() { libc::CLONE_NEWPID } else { 0 };
         let memory = Memory::new(Program::Init { shared, command_stack: Stack::new()? })?;
-        let own = libc::CLONE_NEWPID | libc::CLONE_NEWNS;
+        let own = own_pids | libc::CLONE_NEWNS;
         match (isolation, joined) {
-            (Isolation::LandlockOnly, _) => Self::start(memory, 0),
+            (Isolation::LandlockOnly | Isolation::Unconfined, _) => Self::start(memory, 0),
             (Isolation::Namespaces, None) => Self::start(memory, own | libc::CLONE_NEWUSER),
             (Isolation::Namespaces, Some(joined)) => {
                 let task = Task::StartSibling { memory: Arc::clone(&memory), flags: own };
@@ -72,6 +76,17 @@ impl Process {
         let network = if own_network { libc::CLONE_NEWNET } else { 0 };
         let flags = libc::CLONE_FILES | libc::CLONE_NEWUSER | libc::CLONE_NEWNS | network;
         Self::start(Memory::new(Program::HoldNamespaces { host })?, flags)
+    }
+
+    /// Starts the reaper of a [`PidNamespace`](crate::PidNamespace), in new user, mount, network and
+    /// PID namespaces. It exits by itself if the process with the pidfd `host` dies.
+    ///
+    /// Dropping it kills every process in its PID namespace, and blocks until their inits have reaped
+    /// them.
+    pub fn start_reaper(host: RawFd, log: Arc<ReaperLog>) -> sys::Result<Self> {
+        let flags =
+            libc::CLONE_NEWUSER | libc::CLONE_NEWNS | libc::CLONE_NEWNET | libc::CLONE_NEWPID;
+        Self::start(Memory::new(Program::Reaper(Reaper { host, log }))?, flags)
     }
 }
 
@@ -134,10 +149,10 @@ impl Process {
     }
 
     /// Whether the command's first process may have outlived its init, before its `exec`. That
-    /// cannot happen in a PID namespace, whose init ends only after all other processes in it.
+    /// cannot happen in its own PID namespace, in which init ends only after all other processes.
     fn may_have_left_a_command(&self) -> bool {
         matches!(&self.memory.program, Program::Init { shared, .. }
-            if shared.isolation == Isolation::LandlockOnly
+            if !shared.has_own_pid_namespace()
                 && shared.results.command_shares_memory.load(SeqCst))
     }
 }

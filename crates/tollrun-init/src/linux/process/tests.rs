@@ -57,6 +57,7 @@ fn memory_is_kept_if_init_died_while_it_was_starting_the_command() {
         let fd = reader.as_raw_fd();
         let shared = Arc::new(Shared {
             isolation: Isolation::LandlockOnly,
+            pid_namespace: None,
             has_host_network: true,
             descriptors: Descriptors {
                 channel: fd,

@@ -1,11 +1,12 @@
 //! The data that the host and a sandbox's init both see.
 //!
 //! The host writes the [`Plan`] once, and init only reads it. Init writes the [`Results`] and the
-//! host reads them, except for `bound_ports` and `deadline`, which both write. All of that is atomic,
+//! host reads them, except for `bound_ports` and the deadlines, which both write. All of that is atomic,
 //! so neither needs a lock.
 
 pub(crate) mod absent;
 pub(crate) mod denials;
+pub(crate) mod pid_namespace;
 pub(crate) mod plan;
 pub(crate) mod results;
 pub(crate) mod rule;
@@ -13,6 +14,7 @@ pub(crate) mod set_once;
 pub(crate) mod zones;
 
 use super::kernel::sys::{self, RawFd};
+use pid_namespace::PidNamespace;
 use plan::Plan;
 use results::Results;
 use set_once::SetOnce;
@@ -26,6 +28,8 @@ pub struct Shared {
     pub has_host_network: bool,
     /// The host's descriptors that init keeps.
     pub descriptors: Descriptors,
+    /// The PID namespace that the command shares with the other runs of its session, if it does.
+    pub pid_namespace: Option<PidNamespace>,
     /// The host sets this before it sends [`Message::Start`].
     pub plan: SetOnce<Plan>,
     /// What init has found so far.
@@ -35,10 +39,12 @@ pub struct Shared {
 /// How a command is kept apart from the host. Each is one tier of the sandbox.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Isolation {
-    /// Init is the first process of new namespaces, and builds a view of the files from mounts.
+    /// The command is in other namespaces than the host, and sees a view that is built from mounts.
     Namespaces,
     /// The command stays in the host's namespaces, where only Landlock and seccomp confine it.
     LandlockOnly,
+    /// Nothing confines the command. Init only follows its processes.
+    Unconfined,
 }
 
 /// The host's descriptors that init keeps. It closes its copies of all others. None may be below 3.
@@ -60,27 +66,54 @@ pub struct Descriptors {
 }
 
 /// What the host can tell init. Closing the channel has the effect of `Kill`.
-#[derive(Clone, Copy, Debug)]
-#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Message {
     /// The plan is ready, so build the sandbox and start the command.
     Start,
-    /// Send SIGTERM to all of the command's processes.
+    /// Send SIGTERM to all of the command's processes, and wake those that are stopped.
     Terminate,
     /// Kill them all, and exit.
     Kill,
+    /// Send them the signal with this number, which is from 1 to 64.
+    Signal(u8),
+}
+
+impl Message {
+    const START: u8 = 0;
+    const TERMINATE: u8 = 254;
+    const KILL: u8 = 255;
+
+    /// The byte that stands for it on the channel.
+    pub fn to_byte(self) -> u8 {
+        match self {
+            Self::Start => Self::START,
+            Self::Terminate => Self::TERMINATE,
+            Self::Kill => Self::KILL,
+            Self::Signal(number) => number,
+        }
+    }
 }
 
 impl Shared {
+    /// Whether init is the first process of a PID namespace, so that its death kills all others in it.
+    pub fn has_own_pid_namespace(&self) -> bool {
+        self.isolation == Isolation::Namespaces && self.pid_namespace.is_none()
+    }
+
     /// Wakes the host, so that it looks at the results again.
     pub(crate) fn notify_host(&self) {
         // This fails only if the host is gone, and then there is nobody to tell.
         let _ = sys::write(self.descriptors.channel, &[0]);
     }
 
-    /// Waits for the host's next message, and says whether it is `expected`.
-    pub(crate) fn receive(&self, expected: Message) -> bool {
-        let mut message = [0];
-        sys::read(self.descriptors.channel, &mut message) == Ok(1) && message == [expected as u8]
+    /// Waits for the host's next message.
+    pub(crate) fn receive(&self) -> Message {
+        let mut byte = [0];
+        match (sys::read(self.descriptors.channel, &mut byte), byte) {
+            (Ok(1), [Message::START]) => Message::Start,
+            (Ok(1), [Message::TERMINATE]) => Message::Terminate,
+            (Ok(1), [number @ 1..=64]) => Message::Signal(number),
+            _ => Message::Kill,
+        }
     }
 }

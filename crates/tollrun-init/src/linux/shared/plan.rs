@@ -33,6 +33,15 @@ pub struct Plan {
     pub absent: AbsentPaths,
     /// If the command has a timeout, this is [`Deadline::wait_before_sigterm`](crate::Deadline) of it.
     pub wait_before_sigterm: Option<Duration>,
+    /// This is set if what outlives the first process may go on as a job.
+    pub job: Option<JobPlan>,
+}
+
+/// The terms on which a run's other processes go on, once the first has exited by itself.
+#[derive(Clone, Copy, Debug)]
+pub struct JobPlan {
+    /// This takes the place of the [plan's own](Plan::wait_before_sigterm), and counts from that exit.
+    pub wait_before_sigterm: Option<Duration>,
 }
 
 /// One thing that init does to build a sandbox.
@@ -48,8 +57,8 @@ pub enum Action {
     Overlay { lowers: Vec<CString>, upper: CString, work: CString, target: CString },
     /// Makes a detached copy of a tree of mounts, while that can still be reached and written.
     Detach { tree: usize, source: CString, attributes: u64 },
-    /// Makes a detached copy of the `/tmp` of another mount namespace.
-    DetachTmpOf { tree: usize, namespace: RawFd },
+    /// Makes a detached copy of a tree of mounts in another mount namespace.
+    DetachFrom { tree: usize, namespace: RawFd, source: &'static CStr },
     /// Mounts a detached tree.
     Attach { tree: usize, target: CString },
     /// Mounts `source` read-only on `target`, unless that is gone.
@@ -79,6 +88,13 @@ pub struct Command {
     /// Whether to open the sandbox's own `/dev/null` as standard input. Through a descriptor of the
     /// host's, root could change that file's mode.
     pub reopen_stdin: bool,
+    /// It is `None` under [`Isolation::Unconfined`](crate::Isolation).
+    pub confinement: Option<Confinement>,
+}
+
+/// What a command's process gives up before its `exec`.
+#[derive(Debug)]
+pub struct Confinement {
     /// The capabilities that it keeps, each as a bit.
     pub capabilities: u32,
     /// The seccomp filter to use if its calls are not to be watched, or cannot be.

@@ -7,7 +7,7 @@ use syscalls::Errno;
 use super::denials::{BoundPorts, DenialList};
 use super::set_once::SetOnce;
 use crate::deadline::Deadline;
-use crate::linux::kernel::sys::{self, RawFd};
+use crate::linux::kernel::sys::{self, Blank, RawFd};
 
 /// What init has found so far.
 #[derive(Debug, Default)]
@@ -18,6 +18,10 @@ pub struct Results {
     pub listener: SetOnce<sys::Result<RawFd>>,
     /// The wait status of the command's first process.
     pub status: SetOnce<i32>,
+    /// What had been consumed by then. It is set only if other processes were left.
+    pub usage_of_the_first: SetOnce<Consumed>,
+    /// The wait status of the last of those others to end. It is set just before `final_usage`.
+    pub last_status: SetOnce<i32>,
     /// What the command's processes consumed. It is set last, when none of them is left.
     pub final_usage: SetOnce<Consumed>,
     /// What the policy refused.
@@ -29,6 +33,8 @@ pub struct Results {
     pub bound_ports: BoundPorts,
     /// Whether init had to enforce the timeout.
     pub deadline: Deadline,
+    /// The same for the timeout of the [job](crate::JobPlan).
+    pub job_deadline: Deadline,
     /// This is set while the command's first process uses the host's memory, from its `clone` to
     /// its `exec`. If init is killed meanwhile, that memory must never be freed.
     pub(crate) command_shares_memory: AtomicBool,
@@ -43,6 +49,15 @@ pub struct Consumed {
     pub system: libc::timeval,
     /// The peak resident memory of the largest process, in KiB.
     pub peak_kib: i64,
+}
+
+impl Consumed {
+    /// What the children that this process has reaped have consumed.
+    pub(crate) fn by_children() -> Self {
+        let mut usage = libc::rusage::blank();
+        let _ = sys::usage_of_children(&mut usage);
+        Self { user: usage.ru_utime, system: usage.ru_stime, peak_kib: usage.ru_maxrss }
+    }
 }
 
 /// Why the command could not be started.

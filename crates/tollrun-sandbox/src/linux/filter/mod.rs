@@ -80,7 +80,7 @@ pub(super) fn get(options: FilterOptions) -> &'static [sock_filter] {
     static BUILT: [OnceLock<Code>; 8] = [const { OnceLock::new() }; 8];
     let first = match options.isolation {
         Isolation::Namespaces => 0,
-        Isolation::LandlockOnly => 4,
+        Isolation::LandlockOnly | Isolation::Unconfined => 4,
     };
     let index = first + 2 * usize::from(options.has_ip) + usize::from(options.is_watched);
     BUILT[index].get_or_init(|| build(options))
@@ -141,7 +141,7 @@ fn rule_on_sockets(options: FilterOptions) -> Code {
     let netlink = match options.isolation {
         Isolation::Namespaces => verdict(ALLOW),
         // libc asks for the routes to learn which addresses the machine has.
-        Isolation::LandlockOnly => {
+        Isolation::LandlockOnly | Isolation::Unconfined => {
             if_argument_is(2, libc::NETLINK_ROUTE, verdict(ALLOW), no_such_family())
         }
     };

@@ -188,9 +188,7 @@ fn substitute(
     let directory = cache_directory.join("own");
     if rules.marks.zone(&directory) == Zone::Hidden {
         make_directories(&directory)?;
-        for mark in [Mark::Reveal, Mark::AllowRead, Mark::Cache] {
-            rules.marks.add(&directory, mark);
-        }
+        rules.lend(&directory);
     }
     Ok(directory)
 }

@@ -12,6 +12,7 @@ use super::paths::c_path;
 use super::zones::ZoneMap;
 use crate::builtin::DEVICES;
 use crate::linux::host::LandlockVersion as Version;
+use crate::linux::network::RunNetwork;
 
 const WRITE_FILE: u64 = 1 << 1;
 const READ_FILE: u64 = 1 << 2;
@@ -24,8 +25,10 @@ const TRUNCATE: u64 = 1 << 14;
 const IOCTL_DEV: u64 = 1 << 15;
 /// Connecting to a named socket that was made outside the sandbox.
 const RESOLVE_UNIX: u64 = 1 << 16;
-/// Abstract sockets, and signals.
-const ALL_SCOPES: u64 = 0b11;
+/// These two refuse contact with any process outside the run.
+const SCOPE_ABSTRACT_SOCKETS: u64 = 1;
+const SCOPE_SIGNALS: u64 = 1 << 1;
+const ALL_SCOPES: u64 = SCOPE_ABSTRACT_SOCKETS | SCOPE_SIGNALS;
 
 const WRITE: u64 = WRITE_FILE | CHANGE_DIRECTORY | REFER | TRUNCATE;
 
@@ -57,13 +60,22 @@ impl Version {
 
 /// The rules for the full tier. Mounts do most of the work there, but a read-only mount still lets
 /// sockets and named pipes be used.
-pub(super) fn for_full_tier(version: Version, zones: &ZoneMap) -> LandlockRules {
+pub(super) fn for_full_tier(
+    version: Version,
+    zones: &ZoneMap,
+    network: &RunNetwork,
+) -> LandlockRules {
     let gaps = [(Version::REFER, "named-pipes"), (Version::UNIX_SOCKETS, "unix-sockets")];
     let unenforced = version.lacks(&gaps).collect();
     if version < Version::REFER {
         return LandlockRules { ruleset: None, grants: Vec::new(), unenforced };
     }
-    let ruleset = version.ruleset(WRITE);
+    let mut ruleset = version.ruleset(WRITE);
+    // A session's runs are to reach each other. Its namespaces keep them from the host's processes.
+    if network.pid_namespace().is_some() {
+        let has_own_loopback = network.namespaces().is_some_and(|it| it.network.is_some());
+        ruleset.scopes &= if has_own_loopback { 0 } else { SCOPE_ABSTRACT_SOCKETS };
+    }
     let scratch = ["/tmp", "/dev/shm"].map(Path::new).into_iter();
     let whole = writable(zones).chain(scratch.filter(|path| zones.at(path) == Zone::Private));
     let files = ["/dev", "/proc"].map(|path| (Path::new(path), FILE_RIGHTS));

@@ -11,21 +11,20 @@ mod mounts;
 pub(super) mod paths;
 mod rules;
 pub(super) mod snapshot;
+pub(super) mod temporary;
 mod variables;
 mod zones;
 
 use std::ffi::OsStr;
-use std::fs::{File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, io, mem};
 
-use tempfile::TempDir;
 use tollrun_completion::Reason;
 use tollrun_init::{AbsentPaths, Action, Isolation, Ruleset, Zone, Zones};
 use tollrun_request::Command;
-use tollrun_spawn::unix::SecretFiles;
+use tollrun_spawn::unix::{self, SecretFiles, ShellFile};
 use tollrun_spawn::{Launch, SpawnError};
 
 use super::host::{CacheMethod, Host, LandlockVersion};
@@ -35,9 +34,11 @@ use super::state::directories;
 use super::state::slot::Slot;
 use caches::Caches;
 use marks::Mark;
+use mounts::SharedMounts;
 use paths::c_path;
 use rules::Rules;
 use snapshot::Snapshot;
+use temporary::{SessionDirectory, TemporaryDirectory};
 use variables::Variables;
 
 /// The file system as one run is to see it.
@@ -53,15 +54,17 @@ pub(super) struct Layout {
     pub(super) unenforced: Vec<&'static str>,
     pub(super) snapshot: Snapshot,
     pub(super) secret_files: Option<SecretFiles>,
+    pub(super) shell_file: Option<ShellFile>,
     pub(super) directories: RunDirectories,
 }
 
 /// The host's directories that a run uses. They must be kept until all of its processes are gone.
+#[derive(Default)]
 pub(super) struct RunDirectories {
     pub(super) cache_slot: Option<Slot>,
     /// The command's `TMPDIR`, in a tier that has no private `/tmp`.
-    temporary: Mutex<Option<TempDir>>,
-    _lock_on_the_caches: File,
+    temporary: Mutex<Option<Arc<TemporaryDirectory>>>,
+    _lock_on_the_caches: Option<File>,
 }
 
 impl RunDirectories {
@@ -78,7 +81,13 @@ impl Layout {
         isolation: Isolation,
         method: CacheMethod,
         network: &RunNetwork,
+        session: Option<&SessionDirectory>,
     ) -> Result<Self, SpawnError> {
+        if isolation == Isolation::Unconfined {
+            return Self::unconfined(host, launch);
+        }
+        // These are the host's and the caller's. What a session has kept is a command's, and is added
+        // only to the `Exec`, where it cannot move a mount.
         let mut variables = launch.variables();
         for (name, value) in network.variables() {
             if !launch.request().env().any(|(own, _)| own == name.as_str()) {
@@ -87,7 +96,7 @@ impl Layout {
         }
         let state = host.make_state()?;
         let mut rules = gather_rules(host, launch, &state, &variables, isolation)?;
-        let temporary = temporary_directory(launch, &mut rules, &mut variables, isolation)
+        let temporary = temporary_directory(launch, &mut rules, &mut variables, isolation, session)
             .map_err(|it| {
                 failed(format!("no temporary directory can be made: {it}; set TMPDIR"), it)
             })?;
@@ -96,6 +105,8 @@ impl Layout {
             rules.reveal(files.directory());
             rules.marks.add(files.directory(), Mark::AllowRead);
         }
+        let shell_file = shell_file(host, launch, &state)?;
+        shell_file.as_ref().inspect(|file| rules.lend(file.path()));
         let cache_directory = directories::caches_of(&state, &rules.origin);
         let lock = directories::occupy(&cache_directory).map_err(|error| host.bad_state(error))?;
         let mut caches = Caches::arrange(method, &cache_directory, &mut rules, &mut variables)
@@ -103,16 +114,14 @@ impl Layout {
 
         let zones = rules.zones();
         let mut actions = mem::take(&mut caches.overlays);
-        let landlock = match isolation {
-            Isolation::Namespaces => {
-                let mounts =
-                    mounts::actions(&zones, &caches, network.namespaces().map(|it| it.mounts));
-                actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
-                landlock::for_full_tier(host.landlock, &zones)
-            }
-            Isolation::LandlockOnly => {
-                landlock::for_landlock_tier(host.landlock, &zones, &rules.marks)?
-            }
+        let landlock = if isolation == Isolation::Namespaces {
+            let tmp = network.namespaces().map(|namespaces| namespaces.mounts);
+            let shared = SharedMounts { tmp, proc: network.pid_namespace().and(tmp) };
+            let mounts = mounts::actions(&zones, &caches, shared);
+            actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
+            landlock::for_full_tier(host.landlock, &zones, network)
+        } else {
+            landlock::for_landlock_tier(host.landlock, &zones, &rules.marks)?
         };
         actions.extend(landlock.grants);
 
@@ -125,13 +134,41 @@ impl Layout {
             variables,
             unenforced: landlock.unenforced,
             secret_files,
+            shell_file,
             directories: RunDirectories {
                 cache_slot: caches.slot,
                 temporary: Mutex::new(temporary),
-                _lock_on_the_caches: lock,
+                _lock_on_the_caches: Some(lock),
             },
         })
     }
+
+    /// The host's files, just as they are.
+    fn unconfined(host: &Host, launch: &Launch) -> Result<Self, SpawnError> {
+        unix::check_needs_no_sandbox(launch.policy())?;
+        let mut variables = launch.variables();
+        Ok(Self {
+            actions: Vec::new(),
+            ruleset: None,
+            zones: Zones::default(),
+            absent: AbsentPaths::new(std::iter::empty()),
+            unenforced: unix::UNENFORCED_WITHOUT_A_SANDBOX.into(),
+            snapshot: Snapshot::default(),
+            secret_files: SecretFiles::write(launch, &mut variables)?,
+            shell_file: shell_file(host, launch, &host.make_state()?)?,
+            variables,
+            directories: RunDirectories::default(),
+        })
+    }
+}
+
+/// It lies in the state directory, which is hidden from every other run.
+fn shell_file(host: &Host, launch: &Launch, state: &Path) -> Result<Option<ShellFile>, SpawnError> {
+    let directory = state.join(directories::SHELL_FILES);
+    if launch.shell_state().is_some() {
+        directories::make_directories(&directory).map_err(|error| host.bad_state(error))?;
+    }
+    ShellFile::create(launch, &directory)
 }
 
 fn failed(reason: String, source: io::Error) -> SpawnError {
@@ -198,16 +235,12 @@ fn temporary_directory(
     rules: &mut Rules,
     variables: &mut Variables,
     isolation: Isolation,
-) -> io::Result<Option<TempDir>> {
-    let mut private = tempfile::Builder::new();
-    private.prefix("tollrun-").permissions(Permissions::from_mode(0o700));
-    let made = (isolation == Isolation::LandlockOnly).then(|| private.tempdir()).transpose()?;
-    let path = made.as_ref().map_or(Ok("/tmp".into()), |made| made.path().canonicalize())?;
-    if made.is_some() {
-        for mark in [Mark::Reveal, Mark::AllowRead, Mark::Cache] {
-            rules.marks.add(&path, mark);
-        }
-    }
+    session: Option<&SessionDirectory>,
+) -> io::Result<Option<Arc<TemporaryDirectory>>> {
+    let make = || session.map_or_else(TemporaryDirectory::new, SessionDirectory::get);
+    let made = (isolation == Isolation::LandlockOnly).then(make).transpose()?;
+    let path = made.as_deref().map(TemporaryDirectory::path).inspect(|path| rules.lend(path));
+    let path = path.unwrap_or(Path::new("/tmp"));
     if !launch.request().env().any(|(name, _)| name == "TMPDIR") {
         variables.insert("TMPDIR".into(), path.into());
     }

@@ -13,7 +13,7 @@ use nix::libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use tollrun_init::{Action, MAX_TREES, Zone};
 
 use super::caches::Caches;
-use super::paths::c_path;
+use super::paths::{c_path, path_of};
 use super::zones::{ZoneMap, is_made_by_us};
 use crate::builtin::DEVICES;
 
@@ -42,18 +42,24 @@ struct View<'a> {
     made: BTreeSet<PathBuf>,
 }
 
-/// `tmp_from` is the mount namespace that has the `/tmp`, unless that is to be new.
+/// The mounts that a run shares with others. Each is given as the mount namespace that has it.
+#[derive(Clone, Copy)]
+pub(super) struct SharedMounts {
+    pub(super) tmp: Option<RawFd>,
+    pub(super) proc: Option<RawFd>,
+}
+
 pub(super) fn actions(
     zones: &ZoneMap,
     caches: &Caches,
-    tmp_from: Option<RawFd>,
+    shared: SharedMounts,
 ) -> io::Result<Vec<Action>> {
     let mut view = View { zones, detached: Vec::new(), actions: Vec::new(), made: BTreeSet::new() };
     // A name that is a mount point anywhere in the namespace cannot be renamed. These mounts end up
     // out of sight, so files still move in and out of `.git` without `EXDEV`.
     zones.pinned().for_each(|pin| view.cover(pin, pin));
     view.restrict(Path::new("/"), true);
-    view.mount_system_directories(tmp_from);
+    view.mount_system_directories(shared);
 
     let stand_ins = caches.sources.keys().map(PathBuf::as_path);
     let paths: BTreeSet<&Path> =
@@ -82,6 +88,10 @@ pub(super) fn actions(
     for passage in passages {
         view.restrict(passage, false);
     }
+    if shared.proc.is_some() {
+        // The reaper shares the host's memory. This comes last, because the masks are taken from here.
+        view.mount(c"tmpfs", Path::new("/proc/1"), c"mode=0555");
+    }
 
     if view.detached.len() > MAX_TREES {
         let remedy = "name the directories that hold them";
@@ -92,23 +102,21 @@ pub(super) fn actions(
 }
 
 impl View<'_> {
-    fn mount_system_directories(&mut self, tmp_from: Option<RawFd>) {
-        // Init shares the host's memory, so the command must not see it in `/proc`.
-        self.mount(c"proc", Path::new("/proc"), c"hidepid=ptraceable");
+    fn mount_system_directories(&mut self, shared: SharedMounts) {
+        match shared.proc {
+            // Init shares the host's memory, so the command must not see it in `/proc`.
+            None => self.mount(c"proc", Path::new("/proc"), c"hidepid=ptraceable"),
+            Some(namespace) => self.bind_from(namespace, c"/proc"),
+        }
         if rustix::process::geteuid().is_root() {
             // Root owns `/proc/sys` and its like, and needs no capability to write there.
             self.restrict(Path::new("/proc"), false);
         }
         let tmp = Path::new("/tmp");
-        match tmp_from {
+        match shared.tmp {
             _ if self.zones.at(tmp) != Zone::Private => {}
             None => self.mount(c"tmpfs", tmp, c"mode=1777"),
-            Some(namespace) => {
-                let tree = self.detached.len();
-                self.detached.push(Action::DetachTmpOf { tree, namespace });
-                self.actions.push(Action::Attach { tree, target: c_path(tmp) });
-                self.made.insert(tmp.to_owned());
-            }
+            Some(namespace) => self.bind_from(namespace, c"/tmp"),
         }
         self.mount(c"tmpfs", Path::new("/dev"), c"mode=0755");
         for device in DEVICES.map(Path::new).into_iter().filter(|device| device.exists()) {
@@ -133,6 +141,14 @@ impl View<'_> {
         self.detached.push(Action::Detach { tree, source: c_path(source), attributes });
         self.make_mount_point(target, source != target || target.is_dir());
         self.actions.push(Action::Attach { tree, target: c_path(target) });
+    }
+
+    /// Shows what another mount namespace has at `path`.
+    fn bind_from(&mut self, namespace: RawFd, path: &'static CStr) {
+        let tree = self.detached.len();
+        self.detached.push(Action::DetachFrom { tree, namespace, source: path });
+        self.actions.push(Action::Attach { tree, target: path.to_owned() });
+        self.made.insert(path_of(path.to_bytes()).to_owned());
     }
 
     fn mask(&mut self, path: &Path) {

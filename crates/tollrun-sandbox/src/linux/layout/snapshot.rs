@@ -15,6 +15,7 @@ use super::rules::Rules;
 use super::zones::ZoneMap;
 
 /// The protected paths, as they were at the start.
+#[derive(Default)]
 pub(crate) struct Snapshot {
     paths: Vec<Protected>,
     /// Paths in `allow_write` that did not exist, and so could not be granted.

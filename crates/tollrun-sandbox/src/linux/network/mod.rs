@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tollrun_completion::Denial;
 use tollrun_egress::{Egress, Ports, Proxy};
-use tollrun_init::{Isolation, Namespaces, Rule};
+use tollrun_init::{Isolation, Namespaces, PidNamespace, Rule};
 use tollrun_policy::Network;
 use tollrun_spawn::{Report, SpawnError};
 
@@ -20,7 +20,7 @@ pub(super) struct RunNetwork {
     /// This is `None` if the run neither shares nor has a way out. Init then makes its own
     /// namespaces, which is faster.
     membership: Option<Membership>,
-    proxy: Option<Proxy>,
+    has_host_network: bool,
     /// Whether other runs may be in the same namespaces.
     pub(super) is_shared: bool,
 }
@@ -32,50 +32,71 @@ impl RunNetwork {
         isolation: Isolation,
         shared: Option<&Arc<SharedNamespaces>>,
     ) -> Result<Self, StartFailure> {
-        check_enforceable(rules, isolation)?;
-        let needs_proxy = !rules.unrestricted && rules.allowed().next().is_some();
-        let needs_ports = !rules.unrestricted && Ports::are_needed(rules);
-        if isolation == Isolation::LandlockOnly || shared.is_none() && !needs_proxy && !needs_ports
-        {
+        if isolation == Isolation::Unconfined {
             return Ok(Self::default());
         }
-        let membership = shared.cloned().unwrap_or_default().join(rules)?;
-        let proxy = needs_proxy.then(|| egress.serve_inside(rules, membership.namespaces.clone()));
-        let proxy = proxy.transpose().map_err(SpawnError::cannot_start)?;
-        Ok(Self { membership: Some(membership), proxy, is_shared: shared.is_some() })
+        check_enforceable(rules, isolation)?;
+        let has_a_way_out = shared::needs_a_proxy(rules) || shared::needs_ports(rules);
+        if isolation == Isolation::LandlockOnly || shared.is_none() && !has_a_way_out {
+            return Ok(Self::default());
+        }
+        let membership = Some(shared.cloned().unwrap_or_default().join(rules, egress)?);
+        Ok(Self { membership, has_host_network: rules.unrestricted, is_shared: shared.is_some() })
     }
 
     /// The namespaces that init is to start in, unless it is to make its own.
     pub(super) fn namespaces(&self) -> Option<Namespaces> {
-        self.membership.as_ref().map(|membership| membership.namespaces.descriptors())
+        let all = self.membership.as_ref()?.namespaces.descriptors();
+        Some(Namespaces { network: all.network.filter(|_| !self.has_host_network), ..all })
+    }
+
+    /// The PID namespace of the run's session, and the id of its reaper.
+    pub(super) fn pid_namespace(&self) -> Option<(PidNamespace, i32)> {
+        self.membership.as_ref()?.namespaces.pid_namespace()
     }
 
     /// The variables that send programs to the proxy.
     pub(super) fn variables(&self) -> Vec<(String, String)> {
-        self.proxy.as_ref().map(Proxy::variables).unwrap_or_default()
+        self.proxy().map(Proxy::variables).unwrap_or_default()
     }
 
     /// The ports on the run's loopback that the policy has given it.
     pub(super) fn ports(&self) -> impl Iterator<Item = u16> {
         let forwarded = self.membership.iter().flat_map(|membership| &membership.ports).copied();
-        forwarded.chain(self.proxy.as_ref().map(|proxy| proxy.address().port()))
+        forwarded.chain(self.proxy().map(|proxy| proxy.address().port()))
     }
 
-    /// Call this when the command is gone. It gives the proxy's denials, and notes.
-    pub(super) async fn close(&self, seen_by_init: &[Denial]) -> Report {
-        let mut report = Report::default();
+    /// Call this when the command is gone. It gives a note if some of what that had sent was lost.
+    pub(super) async fn close(&self) -> Option<String> {
+        let mut note = None;
         if let Some(draining) = self.membership.as_ref().and_then(|it| it.leave(Ports::close)) {
-            report.diagnostics.extend(draining.await);
+            note = draining.await;
         }
-        if let Some(proxy) = &self.proxy {
+        if let Some(proxy) = self.proxy() {
             proxy.drain().await;
-            report.diagnostics.extend(proxy_was_ignored(seen_by_init).map(str::to_owned));
-            report.denials = proxy.denials();
+        }
+        note
+    }
+
+    /// Adds the proxy's denials so far, and notes, to what init has seen.
+    pub(super) fn add_to(&self, report: &mut Report) {
+        if self.membership.as_ref().is_some_and(|membership| membership.has_replaced_them) {
+            report.diagnostics.push(REPLACED.to_owned());
+        }
+        if let Some(proxy) = self.proxy() {
+            report.diagnostics.extend(proxy_was_ignored(&report.denials).map(str::to_owned));
+            report.denials.extend(proxy.denials());
             report.diagnostics.extend(proxy.notes());
         }
-        report
+    }
+
+    fn proxy(&self) -> Option<&Proxy> {
+        self.membership.as_ref()?.proxy.as_deref()
     }
 }
+
+const REPLACED: &str = "[session] something killed its `tollrun-reaper`, and its jobs with that; its \
+    /tmp and its loopback are new";
 
 /// The rule that init names when a program dials another machine.
 const DOMAINS: &str = Rule::AllowedDomains.key();

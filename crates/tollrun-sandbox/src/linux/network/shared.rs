@@ -1,86 +1,127 @@
-//! What the runs of one environment share: its namespaces, and the ports that are forwarded to and from the host.
+//! What the runs of one environment share: its namespaces, and the ports that are forwarded to and from
+//! the host.
+//!
+//! A run can reach all that is on the shared loopback, also what an earlier run's policy put there. So
+//! the newest run's `[network]` rules hold for the ports, and restrict the proxies of the others.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use tollrun_completion::Reason;
-use tollrun_egress::{Inside, Ports};
+use tollrun_egress::{Egress, Inside, Ports, Proxy};
+use tollrun_init::Process;
 use tollrun_policy::Network;
 use tollrun_spawn::SpawnError;
 
 use super::namespaces::OpenNamespaces;
 use crate::linux::failure::StartFailure;
 
-/// It is empty until the namespaces have been made.
 #[derive(Default)]
-pub(crate) struct SharedNamespaces(Mutex<Option<NamespacesInUse>>);
+pub(crate) struct SharedNamespaces {
+    /// Whether they include a PID namespace.
+    is_for_a_session: bool,
+    state: Mutex<State>,
+}
 
-struct NamespacesInUse {
-    /// The rules that the namespaces were made for.
+#[derive(Default)]
+struct State {
+    /// This is `None` until they have been made.
+    namespaces: Option<Arc<OpenNamespaces>>,
+    reaper: Option<Process>,
+    /// The newest run's rules.
     rules: Network,
-    namespaces: Arc<OpenNamespaces>,
     /// A port can be forwarded only once, so all runs use the same. They are closed when no run is left,
     /// because no connection may outlive its run.
     ports: Option<Ports>,
+    proxies: Vec<Weak<Proxy>>,
     runs: usize,
 }
 
 /// One run's use of the shared namespaces. Dropping it ends that.
 pub(super) struct Membership {
-    shared: Arc<SharedNamespaces>,
+    pub(super) proxy: Option<Arc<Proxy>>,
     pub(super) namespaces: Arc<OpenNamespaces>,
     /// The forwarded ports, in either direction.
     pub(super) ports: Vec<u16>,
+    /// Whether the session's earlier namespaces were lost just before this run.
+    pub(super) has_replaced_them: bool,
+    shared: Arc<SharedNamespaces>,
     has_left: AtomicBool,
 }
 
 impl SharedNamespaces {
-    /// Makes the namespaces, unless they exist.
-    pub(crate) fn prepare(&self, rules: &Network) -> Result<(), StartFailure> {
-        made_for(&mut self.lock(), rules).map(drop)
+    pub(crate) fn new(is_for_a_session: bool) -> Self {
+        Self { is_for_a_session, state: Mutex::default() }
     }
 
-    pub(super) fn join(self: Arc<Self>, rules: &Network) -> Result<Membership, StartFailure> {
-        let mut guard = self.lock();
-        let prepared = made_for(&mut guard, rules)?;
-        let namespaces = Arc::clone(&prepared.namespaces);
-        if prepared.ports.is_none() && !rules.unrestricted && Ports::are_needed(rules) {
-            let opened = Ports::open(rules, &(namespaces.clone() as Arc<dyn Inside>));
+    /// Makes the namespaces, unless they exist.
+    pub(crate) fn prepare(&self, rules: &Network) -> Result<(), StartFailure> {
+        self.lock().namespaces_for(rules, self.is_for_a_session).map(drop)
+    }
+
+    pub(super) fn join(
+        self: Arc<Self>,
+        rules: &Network,
+        egress: &Egress,
+    ) -> Result<Membership, StartFailure> {
+        let mut state = self.lock();
+        let has_replaced_them = state.reaper.as_ref().is_some_and(Process::has_ended);
+        let namespaces = state.namespaces_for(rules, self.is_for_a_session)?;
+        let inside: Arc<dyn Inside> = namespaces.clone();
+        state.proxies.retain(|proxy| proxy.strong_count() > 0);
+        if state.rules != *rules {
+            (state.rules, state.ports) = (rules.clone(), None);
+            state.proxies.iter().filter_map(Weak::upgrade).for_each(|it| it.restrict_to(rules));
+        }
+        if state.ports.is_none() && needs_ports(rules) {
             let failed = |error: tollrun_egress::PortError| {
                 SpawnError::Failed(Reason::from(error.to_string()).with_source(error))
             };
-            prepared.ports = Some(opened.map_err(failed)?);
+            state.ports = Some(Ports::open(rules, &inside).map_err(failed)?);
         }
-        prepared.runs += 1;
-        let ports = prepared.ports.as_ref().map(|it| it.numbers().to_vec()).unwrap_or_default();
-        drop(guard);
-        Ok(Membership { shared: self, namespaces, ports, has_left: false.into() })
+        let proxy = needs_a_proxy(rules).then(|| egress.serve_inside(rules, inside).map(Arc::new));
+        let proxy = proxy.transpose().map_err(SpawnError::cannot_start)?;
+        state.proxies.extend(proxy.as_ref().map(Arc::downgrade));
+        state.runs += 1;
+        let ports = state.ports.as_ref().map(|it| it.numbers().to_vec()).unwrap_or_default();
+        drop(state);
+        let has_left = false.into();
+        Ok(Membership { proxy, namespaces, ports, has_replaced_them, shared: self, has_left })
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<NamespacesInUse>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn made_for<'a>(
-    place: &'a mut Option<NamespacesInUse>,
-    rules: &Network,
-) -> Result<&'a mut NamespacesInUse, StartFailure> {
-    match place {
-        Some(prepared) if prepared.rules != *rules => Err(SpawnError::refused(
-            "runs with different [network] rules cannot share; give each its own environment",
-        )
-        .into()),
-        Some(prepared) => Ok(prepared),
-        None => {
-            let namespaces = Arc::new(OpenNamespaces::create(!rules.unrestricted)?);
-            Ok(place.insert(NamespacesInUse {
-                rules: rules.clone(),
-                namespaces,
-                ports: None,
-                runs: 0,
-            }))
+pub(super) fn needs_a_proxy(rules: &Network) -> bool {
+    !rules.unrestricted && rules.allowed().next().is_some()
+}
+
+pub(super) fn needs_ports(rules: &Network) -> bool {
+    !rules.unrestricted && Ports::are_needed(rules)
+}
+
+impl State {
+    /// Makes new namespaces if there are none that a run with these rules could use.
+    fn namespaces_for(
+        &mut self,
+        rules: &Network,
+        is_for_a_session: bool,
+    ) -> Result<Arc<OpenNamespaces>, StartFailure> {
+        if let Some(namespaces) = &self.namespaces
+            && (rules.unrestricted || namespaces.descriptors().network.is_some())
+            && !self.reaper.as_ref().is_some_and(Process::has_ended)
+        {
+            return Ok(Arc::clone(namespaces));
         }
+        let (namespaces, reaper) = if is_for_a_session {
+            OpenNamespaces::create_for_a_session().map(|(made, reaper)| (made, Some(reaper)))?
+        } else {
+            (OpenNamespaces::create(!rules.unrestricted)?, None)
+        };
+        (self.reaper, self.ports) = (reaper, None);
+        Ok(Arc::clone(self.namespaces.insert(Arc::new(namespaces))))
     }
 }
 
@@ -88,10 +129,12 @@ impl Membership {
     /// If this was the last run, it calls `close` on the ports. That happens under the lock, so the
     /// ports are free before another run can ask for them.
     pub(super) fn leave<T>(&self, close: impl FnOnce(Ports) -> T) -> Option<T> {
-        let mut guard = self.shared.lock();
-        let prepared = guard.as_mut().filter(|_| !self.has_left.swap(true, Ordering::Relaxed))?;
-        prepared.runs -= 1;
-        prepared.ports.take_if(|_| prepared.runs == 0).map(close)
+        if self.has_left.swap(true, Ordering::Relaxed) {
+            return None;
+        }
+        let state = &mut *self.shared.lock();
+        state.runs -= 1;
+        state.ports.take_if(|_| state.runs == 0).map(close)
     }
 }
 

@@ -22,8 +22,9 @@ pub(super) fn failure(failure: Failure, actions: &[Action], launch: &Launch) -> 
     let is_first_mount = is_first && !matches!(action, Action::Grant { .. });
     let path = match action {
         Action::Overlay { .. } => return StartFailure::Overlay(errno),
-        Action::DetachTmpOf { .. } => {
-            return StartFailure::of_the_system("share a /tmp", errno.into());
+        Action::DetachFrom { source, .. } => {
+            let what = format!("share a {}", source.to_string_lossy());
+            return StartFailure::of_the_system(&what, errno.into());
         }
         Action::Mount { kind, target, .. } if is_in_every_sandbox(target.to_bytes()) => {
             let what = format!("mount {}", kind.to_string_lossy());

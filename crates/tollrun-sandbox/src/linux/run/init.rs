@@ -13,7 +13,8 @@ use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_si
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tollrun_init::{
-    Descriptors, Isolation, Message, Namespaces, Plan, Process, Results, SetOnce, Shared,
+    Descriptors, Isolation, Message, Namespaces, PidNamespace, Plan, Process, Results, SetOnce,
+    Shared,
 };
 use tollrun_spawn::unix::{CommandEnds, above_stdio};
 
@@ -45,6 +46,7 @@ impl Init {
         isolation: Isolation,
         has_host_network: bool,
         joined: Option<Namespaces>,
+        pid_namespace: Option<PidNamespace>,
         ends: &CommandEnds,
     ) -> io::Result<Self> {
         // Only `read` and `write` are used on it, since an outer sandbox may refuse socket calls.
@@ -64,6 +66,7 @@ impl Init {
                 joined_mounts: joined.map(|namespaces| namespaces.mounts),
                 stdio: ends.stdio().map(|end| end.as_raw_fd()),
             },
+            pid_namespace,
             plan: SetOnce::default(),
             results: Results::default(),
         });
@@ -106,7 +109,9 @@ impl Init {
 
     pub(super) fn send(&self, message: Message) {
         // Once init has ended the channel may fill up, and then there is nobody to tell.
-        if rustix::io::write(&self.channel, &[message as u8]).is_err_and(|it| it != Errno::AGAIN) {
+        if rustix::io::write(&self.channel, &[message.to_byte()])
+            .is_err_and(|it| it != Errno::AGAIN)
+        {
             // An init that cannot be reached would wait for ever.
             let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
         }
@@ -153,9 +158,9 @@ impl Drop for Init {
             return;
         }
         self.send(Message::Kill);
-        // In a PID namespace the kernel kills the rest, even if init is stuck on a dead file system.
+        // In its own PID namespace the kernel kills the rest, even if init is stuck on a dead file system.
         // Elsewhere init has to do that itself, so it must be left to live.
-        if self.shared.isolation == Isolation::Namespaces {
+        if self.shared.has_own_pid_namespace() {
             let _ = pidfd_send_signal(&self.pidfd, Signal::KILL);
         }
         // The runtime may be going away, so a thread waits. If none can be started, this one does.

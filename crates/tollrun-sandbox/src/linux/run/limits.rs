@@ -6,7 +6,9 @@ use std::{fs, future};
 
 use tollrun_completion::Reason;
 use tollrun_policy::Policy;
-use tollrun_spawn::unix::{ProcessInfo, descendants};
+use tollrun_spawn::unix::ProcessInfo;
+
+use super::census::Census;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// Sampling takes at most a tenth of a core, however many processes the host has.
@@ -16,7 +18,7 @@ const PAUSE_PER_WORK: u32 = 10;
 pub(super) struct Limits {
     memory: Option<u64>,
     processes: Option<u32>,
-    init: i32,
+    census: Census,
     /// The run's own file systems, whose files are in memory.
     scratch: Vec<PathBuf>,
     /// What earlier runs had left there.
@@ -24,13 +26,13 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn new(policy: &Policy, init: i32, scratch: &[&str], is_shared: bool) -> Self {
+    pub(super) fn new(policy: &Policy, census: Census, scratch: &[&str], is_shared: bool) -> Self {
         let scratch: Vec<PathBuf> =
-            scratch.iter().map(|path| format!("/proc/{init}/root{path}").into()).collect();
+            scratch.iter().map(|path| format!("/proc/{}/root{path}", census.init).into()).collect();
         let (memory, processes) = (policy.memory_limit(), policy.process_limit());
         let inherited =
             scratch.iter().filter(|_| is_shared && memory.is_some()).filter_map(bytes_in).sum();
-        Self { memory, processes, init, scratch, inherited }
+        Self { memory, processes, census, scratch, inherited }
     }
 
     pub(super) async fn exceeded(&self) -> Reason {
@@ -50,8 +52,7 @@ impl Limits {
     }
 
     fn sample(&self) -> Option<String> {
-        // Init adopts every orphan, so these are all of the run's processes.
-        let processes = descendants(self.init);
+        let processes = self.census.processes();
         let count = processes.len();
         if let Some(limit) = self.processes.filter(|&limit| count > limit as usize) {
             return Some(format!(

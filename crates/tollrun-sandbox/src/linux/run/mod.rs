@@ -3,16 +3,21 @@
 //! Each run has an init of its own, whose code is in `tollrun-init`. A [`StartingRun`] has that init
 //! and no command yet. Given a layout, it becomes a child with a [`SandboxTree`].
 
+mod account;
+mod census;
 mod denials;
 mod explain;
 mod init;
 mod limits;
 mod tree;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use tollrun_completion::Sandbox;
-use tollrun_init::{BoundPorts, Command, Deadline, FailedAt, Failure, Isolation, Plan, Zone};
+use tollrun_init::{
+    BoundPorts, Command, Confinement, Deadline, FailedAt, Failure, Isolation, JobPlan, Plan, Zone,
+};
+use tollrun_request::Timeout;
 use tollrun_spawn::unix::{Exec, Pipes, trace_of};
 use tollrun_spawn::{Child, Launch, SpawnError};
 
@@ -24,10 +29,12 @@ use super::layout::Layout;
 use super::layout::paths::c_path;
 use super::network::RunNetwork;
 use super::state::slot::Slot;
+use account::Account;
+use census::Census;
 pub(super) use denials::NOT_REPORTED;
 use init::Init;
 use limits::Limits;
-use tree::SandboxTree;
+use tree::{RunningSandbox, SandboxTree};
 
 pub(super) struct StartingRun {
     init: Init,
@@ -46,9 +53,10 @@ impl StartingRun {
             (launch.policy().network().unrestricted, network.namespaces());
         let what = match isolation {
             Isolation::Namespaces => "create user namespaces",
-            Isolation::LandlockOnly => "start a process",
+            Isolation::LandlockOnly | Isolation::Unconfined => "start a process",
         };
-        let init = Init::spawn(isolation, has_host_network, joined, &ends)
+        let pid_namespace = network.pid_namespace().map(|(namespace, _)| namespace);
+        let init = Init::spawn(isolation, has_host_network, joined, pid_namespace, &ends)
             .map_err(|error| StartFailure::of_the_system(what, error))?;
         let has_new_user_namespace = isolation == Isolation::Namespaces && joined.is_none();
         if has_new_user_namespace && let Err(error) = identity::map(init.pid) {
@@ -72,12 +80,13 @@ impl StartingRun {
         self,
         host: &Host,
         launch: &Launch,
-        layout: Layout,
+        mut layout: Layout,
         sandbox: Sandbox,
+        job: Option<JobPlan>,
     ) -> Result<Child, StartFailure> {
         let Self { mut init, network, pipes } = self;
         let isolation = init.shared.isolation;
-        let exec = Exec::new(launch, &layout.variables)?;
+        let exec = Exec::with_shell_file(launch, &layout.variables, layout.shell_file.as_mut())?;
         let is_in_memory = |path: &&str| {
             isolation == Isolation::Namespaces && layout.zones.at(path.as_bytes()) == Zone::Private
         };
@@ -95,6 +104,7 @@ impl StartingRun {
             zones: layout.zones,
             absent: layout.absent,
             wait_before_sigterm: launch.timeout().map(Deadline::wait_before_sigterm),
+            job,
         };
         let directories = Arc::new(layout.directories);
         init.start(plan, Arc::clone(&directories));
@@ -112,22 +122,31 @@ impl StartingRun {
 
         let (stdin, output, pipes) = pipes.into_parts();
         let trace = trace_of(init.pid);
-        let tree = SandboxTree {
-            limits: Limits::new(launch.policy(), init.pid, &in_memory, network.is_shared),
+        let census = Census { init: init.pid, reaper: network.pid_namespace().map(|(_, id)| id) };
+        let running = RunningSandbox {
+            limits: Limits::new(launch.policy(), census, &in_memory, network.is_shared),
             init,
             network,
-            snapshot: Arc::new(layout.snapshot),
-            state: host.state.clone(),
-            leftovers: OnceLock::new(),
-            _pipes: pipes,
+            census,
+            account: Arc::new(Mutex::new(Account::new(layout.snapshot, host.state.clone()))),
         };
+        let tree = SandboxTree::new(Arc::new(running), pipes);
         let child = Child::new(tree, output, sandbox).with_stdin(stdin).with_trace(trace);
-        let child = child.with_unenforced(layout.unenforced);
+        let child = child.with_unenforced(layout.unenforced).with_shell_file(layout.shell_file);
         Ok(match layout.secret_files {
             Some(files) => child.keeping(files),
             None => child,
         })
     }
+}
+
+/// The terms for what this launch leaves running in a session. Only the policy's cap times that out.
+pub(super) fn job_plan(launch: &Launch) -> JobPlan {
+    let wait_before_sigterm = match launch.policy().timeout_for(Some(Timeout::Never)) {
+        Timeout::After(timeout) => Some(Deadline::wait_before_sigterm(timeout)),
+        Timeout::Never => None,
+    };
+    JobPlan { wait_before_sigterm }
 }
 
 fn command(launch: &Launch, exec: &Exec, isolation: Isolation) -> Command {
@@ -140,8 +159,10 @@ fn command(launch: &Launch, exec: &Exec, isolation: Isolation) -> Command {
         variables: exec.variables().to_vec().into(),
         directory: c_path(launch.directory()),
         reopen_stdin: has_mounts && !launch.piped_stdin(),
-        capabilities: identity::capabilities(isolation),
-        filter: filter(false),
-        watching_filter: launch.policy().report_denials().then(|| filter(true)),
+        confinement: (isolation != Isolation::Unconfined).then(|| Confinement {
+            capabilities: identity::capabilities(isolation),
+            filter: filter(false),
+            watching_filter: launch.policy().report_denials().then(|| filter(true)),
+        }),
     }
 }

@@ -2,83 +2,103 @@
 
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
 use std::process::ExitStatus;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nix::libc::timeval;
 use tokio::time::{Instant, timeout_at};
 use tollrun_completion::{Exit, Reason, Signal, Usage};
-use tollrun_init::{Consumed, Isolation, Message};
-use tollrun_spawn::unix::{self, PipeWatch, ProcessInfo, descendants};
-use tollrun_spawn::{ProcessTree, Report, signal_from_number};
+use tollrun_init::{Consumed, Deadline, Isolation, Message};
+use tollrun_spawn::unix::{self, PipeWatch, ProcessInfo};
+use tollrun_spawn::{Output, ProcessTree, Report, signal_from_number};
 
+use super::account::Account;
+use super::census::Census;
 use super::denials;
 use super::init::Init;
 use super::limits::Limits;
-use crate::linux::layout::snapshot::Snapshot;
+use crate::linux::layout::RunDirectories;
 use crate::linux::network::RunNetwork;
-use crate::linux::state::quarantine;
 
 /// How long killed processes get to die. One with much memory is slow to.
 const DYING: Duration = Duration::from_secs(5);
 
-pub(super) struct SandboxTree {
+/// All that lasts until a run's last process has ended. Dropping it kills them.
+pub(super) struct RunningSandbox {
     pub(super) init: Init,
     pub(super) network: RunNetwork,
     pub(super) limits: Limits,
-    pub(super) snapshot: Arc<Snapshot>,
-    /// The state directory.
-    pub(super) state: PathBuf,
+    pub(super) census: Census,
+    pub(super) account: Arc<Mutex<Account>>,
+}
+
+pub(super) struct SandboxTree {
+    sandbox: Arc<RunningSandbox>,
+    /// Whether this stands for what the command has left running, and not for the command.
+    is_a_job: bool,
     /// The first kill sets this. It holds a note that names the leftovers, or `None` if there were none.
-    pub(super) leftovers: OnceLock<Option<String>>,
-    pub(super) _pipes: PipeWatch,
+    leftovers: OnceLock<Option<String>>,
+    pipes: Mutex<PipeWatch>,
 }
 
 #[async_trait]
 impl ProcessTree for SandboxTree {
     fn is_running(&self) -> bool {
-        self.init.results().status.get().is_none() && !self.init.has_ended()
+        let results = self.init().results();
+        let is_over =
+            results.final_usage.get().is_some() || !self.is_a_job && results.status.get().is_some();
+        !is_over && !self.init().has_ended()
     }
 
     fn timed_out(&self) -> bool {
-        self.init.results().deadline.timed_out()
+        self.deadline().timed_out()
     }
 
     fn signal_sent(&self) -> Option<Signal> {
-        if self.init.results().deadline.killed() {
+        if self.deadline().killed() {
             return Some(Signal::KILL);
         }
         self.timed_out().then_some(Signal::TERM)
     }
 
     fn terminate(&self) {
-        if !self.init.results().deadline.claim_for_host() {
+        if !self.deadline().claim_for_host() {
             return;
         }
-        match self.init.shared.isolation {
-            Isolation::Namespaces => self.init.send(Message::Terminate),
-            // Init can safely signal only its children and their groups. The host can reach all.
-            Isolation::LandlockOnly => {
-                descendants(self.init.pid).iter().for_each(ProcessInfo::terminate);
-            }
+        match self.processes_for_the_host_to_signal() {
+            Some(processes) => processes.iter().for_each(ProcessInfo::terminate),
+            None => self.init().send(Message::Terminate),
+        }
+    }
+
+    fn signal(&self, number: i32) -> bool {
+        match self.processes_for_the_host_to_signal() {
+            Some(processes) => processes.iter().all(|process| process.signal(number)),
+            None => u8::try_from(number).map(|it| self.init().send(Message::Signal(it))).is_ok(),
         }
     }
 
     fn kill(&self) {
         self.leftovers.get_or_init(|| {
-            let results = self.init.results();
+            let results = self.init().results();
             let outlived = results.status.get().is_some() && results.final_usage.get().is_none();
-            let leftovers = outlived.then(|| descendants(self.init.pid))?;
+            let leftovers =
+                (outlived && !self.is_a_job).then(|| self.sandbox.census.processes())?;
             (!leftovers.is_empty()).then(|| unix::leftovers_note(&leftovers))
         });
-        self.init.send(Message::Kill);
+        self.init().send(Message::Kill);
     }
 
     async fn wait(&self) -> io::Result<Exit> {
-        let status = self.init.result(|results| &results.status).await.map(ExitStatus::from_raw);
+        let status = if self.is_a_job {
+            self.emptied().await;
+            self.init().results().last_status.get().copied()
+        } else {
+            self.init().result(|results| &results.status).await
+        };
+        let status = status.map(ExitStatus::from_raw);
         let code = status.and_then(|status| status.code()).map(|code| code.to_le_bytes()[0]);
         let signal = status.and_then(|status| status.signal()).map(signal_from_number);
         (code.map(Exit::Code).or(signal.map(Exit::Signal)))
@@ -86,12 +106,25 @@ impl ProcessTree for SandboxTree {
     }
 
     async fn over_limit(&self) -> Reason {
-        self.limits.exceeded().await
+        self.sandbox.limits.exceeded().await
     }
 
     async fn emptied(&self) {
-        // Init sets this when it has reaped the last process.
-        self.init.result(|results| &results.final_usage).await;
+        // Init sets this when the last process is gone.
+        self.init().result(|results| &results.final_usage).await;
+    }
+
+    fn can_hand_over(&self) -> bool {
+        !self.is_a_job && self.init().results().usage_of_the_first.get().is_some()
+    }
+
+    async fn hand_over(&self) -> Option<(Report, Box<dyn ProcessTree>, Output)> {
+        let mut report = self.examine_files(None).await;
+        report.usage = self.init().results().usage_of_the_first.get().map(usage);
+        self.complete(&mut report);
+        let (output, pipes) = lock(&self.pipes).continue_output();
+        let job = Self { is_a_job: true, ..Self::new(Arc::clone(&self.sandbox), pipes) };
+        Some((report, Box::new(job), output))
     }
 
     async fn sweep(&self) -> Report {
@@ -100,13 +133,15 @@ impl ProcessTree for SandboxTree {
         // meanwhile, as soon as no process of the command is left.
         let give_up_at = Instant::now() + DYING;
         let _ = timeout_at(give_up_at, self.emptied()).await;
-        let mut report = self.examine_files().await;
-        let survivors = (timeout_at(give_up_at, self.init.ended()).await.err())
-            .map(|_| unix::survivors_note(&descendants(self.init.pid)));
+        let mut report = self.examine_files(self.init().directories()).await;
+        // Init is not told what the orphans in a shared PID namespace have consumed.
+        report.usage =
+            self.init().results().final_usage.get().filter(|_| !self.is_a_job).map(usage);
+        let survivors = (timeout_at(give_up_at, self.init().ended()).await.err())
+            .map(|_| unix::survivors_note(&self.sandbox.census.processes()));
 
-        let of_the_network = self.network.close(&report.denials).await;
-        report.denials.extend(of_the_network.denials);
-        report.diagnostics.extend(of_the_network.diagnostics);
+        report.diagnostics.extend(self.sandbox.network.close().await);
+        self.complete(&mut report);
         report.diagnostics.extend(self.leftovers.get().cloned().flatten());
         report.diagnostics.extend(survivors);
         report
@@ -114,19 +149,33 @@ impl ProcessTree for SandboxTree {
 }
 
 impl SandboxTree {
+    pub(super) fn new(sandbox: Arc<RunningSandbox>, pipes: PipeWatch) -> Self {
+        Self { sandbox, is_a_job: false, leftovers: OnceLock::new(), pipes: Mutex::new(pipes) }
+    }
+
+    fn init(&self) -> &Init {
+        &self.sandbox.init
+    }
+
+    fn deadline(&self) -> &Deadline {
+        let results = self.init().results();
+        if self.is_a_job { &results.job_deadline } else { &results.deadline }
+    }
+
+    /// Without a PID namespace, init can safely signal only its children and their groups. The host can
+    /// reach all.
+    fn processes_for_the_host_to_signal(&self) -> Option<Vec<ProcessInfo>> {
+        let has_a_namespace = self.init().shared.isolation == Isolation::Namespaces;
+        (!has_a_namespace).then(|| self.sandbox.census.processes())
+    }
+
     /// All of a run's end that touches files. It is done in one visit to a blocking thread.
-    async fn examine_files(&self) -> Report {
-        let (shared, snapshot) = (Arc::clone(&self.init.shared), Arc::clone(&self.snapshot));
-        let (state, directories) = (self.state.clone(), self.init.directories());
+    async fn examine_files(&self, to_clear: Option<Arc<RunDirectories>>) -> Report {
+        let (shared, account) =
+            (Arc::clone(&self.init().shared), Arc::clone(&self.sandbox.account));
         let examine = move || {
-            let mut report = denials::collect(&shared.results);
-            report.usage = shared.results.final_usage.get().map(usage);
-            if let Some(plan) = shared.plan.get() {
-                report.diagnostics.extend(quarantine::collect(&state, &plan.absent));
-            }
-            report.diagnostics.extend(denials::note_if_not_reported(&shared.results));
-            report.diagnostics.extend(snapshot.notes(&report.denials));
-            directories.as_deref().inspect(|directories| directories.remove_temporary());
+            let report = lock(&account).examine(&shared);
+            to_clear.as_deref().inspect(|directories| directories.remove_temporary());
             report
         };
         tokio::task::spawn_blocking(examine).await.unwrap_or_else(|error| {
@@ -135,6 +184,16 @@ impl SandboxTree {
             report
         })
     }
+
+    /// Adds the network's part, and takes out what the command's own report has had.
+    fn complete(&self, report: &mut Report) {
+        self.sandbox.network.add_to(report);
+        lock(&self.sandbox.account).keep_what_is_new(report);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn usage(consumed: &Consumed) -> Usage {

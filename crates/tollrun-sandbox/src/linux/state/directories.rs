@@ -1,4 +1,4 @@
-//! The directories in which each workspace's package caches are kept.
+//! The directories in which each workspace's package caches, and the files of running shells, are kept.
 
 use std::fs::{DirBuilder, File};
 use std::io;
@@ -10,6 +10,8 @@ use sha2::{Digest, Sha256};
 
 /// This is relative to the state directory. `1` is the version of the layout.
 pub(super) const CACHES: &str = "caches/1";
+/// This is relative to it too. Each file in there lasts only as long as its run.
+pub(crate) const SHELL_FILES: &str = "shells";
 
 /// The directory for this workspace's caches. It is named by a hash of the workspace's path.
 pub(crate) fn caches_of(state: &Path, workspace: &Path) -> PathBuf {

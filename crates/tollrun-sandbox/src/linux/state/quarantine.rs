@@ -18,11 +18,12 @@ use super::directories::make_directories;
 /// that layout.
 pub(super) const DIRECTORY: &str = "quarantine/1";
 
-/// Call this when the command is gone. It gives a note for each file. They are not denials, since
-/// the file may be the user's.
-pub(crate) fn collect(state: &Path, absent: &AbsentPaths) -> Vec<String> {
+/// Moves the files that init has renamed, past the first `collected`, and counts them there. It gives a
+/// note for each. They are not denials, since the file may be the user's.
+pub(crate) fn collect(state: &Path, absent: &AbsentPaths, collected: &mut usize) -> Vec<String> {
     let mut notes = Vec::new();
-    for Renamed { path, new_name } in absent.renamed() {
+    for Renamed { path, new_name } in absent.renamed().skip(*collected) {
+        *collected += 1;
         let [path, new_name] = [path, new_name].map(|bytes| Path::new(OsStr::from_bytes(bytes)));
         let renamed = path.with_file_name(new_name);
         let kept = state.join(DIRECTORY).join(new_name).join(path.file_name().unwrap_or_default());

@@ -224,7 +224,7 @@ impl<'a> Watcher<'a> {
         let ports = &self.results.bound_ports;
         if !ports.contains(port)
             && ports.contains(BoundPorts::UNKNOWN)
-            && [c"/proc/net/tcp", c"/proc/net/tcp6"].into_iter().any(|it| listens(it) == Some(true))
+            && [c"net/tcp", c"net/tcp6"].into_iter().any(|it| listens(it) == Some(true))
         {
             ports.insert(port);
         }

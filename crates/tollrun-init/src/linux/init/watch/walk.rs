@@ -1,5 +1,6 @@
 //! Finds the file that a caller's path leads to, as the kernel is about to.
 
+use core::ffi::CStr;
 use core::mem;
 
 use syscalls::Errno;
@@ -54,6 +55,9 @@ pub(super) fn path(thread: u32, name: Name, path: Text, zones: &Zones) -> Option
 /// Moves `place` along `path`. While this runs, the root is the empty text.
 fn walk(thread: u32, place: &mut Text, mut path: Text, follow: bool, zones: &Zones) -> Option<()> {
     let (mut walked, mut links, mut link) = (0_usize, 0, Text::new());
+    // While this is set, `place` has the caller's id as init knows it. In a session, the `/proc` that
+    // the caller sees has other ids.
+    let mut is_in_own_entry = false;
     loop {
         let ahead = path.as_bytes().get(walked..).unwrap_or_default();
         let Some(part) = ahead.split(|&byte| byte == b'/').next().filter(|_| !ahead.is_empty())
@@ -77,18 +81,22 @@ fn walk(thread: u32, place: &mut Text, mut path: Text, follow: bool, zones: &Zon
             // These two mean one thing to init and another to the caller.
             b"self" | b"thread-self" if place.as_bytes() == b"/proc" => {
                 place.push_name(text::decimal(thread).as_bytes())?;
+                is_in_own_entry = true;
             }
             _ => place.push_name(part)?,
         }
         if is_last && !follow {
             return Some(());
         }
-        match link.fill(|buffer| sys::readlink(place.as_c_str(), buffer)) {
+        let in_proc = place.as_c_str().to_bytes_with_nul().strip_prefix(b"/proc/");
+        let in_proc = in_proc.and_then(|path| CStr::from_bytes_with_nul(path).ok());
+        let to_read = in_proc.filter(|_| is_in_own_entry).unwrap_or(place.as_c_str());
+        match link.fill(|buffer| sys::readlink(to_read, buffer)) {
             Ok(()) if links < MAX_LINKS => {
                 place.truncate(if is_absolute(&link) { 0 } else { parent });
                 link.push(rest)?;
                 mem::swap(&mut path, &mut link);
-                (walked, links) = (0, links + 1);
+                (walked, links, is_in_own_entry) = (0, links + 1, false);
             }
             Err(Errno::EINVAL) => {}
             Err(Errno::ENOENT) if is_last => {}

@@ -141,6 +141,13 @@ impl Rules {
         Ok(())
     }
 
+    /// Lets the command read and write a path that tollrun has made for it. It must hold no links.
+    pub(in crate::linux::layout) fn lend(&mut self, path: &Path) {
+        for mark in [Mark::Reveal, Mark::AllowRead, Mark::Cache] {
+            self.marks.add(path, mark);
+        }
+    }
+
     /// Keeps a path usable that lies in the host's `/tmp`.
     pub(in crate::linux::layout) fn reveal(&mut self, path: &Path) {
         if let Ok(Some(Route { real, links, .. })) = self.resolver.route(path) {

@@ -1,0 +1,85 @@
+//! Turns the arguments of `run_shell_command` into a request and its options.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tollrun::completion::Reason;
+use tollrun::{PluginError, Policy, Request, Runner, Secret, SessionName, StartOptions, Timeout};
+
+use crate::arguments::Arguments;
+use crate::reply::CallError;
+
+pub(crate) const TAIL_CHARACTERS: usize = 1000;
+
+type PolicyLoader = dyn Fn() -> Result<Policy, PluginError> + Send + Sync;
+
+/// What the tools' owner gives every command. No argument can change it.
+#[derive(Clone, Default)]
+pub(crate) struct CallDefaults {
+    pub(crate) session: Option<SessionName>,
+    pub(crate) variables: Vec<(OsString, OsString)>,
+    pub(crate) secrets: Vec<Secret>,
+    pub(crate) load_policy: Option<Arc<PolicyLoader>>,
+}
+
+impl CallDefaults {
+    pub(crate) fn session(&self, arguments: &Arguments) -> Result<Option<SessionName>, CallError> {
+        let named = arguments.text("session").map(SessionName::new).transpose();
+        Ok(named.map_err(|error| format!("`session`: {error}"))?.or_else(|| self.session.clone()))
+    }
+
+    pub(crate) fn request(
+        &self,
+        arguments: &Arguments,
+        is_in_a_session: bool,
+    ) -> Result<Request, CallError> {
+        let text = arguments.text("command").unwrap_or_default();
+        let mut request = Request::shell(text)
+            .with_cwd(arguments.text("cwd").unwrap_or_default())
+            .with_tail(TAIL_CHARACTERS);
+        let timeout = match arguments.seconds("timeout_seconds") {
+            Some(Duration::ZERO) => Some(Timeout::Never),
+            None => (is_in_a_session && arguments.flag("background")).then_some(Timeout::Never),
+            Some(seconds) => Some(seconds.into()),
+        };
+        request = timeout.into_iter().fold(request, Request::with_timeout);
+        if arguments.text("id").is_some() {
+            request = request.with_id(arguments.id()?);
+        }
+        let gets_secrets = !is_in_a_session
+            || arguments.flag("secrets")
+            || self.secrets.iter().any(|secret| text.contains(secret.name()));
+        // A secret that is withheld is still taken out of the output.
+        let secrets =
+            self.secrets.iter().cloned().map(|it| if gets_secrets { it } else { it.withheld() });
+        Ok(secrets.fold(request, Request::with_secret))
+    }
+
+    /// An error is the reason to deny the command.
+    pub(crate) async fn options(
+        &self,
+        runner: &Runner,
+        options: StartOptions,
+    ) -> Result<StartOptions, Reason> {
+        let options = options.with_inherited(self.variables.iter().cloned());
+        let Some(load) = self.load_policy.clone() else { return Ok(options) };
+        let loaded = tokio::task::spawn_blocking(move || load()).await;
+        match loaded.map_err(PluginError::from).flatten() {
+            Ok(policy) if runner.policy() == Some(&policy) => Ok(options),
+            Ok(policy) => Ok(options.with_policy(policy).with_shared_environment(true)),
+            Err(error) => {
+                let cause = Reason::from_error(&*error);
+                Err(format!("the policy no longer loads; ask the user to mend it: {cause}").into())
+            }
+        }
+    }
+}
+
+/// The variables' values are left out, because they are often credentials.
+impl fmt::Debug for CallDefaults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CallDefaults").field("session", &self.session).finish_non_exhaustive()
+    }
+}

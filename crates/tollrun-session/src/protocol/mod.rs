@@ -1,0 +1,141 @@
+//! What a caller and a holder say to each other. A connection carries one call.
+//!
+//! ```text
+//! caller                              holder
+//!   proof of its rights     ->
+//!                           <-   Hello, or Refused
+//!   Run, or End             ->
+//!   orders, answers, input  <->  Started, questions, output, Settled
+//! ```
+//!
+//! The proof, the [`frames`], `Hello`, `Refused` and `End` never change, so that any release can list and
+//! end any other's sessions. All else belongs to one [`VERSION`] and one release.
+//!
+//! Neither side ever stops reading, so an order is never stuck behind input, nor a completion behind
+//! output. Instead, input is sent only when it is asked for, and output is acknowledged.
+
+pub(crate) mod frames;
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tollrun_completion::{Completion, Reason, RunId, Running, SessionName};
+use tollrun_policy::Policy;
+use tollrun_request::{Request, Secret, Timeout};
+
+use crate::info::SessionInfo;
+
+pub(crate) const VERSION: u32 = 1;
+pub(crate) const RELEASE: &str = env!("CARGO_PKG_VERSION");
+/// How many chunks of output may be on their way before the caller has taken the first.
+pub(crate) const OUTPUT_WINDOW: usize = 4;
+
+/// What a new holder reads from its standard input.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Startup {
+    pub(crate) protocol: u32,
+    pub(crate) name: SessionName,
+    pub(crate) workspace: OsString,
+    /// The directory of the sockets.
+    pub(crate) directory: OsString,
+    pub(crate) stores: String,
+    pub(crate) idle_limit: Timeout,
+    /// Whether the session is to end when that input does.
+    pub(crate) is_tied: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum ToHolder {
+    End,
+    Run(Box<RunCall>),
+    Detach,
+    Cancel,
+    Kill,
+    /// The approver's answer. An error is its reason to refuse.
+    Answer(Result<(), Reason>),
+    /// The frame's bytes are the next input. No bytes stand for its end.
+    Input,
+    InputFailed(String),
+    OutputTaken,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum FromHolder {
+    Hello(Hello),
+    /// The caller may not use this holder, or its call cannot be read. Nothing has run.
+    Refused(Reason),
+    /// The session is ending, and has not taken the call. The caller may start another.
+    Ending,
+    Ask(Ask),
+    Started(Box<Running>),
+    WantInput,
+    /// The frame's bytes are the next output.
+    Stdout,
+    Stderr,
+    /// No more output follows. If some could not be read, this says why.
+    EndOfOutput(Option<Reason>),
+    Settled(Box<Completion>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub(crate) protocol: u32,
+    pub(crate) release: String,
+    /// A hash that tells whether the caller has the same ledger and store.
+    pub(crate) stores: String,
+    pub(crate) session: SessionInfo,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RunCall {
+    /// It has no secrets, since a request is serialized without their values.
+    pub(crate) request: Request,
+    pub(crate) secrets: Vec<SecretWithValue>,
+    pub(crate) default_id: RunId,
+    pub(crate) policy: Policy,
+    pub(crate) policy_source: Option<OsString>,
+    pub(crate) shell: Option<OsString>,
+    pub(crate) inherited: Vec<(OsString, OsString)>,
+    pub(crate) streams_input: bool,
+    pub(crate) wants_output: bool,
+}
+
+/// The gate's question, with what the caller does not know of the proposal.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ask {
+    pub(crate) question: Reason,
+    pub(crate) workspace: OsString,
+    pub(crate) directory: OsString,
+    /// The request's, with those that the session has kept.
+    pub(crate) variables: Vec<(OsString, OsString)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SecretWithValue {
+    name: String,
+    /// As in a secret's own serialized form.
+    kind: String,
+    value: Option<Vec<u8>>,
+}
+
+impl SecretWithValue {
+    pub(crate) fn of(secret: &Secret) -> Self {
+        let kind = match secret {
+            _ if secret.is_file() => "file",
+            _ if secret.is_withheld() => "withheld",
+            _ => "variable",
+        };
+        let value = secret.expose().map(<[u8]>::to_vec);
+        Self { name: secret.name().to_owned(), kind: kind.to_owned(), value }
+    }
+
+    pub(crate) fn into_secret(self) -> serde_json::Result<Secret> {
+        let secret: Secret = serde_json::from_value(json!({"name": self.name, "kind": self.kind}))?;
+        Ok(self.value.into_iter().fold(secret, Secret::with_value))
+    }
+}

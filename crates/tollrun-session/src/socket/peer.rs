@@ -1,0 +1,72 @@
+//! Who may talk to a holder.
+//!
+//! A caller chooses the policy, so reaching a holder from a sandbox would be a way out of it. A sandbox
+//! hides the socket, but only recent kernels can refuse a connection in the landlock tier. So a caller
+//! must also be the same user, prove that it can write the sockets' directory, and be under no more
+//! seccomp filters than the holder. Each sandboxed command is under one more than its host.
+
+use std::fs::{self, File};
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+
+use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use tokio::io::Interest;
+use tokio::net::UnixStream;
+
+const ROOM_FOR_ONE_DESCRIPTOR: usize = rustix::cmsg_space!(ScmRights(1));
+
+/// Sends one byte, with the descriptor of the directory's lock file, which is open for writing.
+pub(crate) async fn send_proof(stream: &UnixStream, lock: &File) -> io::Result<()> {
+    let send = || {
+        let (mut room, descriptors) =
+            ([MaybeUninit::uninit(); ROOM_FOR_ONE_DESCRIPTOR], [lock.as_fd()]);
+        let mut control = SendAncillaryBuffer::new(&mut room);
+        control.push(SendAncillaryMessage::ScmRights(&descriptors));
+        Ok(sendmsg(stream, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?)
+    };
+    stream.async_io(Interest::WRITABLE, send).await.map(drop)
+}
+
+/// Whether the caller has sent that same `lock` file, open for writing.
+pub(crate) async fn receive_proof(stream: &UnixStream, lock: &File) -> io::Result<bool> {
+    #[cfg(target_os = "linux")]
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = RecvFlags::empty();
+    let receive = || {
+        let mut room = [MaybeUninit::uninit(); ROOM_FOR_ONE_DESCRIPTOR];
+        let mut control = RecvAncillaryBuffer::new(&mut room);
+        recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
+        let mut messages = control.drain();
+        let Some(RecvAncillaryMessage::ScmRights(mut sent)) = messages.next() else {
+            return Ok(None);
+        };
+        Ok(sent.next().map(File::from))
+    };
+    let Some(sent) = stream.async_io(Interest::READABLE, receive).await? else { return Ok(false) };
+    let (theirs, ours) = (sent.metadata()?, lock.metadata()?);
+    Ok((theirs.dev(), theirs.ino()) == (ours.dev(), ours.ino())
+        && fcntl_getfl(&sent)? & OFlags::RWMODE == OFlags::WRONLY)
+}
+
+/// Whether the other side is this user's, and is confined no more than this process is.
+pub(crate) fn is_trusted(stream: &UnixStream) -> bool {
+    let Ok(peer) = stream.peer_cred() else { return false };
+    // Without `/proc` there is nothing to compare, and no sandbox of tollrun's either.
+    let is_as_free = seccomp_filters("self").is_none_or(|own| {
+        peer.pid().and_then(|pid| seccomp_filters(&pid.to_string())).is_some_and(|it| it <= own)
+    });
+    peer.uid() == rustix::process::geteuid().as_raw() && is_as_free
+}
+
+fn seccomp_filters(process: &str) -> Option<u32> {
+    let status = fs::read(format!("/proc/{process}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    status.lines().find_map(|line| line.strip_prefix("Seccomp_filters:"))?.trim().parse().ok()
+}

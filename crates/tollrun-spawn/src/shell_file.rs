@@ -1,0 +1,92 @@
+//! The file through which a shell gets an earlier shell's state, and gives back its own.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+use tollrun_completion::Reason;
+use tollrun_request::Command;
+use tollrun_shell::{MAX_BYTES, NotKept, Script, ShellState, Variables};
+
+use crate::{Launch, SpawnError};
+
+/// The file of a launch that has shell text and a [shell state](Launch::with_shell_state). Dropping it
+/// removes the file.
+///
+/// Pass it to [`Exec::with_shell_file`](crate::unix::Exec::with_shell_file), and then to
+/// [`Child::with_shell_file`](crate::Child::with_shell_file).
+#[derive(Debug)]
+pub struct ShellFile {
+    file: NamedTempFile,
+    /// This is set once the file has been written.
+    script: Option<Script>,
+}
+
+impl ShellFile {
+    /// Makes the empty file in `directory`, which no other run may be able to reach. It gives `None` if
+    /// the launch needs none.
+    ///
+    /// # Errors
+    /// The file cannot be made.
+    pub fn create(launch: &Launch, directory: &Path) -> Result<Option<Self>, SpawnError> {
+        if launch.shell_state().is_none()
+            || !matches!(launch.request().command(), Command::Shell(_))
+        {
+            return Ok(None);
+        }
+        let prefix = prefix(launch.tag().unwrap_or_default());
+        let made = tempfile::Builder::new().prefix(&prefix).tempfile_in(directory);
+        let file = made.map_err(|error| unwritable(directory, error))?;
+        Ok(Some(Self { file, script: None }))
+    }
+
+    /// Removes from `directory` the file of the run with this [tag](Launch::with_tag), whose host died.
+    pub fn remove_left_by(tag: &str, directory: &Path) {
+        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+            if entry.file_name().as_encoded_bytes().starts_with(prefix(tag).as_bytes()) {
+                // What stays is a few kilobytes that only its owner can read.
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
+    /// The file, which a sandbox must let the command read and write.
+    pub fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    /// Writes the script for `text`, and gives the shell's arguments and variables.
+    pub(crate) fn write(
+        &mut self,
+        script: Script,
+        text: &str,
+    ) -> Result<(Vec<OsString>, Variables), SpawnError> {
+        self.file
+            .write_all(&script.content(text))
+            .map_err(|it| unwritable(self.file.path(), it))?;
+        let script = self.script.insert(script);
+        let arguments = script.arguments().into_iter().map(OsString::from).collect();
+        Ok((arguments, script.variables(self.file.path(), text)))
+    }
+
+    /// Reads through the descriptor that was opened before the command ran, so the command cannot
+    /// have put another file in its place. That descriptor stands at the end of the script.
+    pub(crate) fn read_state(self) -> Option<Result<ShellState, NotKept>> {
+        let (script, mut appended) = (self.script?, Vec::new());
+        Some(match self.file.as_file().take(MAX_BYTES as u64 + 1).read_to_end(&mut appended) {
+            Ok(_) => script.read_state(&appended),
+            Err(_) => Err(NotKept::Unreadable),
+        })
+    }
+}
+
+fn prefix(tag: &str) -> String {
+    format!("tollrun-shell-{}-", tag.replace('/', "_"))
+}
+
+fn unwritable(path: &Path, error: io::Error) -> SpawnError {
+    let reason = format!("the shell's state cannot be written to {path:?}: {error}; mend that");
+    SpawnError::Failed(Reason::from(reason).with_source(error))
+}
