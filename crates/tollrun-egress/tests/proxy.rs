@@ -336,3 +336,15 @@ async fn the_hosts_socks_proxy_gets_its_credentials_and_the_client_never_does() 
     let answer = rest(&mut client).await;
     assert!(answer.starts_with("HTTP/1.1 502") && !answer.contains("alice"), "{answer}");
 }
+
+#[tokio::test]
+async fn further_rules_only_ever_narrow_a_proxy() {
+    let (port, proxy) = (echo().await, proxy(&egress(), &["a.test", "b.test", "localhost"]).await);
+    let mut network = Network::default();
+    network.allowed_domains =
+        ["b.test", "c.test", "localhost"].map(|it| it.parse().unwrap()).into();
+    proxy.restrict_to(&network);
+    for (host, is_allowed) in [("a.test", false), ("b.test", true), ("c.test", false)] {
+        assert_eq!(ask(&proxy, connect(host, port)).await == ESTABLISHED, is_allowed, "{host}");
+    }
+}

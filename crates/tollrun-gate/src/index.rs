@@ -144,7 +144,7 @@ mod tests {
         ) {
             let rules: Vec<CommandRule> = rules.iter().map(|it| it.parse().unwrap()).collect();
             let index = Index::new(rules.iter());
-            let parts = shell::parts(&Request::shell(text));
+            let parts = shell::parts(&Request::shell(text), None);
             let PartKind::Command(words) = &parts[0].kind else { panic!("no command") };
             let is_certain = |rule: &CommandRule| matches_certainly(rule, words);
             let found = index.candidates(words, Match::Certain).first(is_certain);

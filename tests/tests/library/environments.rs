@@ -61,14 +61,10 @@ async fn a_policy_that_needs_another_environment_is_refused() {
     }
     let host = Host::new();
     let environment = prepare(&host).await;
-    let open_network = Policy::from_toml("network.unrestricted = true").unwrap();
-    for (policy, remedy) in [
-        (open_network, "its own environment"),
-        (Policy::default().with_tier(Tier::None), "give that launch to the spawner"),
-    ] {
-        let spawned = environment.spawn(launch(&host, Request::shell("touch ran"), policy)).await;
-        assert!(matches!(&spawned, Err(SpawnError::Refused(it)) if it.as_str().contains(remedy)));
-    }
+    let unconfined = Policy::default().with_tier(Tier::None);
+    let spawned = environment.spawn(launch(&host, Request::shell("touch ran"), unconfined)).await;
+    let remedy = "give that launch to the spawner";
+    assert!(matches!(&spawned, Err(SpawnError::Refused(it)) if it.as_str().contains(remedy)));
     assert!(!host.scratch.path("workspace/ran").exists());
 }
 

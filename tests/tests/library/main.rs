@@ -12,6 +12,7 @@ mod plugins;
 mod projects;
 mod sandboxed;
 mod secrets;
+mod sessions;
 mod sources;
 mod spawner_alone;
 mod starting;

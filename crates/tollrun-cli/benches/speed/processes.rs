@@ -2,8 +2,8 @@
 
 use std::fmt::Write;
 
-use crate::timing::{in_turns, row};
-use crate::{Bench, TRUE};
+use crate::timing::{in_turns, row, run};
+use crate::{Bench, TOLLRUN, TRUE};
 
 pub(crate) const BUBBLEWRAP: [&str; 12] = [
     "bwrap",
@@ -28,10 +28,14 @@ pub(crate) fn start(bench: &Bench) {
     large.shell(MANY_FILES);
     bench.shell("sync");
     let bubblewrap = bench.command(&[&BUBBLEWRAP[..], &TRUE].concat());
-    let times =
-        in_turns(500, &mut [bench.sandboxed(&TRUE), bubblewrap, large.sandboxed(&TRUE)], || {});
+    let mut in_a_session = bench.sandboxed(&TRUE);
+    in_a_session.env("TOLLRUN_SESSION", "dev");
+    let mut all = [bench.sandboxed(&TRUE), bubblewrap, large.sandboxed(&TRUE), in_a_session];
+    let times = in_turns(500, &mut all, || {});
+    run(&mut bench.command(&[TOLLRUN, "session", "end", "dev"]));
     row("`tollrun run`", &times[0], "bubblewrap", &times[1]);
     row("the same among 100,000 files", &times[2], "among none", &times[0]);
+    row("the same in a session", &times[3], "bubblewrap", &times[1]);
 }
 
 pub(crate) fn output(bench: &Bench) {

@@ -6,7 +6,7 @@ use tollrun::{Completion, Runner, Status};
 /// `command` is the start of the command line that reads more of the output.
 pub(crate) fn narrator(budget: Option<u32>, command: String) -> Narrator {
     let narrator = budget.map_or_else(Narrator::default, |budget| Narrator::new(budget as usize));
-    narrator.with_way_to_read(move |query| format!("`{command} {}` shows them", flag_for(query)))
+    narrator.with_way_to_read(move |query| format!("see {command} {}", flag_for(query)))
 }
 
 /// If the output cannot be read, the tail is shown, so that a failing store does not hide the outcome.

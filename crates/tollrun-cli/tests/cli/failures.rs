@@ -123,7 +123,10 @@ fn output_that_cannot_be_delivered_is_a_failure() {
     }
 }
 
-const VERBS: [&str; 17] = [
+const VERBS: [&str; 20] = [
+    "run --session dev --narrate -- true",
+    "session list",
+    "session end dev",
     "run --sandbox none -- true",
     "run --sandbox none --detach -- true",
     "run --sandbox none --json-file done --secret-file A=secret -- true",

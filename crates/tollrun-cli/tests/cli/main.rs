@@ -76,6 +76,11 @@ impl User {
         listed.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    fn sessions(&self) -> Vec<Value> {
+        let listed = self.verb(&["session", "list", "--json"]).stdout;
+        listed.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// The content of a file in the workspace, or nothing.
     fn file(&self, name: &str) -> String {
         std::fs::read_to_string(self.0.path("workspace").join(name)).unwrap_or_default()
@@ -88,6 +93,19 @@ impl User {
     fn stored(&self, record: &Value) -> Vec<u8> {
         std::fs::read(self.0.path("state/spool").join(record["artifactRef"].as_str().unwrap()))
             .unwrap()
+    }
+}
+
+/// A session's holder would outlast the test.
+impl Drop for User {
+    fn drop(&mut self) {
+        if !self.0.path("state/sessions").exists() {
+            return;
+        }
+        for session in self.sessions() {
+            let [name, workspace] = ["name", "workspace"].map(|it| session[it].as_str().unwrap());
+            self.verb(&["session", "end", name, "--workspace", workspace]);
+        }
     }
 }
 

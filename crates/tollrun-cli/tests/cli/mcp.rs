@@ -2,6 +2,7 @@
 
 mod approval;
 mod limits;
+mod sessions;
 
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -137,7 +138,9 @@ fn arguments_are_read_as_models_write_them_and_a_bad_one_is_named() {
         ("run_shell_command", json!({}), "`command`"),
         ("run_shell_command", json!({"command": ["ls"]}), "`command`"),
         ("run_shell_command", json!({"command": "ls", "timeout_seconds": -1}), "`timeout_seconds`"),
-        ("run_shell_command", json!({"command": "ls", "timeout_seconds": 0}), "`timeout_seconds`"),
+        ("run_shell_command", json!({"command": "ls", "session": "a b"}), "`session`"),
+        ("kill_command", json!({"id": "7", "signal": "SIGNOPE"}), "`signal`"),
+        ("end_session", json!({}), "`session`"),
         ("run_shell_command", json!({"command": "ls", "sandbox": "none"}), "`sandbox`"),
         ("run_shell_command", json!({"command": "ls", "id": "a\nb"}), "`id`"),
         ("wait_command", json!({"id": "7", "wait_seconds": "NaN"}), "`wait_seconds`"),
@@ -163,7 +166,7 @@ fn every_result_is_capped_and_says_where_to_go_on() {
     let user = User::default();
     let mut client = user.mcp(&[]);
     let command =
-        format!("seq 3000; touch ../{{1..60}} 2>/dev/null; exit 1 # {}", "x".repeat(50_000));
+        format!("seq 30000; touch ../{{1..60}} 2>/dev/null; exit 1 # {}", "x".repeat(50_000));
     let (text, record) = client.run(json!({"command": command, "id": "a"}));
     assert!(
         text.len() < 4500 && text.contains("read_output") && record.to_string().len() < 10_000,
@@ -173,15 +176,15 @@ fn every_result_is_capped_and_says_where_to_go_on() {
     serde_json::from_value::<tollrun::Completion>(record).unwrap();
 
     for (tool, mut arguments, lines) in [
-        ("read_output", json!({"id": "a"}), 3000),
-        ("grep_output", json!({"id": "a", "pattern": "0$"}), 300),
+        ("read_output", json!({"id": "a"}), 30_000),
+        ("grep_output", json!({"id": "a", "pattern": "0$"}), 3000),
     ] {
         let (mut pages, mut seen) = (0, 0);
         loop {
             let (text, page) = client.call(tool, arguments.clone());
             (pages, seen) = (pages + 1, seen + page["text"].as_str().unwrap().lines().count());
             let Some(next) = page["next"].as_object() else { break };
-            assert!(text.len() < 8200 && text.contains("start_line"), "{text}");
+            assert!(text.len() <= 22_000 && text.contains("start_line"), "{text}");
             arguments.as_object_mut().unwrap().extend(next.clone());
         }
         assert!(pages > 1 && seen == lines, "{tool}: {pages} {seen}");

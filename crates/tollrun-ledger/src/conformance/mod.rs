@@ -9,6 +9,7 @@
 //! ```
 
 mod blocking;
+mod events;
 mod hosts;
 mod model;
 mod races;
@@ -44,6 +45,8 @@ const RULES: &[(&str, Rule)] = &[
         Box::pin(races::racing_finders(hosts))
     }),
     ("a stop reaches its owner and no other", |hosts| Box::pin(rules::stopping(hosts))),
+    ("a wait ends with its attempt and no sooner", |hosts| Box::pin(events::waiting(hosts))),
+    ("a signal reaches its owner and no other", |hosts| Box::pin(events::signalling(hosts))),
     ("lists come in order and in pages", |hosts| Box::pin(rules::listing(hosts))),
     ("output is counted until it is cleared", |hosts| Box::pin(rules::counting(hosts))),
     ("only expired ids are forgotten", |hosts| Box::pin(rules::forgetting(hosts))),

@@ -26,6 +26,7 @@ pub(super) async fn shared_environment<'a>(
 ) -> PhaseResult<Option<&'a dyn Environment>> {
     let may_share = call.config.policy.fixed().is_some()
         && (!call.is_set_apart() || call.overrides.shares_the_environment)
+        && call.overrides.workspace.is_none()
         && call.request.secrets().next().is_none();
     let shared = match &call.member {
         Some(_) => call.full_member().map(|member| &*member.environment),

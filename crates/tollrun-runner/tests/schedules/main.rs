@@ -1,7 +1,7 @@
 //! Drives the real runner through generated schedules of faults and interruptions, in paused time.
 //!
 //! `schedule` chooses what happens, `setup` and `fakes` play it, `world` notes what really happened,
-//! and `oracle` holds the completion against that. `paths` lists all that must be played, and says
+//! and `oracle` and `sessions` hold the completion against that. `paths` lists all that must be played, and says
 //! how a new feature joins in.
 #![cfg(test)]
 
@@ -9,6 +9,7 @@ mod fakes;
 mod oracle;
 mod paths;
 mod schedule;
+mod sessions;
 mod setup;
 mod world;
 
@@ -21,19 +22,20 @@ use proptest::test_runner::{Config, RngSeed, TestRunner, contextualize_config};
 use tokio::time::{sleep, timeout};
 use tollrun_completion::Completion;
 use tollrun_request::{Request, RunId};
-use tollrun_runner::Runner;
+use tollrun_runner::{Runner, Session};
 
 use paths::{Branch, Path, Step};
 use schedule::{Strike, When};
 use world::{FOLLOW_UP, World, milliseconds};
 
-const SCHEDULES: u32 = 10_000;
+const SCHEDULES: u32 = 20_000;
 
 #[test]
 fn every_schedule_settles_exactly_once_and_truthfully() {
     let scratch = tempfile::tempdir().unwrap();
     std::fs::write(scratch.path().join("a-file"), "").unwrap();
-    std::fs::create_dir(scratch.path().join(world::OWN_WORKSPACE)).unwrap();
+    std::fs::create_dir_all(scratch.path().join(world::LAST_DIRECTORY)).unwrap();
+    fakes::job::make_the_last_state(scratch.path());
     let taken = RefCell::new(paths::untaken());
     // `PROPTEST_RNG_SEED` replaces the seed, which is how `cargo xtask soak` varies it.
     let config = contextualize_config(Config {
@@ -78,12 +80,22 @@ async fn play(world: &Arc<World>, scratch: &std::path::Path) -> Completion {
             world.strike();
         }
     };
-    let (returned, ()) = tokio::join!(call(world, &runner, scratch), strike_on_time);
+    let session = world.schedule.session.as_ref().map(|_| runner.session("dev".parse().unwrap()));
+    let (returned, ()) =
+        tokio::join!(call(world, &runner, session.clone(), scratch), strike_on_time);
+    if let Some(session) = &session {
+        world.facts().state_was_kept = session.cwd().ends_with("last");
+        sleep(milliseconds(schedule::JOBS_TIME)).await;
+    }
     if world.facts().begun.iter().any(|step| Step::APPROVERS.contains(step)) {
         runner.run(Request::shell("fake").with_id(RunId::new(FOLLOW_UP).unwrap())).await;
     }
 
     runner.shutdown().await;
+    if let Some(session) = session {
+        session.end().await;
+        assert_eq!(session.running(), []);
+    }
     drop(world.disarm());
     assert_eq!(tokio::runtime::Handle::current().metrics().num_alive_tasks(), 0);
     let hook_calls = world.facts().hook_calls.clone();
@@ -99,10 +111,15 @@ async fn play(world: &Arc<World>, scratch: &std::path::Path) -> Completion {
 async fn call(
     world: &Arc<World>,
     runner: &Runner,
+    session: Option<Session>,
     scratch: &std::path::Path,
 ) -> Option<Completion> {
     let (strike, runner) = (world.schedule.strike.map(|(how, _)| how), runner.clone());
-    let mut run = runner.start_with(setup::request(world), setup::options(world, scratch));
+    let (request, options) = (setup::request(world), setup::options(world, scratch));
+    let mut run = match &session {
+        Some(session) => session.start_with(request, options),
+        None => runner.start_with(request, options),
+    };
     let (live, canceller) = (run.take_output(), run.canceller());
     let mut returned = None;
     if strike == Some(Strike::DropTheFuture) {
@@ -114,6 +131,7 @@ async fn call(
             Some(Strike::Cancel) => canceller.cancel(),
             Some(Strike::Kill) => canceller.kill(),
             Some(Strike::Shutdown) => drop(runner.shutdown().now_or_never()),
+            Some(Strike::EndTheSession) => drop(session.unwrap().end().now_or_never()),
             _ => {}
         });
         if world.schedule.detached {

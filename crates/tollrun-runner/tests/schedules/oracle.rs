@@ -6,8 +6,9 @@ use tollrun_spawn::Chunk;
 
 use crate::paths::{Branch, Path, Step};
 use crate::schedule::{Fate, GitAnswer, Input, OnInput, Schedule, Strike};
+use crate::sessions;
 use crate::setup::{APPROVAL_TIMEOUT, PLUGIN_TIMEOUT};
-use crate::world::{COMMIT, Facts, OWN_WORKSPACE, SECRET, World, milliseconds};
+use crate::world::{COMMIT, DEFAULT_ID, Facts, OWN_WORKSPACE, SECRET, World, milliseconds};
 
 const GRACE: u64 = 2000;
 /// How long what is left of a tree has, once the wait for its first process is over.
@@ -36,6 +37,12 @@ pub(crate) fn check(world: &World, completion: &Completion) {
     a_missing_record_is_owned_up_to(facts, &record);
     no_plug_in_delayed_the_stop(schedule, facts);
     each_hang_is_given_its_time(facts);
+    sessions::check(schedule, facts, completion);
+    assert!(
+        record["id"] == DEFAULT_ID
+            || schedule.ledger.read.is_some()
+            || schedule.bad_request.is_some()
+    );
 }
 
 pub(crate) fn check_live_output(world: &World, chunks: &[Chunk]) {
@@ -106,8 +113,10 @@ fn only_the_right_approver_was_heard(schedule: &Schedule, facts: &Facts) {
 }
 
 fn only_what_may_share_does(schedule: &Schedule, facts: &Facts) {
-    let may_share =
-        schedule.policy.is_none() && !schedule.own_project && schedule.secret_at.is_none();
+    let may_share = match schedule.session {
+        Some(_) => sessions::takes_full_part(schedule),
+        None => schedule.policy.is_none() && !schedule.own_project && schedule.secret_at.is_none(),
+    };
     assert!(facts.calls(Step::Prepare) <= usize::from(may_share && facts.succeeded(Step::Gate)));
     let must_share = may_share && schedule.prepare.is_some() && facts.calls(Step::Spawn) > 0;
     assert_eq!(facts.took(Branch::RanInAPreparedEnvironment), must_share);
@@ -249,8 +258,10 @@ fn no_plug_in_delayed_the_stop(schedule: &Schedule, facts: &Facts) {
         if schedule.process.wait.1 == Fate::Succeed { GRACE } else { GRACE + FLUSH };
     assert!(ended_at <= stopping_at + milliseconds(longest_grace));
 
-    let is_gentle =
-        |how| matches!(how, Strike::Cancel | Strike::Shutdown | Strike::StopThroughTheLedger);
+    let is_gentle = |how| {
+        [Strike::Cancel, Strike::Shutdown, Strike::EndTheSession, Strike::StopThroughTheLedger]
+            .contains(&how)
+    };
     let killed_at = struck_at.filter(|_| schedule.strike.is_some_and(|(how, _)| !is_gentle(how)));
     if let Some(at) = killed_at.into_iter().chain(facts.over_its_limit_at).min() {
         assert!(ended_at <= at, "a kill has no grace");

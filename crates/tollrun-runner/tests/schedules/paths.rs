@@ -52,6 +52,11 @@ listed! {
         FinishArtifact,
         Settle,
         Hook,
+        ClaimJob,
+        CreateJobsOutput,
+        RecordJobsIntent,
+        HandOver,
+        SettleJob,
     }
 }
 
@@ -85,6 +90,13 @@ listed! {
         Detached,
         SettledDespiteAnError,
         NotRecorded,
+        RanInASession,
+        SessionKeptTheState,
+        SessionDroppedTheState,
+        LeftoversWereKilledInASession,
+        JobGotNoProcesses,
+        JobExited,
+        JobWasCancelled,
     }
 }
 
@@ -102,7 +114,8 @@ const OUTCOMES: [(&str, bool); 9] = [
 ];
 
 /// The runner's options that no schedule sets, since they open no path that decides a completion.
-const OPTIONS_WITHOUT_A_PATH: [&str; 5] = ["store", "ledger", "sharing", "shell", "retention"];
+const OPTIONS_WITHOUT_A_PATH: [&str; 7] =
+    ["store", "ledger", "sharing", "shell", "retention", "with_shell", "with_inherited"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Path {

@@ -64,6 +64,7 @@ listed! {
         Kill,
         DropTheFuture,
         Shutdown,
+        EndTheSession,
         StopThroughTheLedger,
         LoseTheLease,
         PanicInTheLease,
@@ -147,8 +148,22 @@ pub(crate) struct StoreCalls {
     pub(crate) stream_map: Option<(usize, Call)>,
 }
 
+/// What becomes of a command's leftovers, if it has any and its session takes them.
+#[derive(Clone, Debug)]
+pub(crate) struct Job {
+    pub(crate) claim: Call,
+    pub(crate) create: Call,
+    pub(crate) record_intent: Call,
+    pub(crate) hand_over: Call,
+    pub(crate) settle: Call,
+    /// How long it runs if it is left alone.
+    pub(crate) lasts: u64,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Schedule {
+    /// Set if the run is in a session.
+    pub(crate) session: Option<Job>,
     pub(crate) bad_request: Option<BadRequest>,
     /// Set if the run has a secret: how many bytes of each stream come before it.
     pub(crate) secret_at: Option<usize>,
@@ -176,6 +191,8 @@ pub(crate) struct Schedule {
 }
 
 const MOST_READS: usize = 14;
+/// How many milliseconds after a run its runner shuts down, if it has a session.
+pub(crate) const JOBS_TIME: u64 = 3000;
 
 /// A call that goes wrong once in about `odds` times. It shrinks to one that succeeds at once.
 ///
@@ -260,6 +277,16 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn job()(
+        (claim, create, record_intent) in (call(4), call(4), call(3)),
+        (hand_over, settle) in (call(2), call(2)),
+        lasts in 0..2 * JOBS_TIME,
+    ) -> Job {
+        Job { claim, create, record_intent, hand_over, settle, lasts }
+    }
+}
+
 fn input() -> impl Strategy<Value = Input> {
     prop_oneof![
         1 => (0..100_usize).prop_map(Input::Bytes),
@@ -282,7 +309,7 @@ prop_compose! {
         (ledger, store, process) in (ledger(), store(), process()),
         (policy, gate, spawn, hook) in (option::weighted(0.7, call(30)), call(30), call(20), call(1)),
         (checkout, prepare) in (option::weighted(0.12, checkout()), option::weighted(0.7, call(3))),
-        approval in option::weighted(0.3, approval()),
+        (approval, session) in (option::weighted(0.3, approval()), option::weighted(0.5, job())),
         input in option::weighted(0.4, input()),
         timeout in 1..3000_u64,
         output_limit in prop_oneof![4 => Just(u64::MAX), 1 => 0..100_u64],
@@ -291,9 +318,10 @@ prop_compose! {
     ) -> Schedule {
         // A bad request brings its own revision where it needs one, and has a secret to give away.
         let checkout = checkout.filter(|_| bad_request.is_none());
+        let strike = strike.filter(|(how, _)| *how != Strike::EndTheSession || session.is_some());
         let secret_at = secret_at.or(bad_request.map(|_| 0));
         Schedule {
-            bad_request, secret_at, ledger, policy, checkout, gate, approval, own_project, prepare,
+            session, bad_request, secret_at, ledger, policy, checkout, gate, approval, own_project, prepare,
             store, spawn, input, process, hook, timeout, output_limit, stalled_reader, detached, strike,
         }
     }

@@ -11,7 +11,7 @@ use tollrun_runner::{Runner, StartOptions};
 use crate::fakes::{self, Fake, FakeApprover, FakeLedger};
 use crate::paths::{Branch, Step};
 use crate::schedule::{BadRequest, Input};
-use crate::world::{OWN_WORKSPACE, Project, SECRET, World, milliseconds};
+use crate::world::{DEFAULT_ID, OWN_WORKSPACE, Project, SECRET, World, milliseconds};
 
 pub(crate) const PLUGIN_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const APPROVAL_TIMEOUT: Duration = Duration::from_secs(100);
@@ -87,13 +87,17 @@ pub(crate) fn request(world: &World) -> Request {
 
 pub(crate) fn options(world: &Arc<World>, scratch: &Path) -> StartOptions {
     let schedule = &world.schedule;
-    let mut options = StartOptions::new().with_live_output(schedule.stalled_reader);
+    let mut options = StartOptions::new()
+        .with_live_output(schedule.stalled_reader)
+        .with_default_id(RunId::new(DEFAULT_ID).unwrap());
     if schedule.approval.as_ref().is_some_and(|approval| approval.of_the_run) {
         options = options.with_approver(FakeApprover(Arc::clone(world), Step::AskOwnApprover));
     }
     if schedule.own_project {
         world.take(Branch::CallBroughtItsOwnProject);
         options = options.with_workspace(scratch.join(OWN_WORKSPACE)).with_context(Project);
+        // This has no effect on a call with a workspace of its own.
+        options = options.with_shared_environment(true);
         if schedule.policy.is_none() {
             options =
                 options.with_policy(Policy::default().with_output_limit(schedule.output_limit));

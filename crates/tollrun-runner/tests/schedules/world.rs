@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
-use tollrun_completion::{Completion, Exit, Stream};
+use tollrun_completion::{Completion, Exit, RunId, Stream};
 
 use crate::paths::{Branch, Path, Step};
 use crate::schedule::{Call, Fate, Schedule, Strike, When};
@@ -24,7 +24,12 @@ pub(crate) const FOLLOW_UP: &str = "follow-up";
 /// The workspace of a call that brings its own, in the runner's.
 pub(crate) const OWN_WORKSPACE: &str = "own";
 
-/// The context of such a call.
+/// Where the shell of a run in a session ends, in the runner's workspace.
+pub(crate) const LAST_DIRECTORY: &str = "own/last";
+pub(crate) const DEFAULT_ID: &str = "default-id";
+pub(crate) const JOBS_OUTPUT: &str = "from the job";
+
+/// The context of a call that brings its own project.
 pub(crate) struct Project;
 
 pub(crate) const ERROR: Option<&str> = Some("error");
@@ -84,6 +89,21 @@ pub(crate) struct Facts {
     /// What was still there when the hook was called.
     pub(crate) leftovers: Vec<String>,
     pub(crate) hook_is_over: bool,
+    /// Whether the session has the shell's last state, once the run has settled.
+    pub(crate) state_was_kept: bool,
+    pub(crate) job: JobFacts,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct JobFacts {
+    /// Set once the ledger has given its lease.
+    pub(crate) id: Option<RunId>,
+    pub(crate) was_handed_over: bool,
+    pub(crate) is_alive: bool,
+    pub(crate) exit: Option<Exit>,
+    /// What the ledger was told, and what the hook was.
+    pub(crate) settled: Vec<Completion>,
+    pub(crate) hook_calls: Vec<Completion>,
 }
 
 #[derive(Debug, Default)]

@@ -60,6 +60,7 @@ const FOR_ANY_HANDLES: &[Rule] = rules![
     rules::an_unfinished_artifact_is_readable,
     rules::a_dropped_writer_leaves_its_bytes,
     rules::an_artifact_is_never_ahead_of_the_one_that_it_follows,
+    rules::a_watch_announces_new_bytes,
     rules::a_key_is_created_once,
     rules::deleting_is_complete_and_repeatable,
     races::one_of_racing_creates_wins,

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use futures_util::future::try_join_all;
 
-use super::handles::Checked;
+use super::handles::{Checked, with_timeout};
 use super::probe::{Probe, sample};
 use crate::{CreateOptions, SpoolError, SpoolKey};
 
@@ -210,4 +211,18 @@ pub(super) async fn writers_at_once_do_not_mix(probe: &Probe<'_>) -> Checked {
         probe.expect_whole(&key, &content).await
     };
     try_join_all((100..116).map(write)).await.map(drop)
+}
+
+/// A store that cannot watch passes.
+pub(super) async fn a_watch_announces_new_bytes(probe: &Probe<'_>) -> Checked {
+    let (key, mut writer) = probe.start(&sample(1, 21)).await?;
+    let Some(mut appends) = probe.store.reading.watch(&key).await else { return Ok(()) };
+    for seed in [22, 23] {
+        let before = probe.store.length(&key).await?;
+        writer.append(sample(probe.more_than_buffered()?, seed)).await?;
+        while with_timeout(async { Ok(appends.next().await) }).await?.is_some()
+            && probe.store.length(&key).await? == before
+        {}
+    }
+    Ok(())
 }

@@ -10,6 +10,7 @@ mod planting;
 mod reach;
 mod revision;
 mod secrets;
+mod sessions;
 mod tiers;
 mod timeouts;
 mod work;

@@ -9,10 +9,11 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tollrun_completion::{Denial, Exit, Operation, Reason, Sandbox, Signal};
 use tollrun_spawn::{
-    Child, Environment, EnvironmentOptions, Launch, ProcessTree, Report, SpawnError, Spawner,
+    Child, Environment, EnvironmentOptions, Launch, Output, ProcessTree, Report, SpawnError,
+    Spawner,
 };
 
-use super::{Fake, git, input, output};
+use super::{Fake, git, input, job, output};
 use crate::paths::{Branch, Path, Step};
 use crate::schedule::{Call, Fate, OnTerm};
 use crate::world::{DENIED, ERROR, World, milliseconds};
@@ -162,6 +163,16 @@ impl ProcessTree for Tree {
         }
     }
 
+    fn can_hand_over(&self) -> bool {
+        self.world.schedule.session.is_some()
+    }
+
+    async fn hand_over(&self) -> Option<(Report, Box<dyn ProcessTree>, Output)> {
+        self.world.facts().swept = true;
+        let (tree, output) = job::hand_over(&self.world).await?;
+        Some((Report::default(), tree, output))
+    }
+
     async fn sweep(&self) -> Report {
         self.kill();
         let world = &self.world;
@@ -170,6 +181,7 @@ impl ProcessTree for Tree {
             world.panic_quietly();
         }
         let mut report = Report::default();
+        report.shell_state = Some(Ok(job::last_state()));
         report.diagnostics.push(world.words("a leftover was killed:"));
         report.denials.push(Denial::new(
             Operation::Read,

@@ -9,7 +9,7 @@ use tollrun_ledger::{
     Claim, Entry, Expiry, Interruption, Lease, Ledger, LedgerError, MemoryLedger, Query,
 };
 
-use super::expect_a_refusal;
+use super::{expect_a_refusal, job};
 use crate::paths::{Branch, Step};
 use crate::schedule::{Call, Fate, Strike};
 use crate::world::{ERROR, FOLLOW_UP, World};
@@ -38,6 +38,9 @@ impl Ledger for FakeLedger {
         let world = &self.0;
         if claim.running.details().id.as_str() == FOLLOW_UP {
             return self.1.claim(claim).await;
+        }
+        if claim.running.details().background_of.is_some() {
+            return job::claim(world, &self.1, claim).await.map(Some);
         }
         world.record(&claim);
         self.play_admission(Step::Claim, world.schedule.ledger.claim).await?;

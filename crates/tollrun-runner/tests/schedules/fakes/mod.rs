@@ -3,6 +3,7 @@
 mod command;
 mod git;
 mod input;
+pub(crate) mod job;
 mod ledger;
 mod output;
 mod store;
@@ -88,11 +89,16 @@ impl Fake {
         if completion.id().as_str() == FOLLOW_UP {
             return Ok(());
         }
+        if completion.details().background_of.is_some() {
+            world.facts().job.hook_calls.push(completion);
+            return Ok(());
+        }
         // Only noted here, since the runner would swallow a panic.
         {
             let facts = &mut *world.facts();
             facts.hook_calls.push(completion);
-            facts.leftovers.extend(facts.under_way.iter().map(|step| format!("a call: {step:?}")));
+            let own_calls = facts.under_way.iter().filter(|&&step| step != Step::SettleJob);
+            facts.leftovers.extend(own_calls.map(|step| format!("a call: {step:?}")));
             facts.leftovers.extend((facts.trees > 0).then(|| "a process tree".to_owned()));
             let stage = facts.stage.as_ref().filter(|stage| stage.exists());
             facts.leftovers.extend(stage.map(|_| "the checkout".to_owned()));

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tollrun_spool::{CreateOptions, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
 
-use super::Fake;
+use super::{Fake, job};
 use crate::paths::Step;
 use crate::schedule::{Call, Fate};
 use crate::world::{ERROR, World};
@@ -47,6 +47,9 @@ impl SpoolStore for Fake {
         _: CreateOptions,
     ) -> Result<Box<dyn SpoolWriter>, SpoolError> {
         let world = Arc::clone(&self.0);
+        if world.facts().job.id.is_some() {
+            return job::create_output(&world, key).await;
+        }
         if key.as_str().ends_with(".streams") {
             play_stream_map(&world).await?;
             return Ok(Box::new(StreamMapWriter(world)));
