@@ -5,7 +5,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::RunId;
+
 const MAX_CHARACTERS: usize = 64;
+const GENERATED: &str = "own-";
 
 /// Names a session within its workspace: 1 to 64 ASCII letters, digits, `-`, `_` and `.`, which start
 /// with a letter, a digit or `_`.
@@ -38,6 +41,19 @@ impl SessionName {
             _ => return Ok(Self(text)),
         };
         Err(InvalidSessionName(fault))
+    }
+
+    /// A new name, for a session that only its starter is to use.
+    pub fn generate() -> Self {
+        let id = RunId::generate();
+        Self(format!("{GENERATED}{}", id.as_str().rsplit('-').next().unwrap_or_default()))
+    }
+
+    /// Whether it has the form of a [generated](Self::generate) one. A request in such a session is the
+    /// same request as outside any, so that its id still holds after its starter has restarted.
+    pub fn is_generated(&self) -> bool {
+        let digits = self.0.strip_prefix(GENERATED).unwrap_or_default();
+        digits.len() == 12 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
     }
 
     /// The name as text.

@@ -131,9 +131,9 @@ fn host_ports(network: &Network) -> BTreeSet<u16> {
 fn unusable(key: &str, port: u16, why: io::Error) -> PortError {
     let remedy = match why.kind() {
         ErrorKind::PermissionDenied => "choose one from 1024 on",
-        _ => "choose another, or stop what uses it",
+        _ => "choose another, or stop what uses it, which may be another run or a session's job",
     };
-    let message = format!("network.{key} has {port}, which cannot be had: {why}; {remedy}");
+    let message = format!("network.{key} has {port}, which cannot be opened: {why}; {remedy}");
     PortError { message, source: Some(why) }
 }
 

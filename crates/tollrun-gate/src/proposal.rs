@@ -1,12 +1,13 @@
 //! What a gate and an approver are asked about.
 
 use std::any::Any;
+use std::ffi::OsStr;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use tollrun_policy::{CommandRule, Policy};
 use tollrun_request::Request;
-use tollrun_shell::ShellState;
+use tollrun_shell::{ShellState, Variables};
 
 use crate::Directory;
 
@@ -47,12 +48,17 @@ impl Proposal {
 
     /// Adds what the command inherits from its session.
     ///
-    /// The variables become the [request](Self::request)'s own, so that every gate and approver sees
+    /// The variables that programs get become the [request](Self::request)'s own, so that every gate and approver sees
     /// them. One that was unset is there with an empty value.
     #[must_use]
     pub fn with_shell_state(self, state: Arc<ShellState>) -> Self {
+        let mut exported = Variables::new();
+        state.apply_to(&mut exported);
+        // Neither the shell nor any program acts on an unexported name such as `_i`.
+        let is_inert =
+            |name: &str| name.starts_with('_') && !exported.contains_key(OsStr::new(name));
         // Every `cd` sets `OLDPWD`, and it leads nowhere that another `cd` could not.
-        let kept = state.variables().filter(|(name, _)| *name != "OLDPWD");
+        let kept = state.variables().filter(|(name, _)| *name != "OLDPWD" && !is_inert(name));
         let kept = kept.map(|(name, value)| (name.as_ref(), value.unwrap_or_default()));
         let request = (kept.chain(self.request.env()))
             .fold(Request::clone(&self.request), |request, (name, it)| request.with_env(name, it));

@@ -87,7 +87,7 @@ impl Workspace {
     /// drive, a network share) that would not mean what its writer thinks.
     pub fn resolve(&self, cwd: &str) -> Result<Directory, DirectoryError> {
         let root = self.real_root()?;
-        self.resolve_below(root.clone(), &root, cwd)
+        self.resolve_below(&root, &root, cwd)
     }
 
     /// Finds the directory that `cwd` means in a copy of this workspace.
@@ -95,7 +95,7 @@ impl Workspace {
     /// # Errors
     /// As [`resolve`](Self::resolve).
     pub fn resolve_in_copy(&self, copy: &Path, cwd: &str) -> Result<Directory, DirectoryError> {
-        self.resolve_below(Self::at(copy).real_root()?, &self.real_root()?, cwd).map_err(|error| {
+        self.resolve_below(&Self::at(copy).real_root()?, &self.real_root()?, cwd).map_err(|error| {
             match error.0 {
                 Refusal::Missing(cwd, _) => Refusal::NotCommitted(cwd).into(),
                 refusal => refusal.into(),
@@ -158,7 +158,7 @@ impl Workspace {
 
     fn resolve_below(
         &self,
-        workspace: PathBuf,
+        workspace: &Path,
         root: &Path,
         cwd: &str,
     ) -> Result<Directory, DirectoryError> {
@@ -167,7 +167,7 @@ impl Workspace {
         if climbs_out(&relative) {
             return Err(Refusal::AboveRoot(cwd.to_owned()).into());
         }
-        directory_at(workspace.clone(), &workspace.join(relative), cwd)
+        directory_at(workspace.to_owned(), &workspace.join(relative), cwd)
     }
 
     fn real_root(&self) -> Result<PathBuf, Refusal> {

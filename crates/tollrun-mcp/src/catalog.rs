@@ -158,7 +158,7 @@ pub(crate) const TOOLS: [Tool; 7] = [
         name: "end_session",
         purpose: "Stops all that runs in a session, and forgets its directory and variables.",
         required: 0,
-        parameters: &[parameter("session", Text, "Its name, unless calls have one by default.")],
+        parameters: &[parameter("session", Text, "Default: the session of calls that name none.")],
     },
 ];
 
@@ -166,7 +166,7 @@ const WITHOUT_A_DEFAULT_SESSION: &str = "Without `session`, each call has a new 
     leaves running is killed, so start a server with background. Calls with the same `session`";
 const WITH_A_DEFAULT_SESSION: &str = "Calls";
 const IN_A_SESSION: &str = "keep their directory, exported variables and functions, as in a terminal; \
-    what one leaves running with & goes on as a run of its own, whose id is in `background`.";
+    what one leaves running with & goes on as a job, whose id is in `background`. Stop it with kill_command.";
 
 impl Offer<'_> {
     fn about_running(&self) -> String {

@@ -34,7 +34,7 @@ impl Tools {
 
         let mut structured = json!({"runs": runs});
         // A holder that does not answer must not hide the runs.
-        let sessions = self.sessions.list().await.unwrap_or_default().into_iter();
+        let sessions = self.sessions.list().await.unwrap_or_default().into_iter().flatten();
         let sessions = sessions.filter(|it| it.workspace == self.workspace.to_string_lossy());
         let names: Vec<String> = sessions.map(|session| session.name.to_string()).collect();
         if !names.is_empty() {
@@ -69,8 +69,7 @@ fn line(run: &Value) -> String {
     let [id, outcome, command] =
         ["id", "outcome", "command"].map(|it| run[it].as_str().unwrap_or_default());
     let code = run["exitCode"].as_u64().map(|code| format!(" {code}")).unwrap_or_default();
-    let parent =
-        run["backgroundOf"].as_str().map(|_| "what was left running by: ").unwrap_or_default();
+    let parent = run["backgroundOf"].as_str().map(|_| "(job) ").unwrap_or_default();
     format!("{id}  {outcome}{code}  {parent}{command}\n")
 }
 

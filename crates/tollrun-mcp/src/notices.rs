@@ -28,7 +28,10 @@ impl Notices {
         tokio::spawn(async move {
             match runner.wait(&id).await {
                 Ok(ended) => {
-                    drop(notices.lock().entry(id).and_modify(|it| *it = Some(notice(&ended))))
+                    notices.lock().entry(id).and_modify(|it| *it = Some(notice(&ended)));
+                    if let Some(job) = &ended.details().background {
+                        notices.follow(&runner, job);
+                    }
                 }
                 // The model gets that error if it asks about the run.
                 Err(_) => drop(notices.lock().remove(&id)),
@@ -72,5 +75,8 @@ impl Notices {
 fn notice(ended: &Completion) -> String {
     let command = clip(&command_of(ended.details()), COMMAND_CHARACTERS);
     let outcome = clip(&ended.outcome().to_string(), OUTCOME_CHARACTERS);
-    visible(&format!("the background command {} (`{command}`) has ended: {outcome}", ended.id()))
+    let job = ended.details().background.as_ref();
+    let left = job.map(|job| format!("; it has left the job {job}")).unwrap_or_default();
+    let what = if ended.details().background_of.is_some() { "job" } else { "background command" };
+    visible(&format!("the {what} {} (`{command}`) has ended: {outcome}{left}", ended.id()))
 }

@@ -12,6 +12,9 @@ use crate::{Reply, Tools};
 
 const USUAL_MATCHES: u64 = 50;
 
+/// Kept free in a read, for the note that says how to go on.
+const NOTE_CHARACTERS: usize = 200;
+
 impl Tools {
     pub(crate) async fn read(&self, arguments: &Arguments) -> Result<Reply, CallError> {
         let queries = [
@@ -52,7 +55,7 @@ impl Tools {
         if_empty: &str,
     ) -> Result<Reply, CallError> {
         let stored = self.runner.output(&arguments.id()?).await?;
-        let budget = self.budget.unwrap_or(Narrator::DEFAULT_BUDGET);
+        let budget = self.budget.unwrap_or(Narrator::DEFAULT_BUDGET) - NOTE_CHARACTERS;
         let (excerpt, lines) = match stored.artifact().await? {
             Some(mut output) => (output.excerpt(query, budget).await, output.lines()),
             None => (Ok(Excerpt::default()), 0),

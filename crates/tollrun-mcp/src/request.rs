@@ -48,30 +48,28 @@ impl CallDefaults {
         if arguments.text("id").is_some() {
             request = request.with_id(arguments.id()?);
         }
+        let mut words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
         let gets_secrets = !is_in_a_session
             || arguments.flag("secrets")
-            || self.secrets.iter().any(|secret| text.contains(secret.name()));
+            || words.any(|word| self.secrets.iter().any(|secret| word == secret.name()));
         // A secret that is withheld is still taken out of the output.
         let secrets =
             self.secrets.iter().cloned().map(|it| if gets_secrets { it } else { it.withheld() });
         Ok(secrets.fold(request, Request::with_secret))
     }
 
-    /// An error is the reason to deny the command.
-    pub(crate) async fn options(
-        &self,
-        runner: &Runner,
-        options: StartOptions,
-    ) -> Result<StartOptions, Reason> {
+    pub(crate) async fn options(&self, runner: &Runner, options: StartOptions) -> StartOptions {
         let options = options.with_inherited(self.variables.iter().cloned());
-        let Some(load) = self.load_policy.clone() else { return Ok(options) };
+        let Some(load) = self.load_policy.clone() else { return options };
         let loaded = tokio::task::spawn_blocking(move || load()).await;
         match loaded.map_err(PluginError::from).flatten() {
-            Ok(policy) if runner.policy() == Some(&policy) => Ok(options),
-            Ok(policy) => Ok(options.with_policy(policy).with_shared_environment(true)),
+            Ok(policy) if runner.policy() == Some(&policy) => options,
+            Ok(policy) => options.with_policy(policy).with_shared_environment(true),
             Err(error) => {
                 let cause = Reason::from_error(&*error);
-                Err(format!("the policy no longer loads; ask the user to mend it: {cause}").into())
+                let reason =
+                    format!("the policy no longer loads; ask the user to mend it: {cause}");
+                options.with_denial(reason.into())
             }
         }
     }

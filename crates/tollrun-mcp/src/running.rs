@@ -5,9 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::time::timeout;
 use tollrun::artifact::{Narrator, Query};
-use tollrun::completion::{Details, Reason, RecordedCommand};
 use tollrun::spawn::parse_signal;
-use tollrun::{Completion, Outcome, Request, RunId, Status};
+use tollrun::{RunId, Status};
 
 use crate::arguments::Arguments;
 use crate::reading::arguments_for;
@@ -28,10 +27,7 @@ impl Tools {
     ) -> Result<Reply, CallError> {
         let session = self.defaults.session(arguments)?;
         let request = self.defaults.request(arguments, session.is_some())?;
-        let options = match self.defaults.options(&self.runner, context.options).await {
-            Ok(options) => options,
-            Err(reason) => return Ok(self.reply_about(&denied(&request, reason)?).await),
-        };
+        let options = self.defaults.options(&self.runner, context.options).await;
         let mut run = match session {
             Some(name) => self.sessions.start(&name, request, options),
             None => self.runner.start_with(request, options),
@@ -49,10 +45,9 @@ impl Tools {
         // cancelled call never leaves a command behind whose id the model has not seen.
         let reply = self.reply_about(&status).await;
         if !status.details().replayed {
-            let is_running = matches!(status, Status::Running(_));
-            let left_running =
-                is_running.then_some(run.id()).or(status.details().background.as_ref());
-            left_running.inspect(|id| self.notices.follow(&self.runner, id));
+            if let Status::Running(_) = status {
+                self.notices.follow(&self.runner, run.id());
+            }
             run.detach();
         }
         Ok(reply)
@@ -92,7 +87,9 @@ impl Tools {
     }
 
     async fn status_within(&self, max_wait: Duration, id: &RunId) -> Result<Status, CallError> {
-        Ok(match timeout(max_wait, self.runner.wait(id)).await {
+        // The sessions' runner would also find the runs of other workspaces.
+        self.runner.status(id).await?;
+        Ok(match timeout(max_wait, self.sessions.wait(id)).await {
             Ok(completion) => Status::Settled(completion?),
             Err(_) => self.runner.status(id).await?,
         })
@@ -103,6 +100,9 @@ impl Tools {
     async fn reply_about(&self, status: &Status) -> Reply {
         if let Status::Settled(completion) = status {
             self.notices.forget_those_in(completion);
+            if let Some(job) = &completion.details().background {
+                self.notices.follow(&self.runner, job);
+            }
         }
         let details = status.details();
         let is_empty = matches!(status, Status::Settled(_)) && details.output_bytes == 0;
@@ -133,15 +133,4 @@ impl Tools {
             is_error: matches!(status, Status::Settled(completion) if completion.failed()),
         }
     }
-}
-
-/// The completion of a command that no runner has seen.
-fn denied(request: &Request, reason: Reason) -> Result<Status, CallError> {
-    let id = request.id().cloned().unwrap_or_else(RunId::generate);
-    // Nothing here takes secrets out of the command, so it is left out if there are any.
-    let has_secrets = request.secrets().next().is_some();
-    let command =
-        if has_secrets { RecordedCommand::Shell(String::new()) } else { request.command().into() };
-    let completion = Completion::new(Outcome::Denied { reason }, Details::new(id, command));
-    Ok(Status::Settled(completion.map_err(|invalid| invalid.to_string())?))
 }

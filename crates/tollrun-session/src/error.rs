@@ -4,9 +4,13 @@ use std::error::Error;
 use std::path::Path;
 use std::{fmt, io};
 
+use rustix::io::Errno;
 use tollrun_completion::{Reason, SessionName};
 
-use crate::info::MAX_SESSIONS;
+/// The most sessions in one process, and the most holders in one directory.
+pub const MAX_SESSIONS: usize = 64;
+
+pub(crate) const MORE_PROCESSES: &str = "; end some processes, or raise `ulimit -u`";
 
 /// Why a session could not be reached, started or ended. The message has the remedy.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +23,14 @@ impl SessionError {
 
     /// `what` is meant to follow "cannot".
     pub(crate) fn cannot(what: impl fmt::Display) -> impl FnOnce(io::Error) -> Self {
-        move |error| Self(Reason::from(format!("cannot {what}: {error}")).with_source(error))
+        move |error| {
+            let remedy = match Errno::from_io_error(&error) {
+                Some(Errno::MFILE) => "; raise `ulimit -n`",
+                Some(Errno::AGAIN) => MORE_PROCESSES,
+                _ => "",
+            };
+            Self(Reason::from(format!("cannot {what}: {error}{remedy}")).with_source(error))
+        }
     }
 
     pub(crate) fn too_many() -> Self {

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use tollrun_completion::{RunId, SessionName};
 use tollrun_runner::Session;
 
-/// The most sessions in one process, and the most holders in one directory.
-pub const MAX_SESSIONS: usize = 64;
+use crate::error::SessionError;
 
 /// A session as it stands. Bytes of a path that are not UTF-8 appear as U+FFFD.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +24,9 @@ pub struct SessionInfo {
     /// The process that it lives in.
     pub pid: u32,
 }
+
+/// A session, or why its holder gives no answer.
+pub(crate) type Listed = Result<SessionInfo, SessionError>;
 
 impl SessionInfo {
     pub(crate) fn of(session: &Session, workspace: &Path) -> Self {

@@ -16,7 +16,7 @@
 //! # let runner = runner.policy(Policy::default().with_tier(Tier::None)).build();
 //! let (sessions, dev) = (Sessions::in_process(&runner), "dev".parse()?);
 //! sessions.start(&dev, Request::shell("cd src"), StartOptions::new()).wait().await;
-//! assert_eq!(sessions.list().await?[0].cwd, "src");
+//! assert_eq!(sessions.list().await?.remove(0)?.cwd, "src");
 //! sessions.end(&dev).await?;
 //! # Ok(())
 //! # }
@@ -50,10 +50,10 @@ mod sessions;
 mod socket;
 
 pub use caller::Holders;
-pub use error::SessionError;
+pub use error::{MAX_SESSIONS, SessionError};
 pub use holder::hold;
-pub use info::{MAX_SESSIONS, SessionInfo};
+pub use info::SessionInfo;
 pub use sessions::Sessions;
-pub use tollrun_completion::{RunId, SessionName};
+pub use tollrun_completion::{Completion, RunId, SessionName};
 pub use tollrun_request::Request;
-pub use tollrun_runner::{Run, Runner, RunnerBuilder, StartOptions};
+pub use tollrun_runner::{LookupError, Run, Runner, RunnerBuilder, StartOptions};

@@ -6,8 +6,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use tollrun_completion::SessionName;
 use tollrun_runner::{Runner, Session};
 
-use crate::error::SessionError;
-use crate::info::{MAX_SESSIONS, fresh_start};
+use crate::error::{MAX_SESSIONS, SessionError};
+use crate::info::fresh_start;
 
 /// A session that has ended by itself stays here for a while, so that the next can say why.
 #[derive(Debug, Default)]
@@ -32,7 +32,9 @@ impl LocalSessions {
             return Err(SessionError::too_many());
         }
         let session = runner.session(name.clone());
-        earlier_end.inspect(|why| session.add_notice(fresh_start(why)));
+        if let Some(why) = earlier_end {
+            session.add_notice(fresh_start(why));
+        }
         all.insert(name.clone(), session.clone());
         Ok(session)
     }

@@ -1,11 +1,12 @@
 //! Sessions by name, wherever they live.
 
+use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tollrun_completion::SessionName;
+use tollrun_completion::{Completion, Details, RunId, SessionName, Status};
 use tollrun_request::Request;
-use tollrun_runner::{Run, Runner, StartOptions};
+use tollrun_runner::{LookupError, Run, Runner, StartOptions};
 
 use crate::caller::call::{HeldCall, failed};
 use crate::caller::{Holders, on_a_blocking_thread};
@@ -61,19 +62,37 @@ impl Sessions {
         run
     }
 
-    /// Every session, by workspace and name. With holders, that includes other workspaces' sessions.
+    /// As [`Runner::wait`]. If the run is a command of one of these sessions, and no job, the wait counts
+    /// as a call. So that session does not end for idleness meanwhile.
     ///
     /// # Errors
-    /// A holder cannot be reached, or does not answer.
-    pub async fn list(&self) -> Result<Vec<SessionInfo>, SessionError> {
+    /// As for [`Runner::wait`].
+    pub async fn wait(&self, id: &RunId) -> Result<Completion, LookupError> {
+        let keep_alive = async {
+            if let Ok(Status::Running(running)) = self.runner.status(id).await
+                && let Details { session: Some(name), background_of: None, .. } = running.details()
+            {
+                self.keep_alive(name).await;
+            }
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            completion = self.runner.wait(id) => completion,
+            never = keep_alive => never,
+        }
+    }
+
+    /// Every session, by workspace and name. With holders, that includes other workspaces' sessions, and
+    /// first an error for each holder that has not answered in 3 s.
+    ///
+    /// # Errors
+    /// No thread could be started to look.
+    pub async fn list(&self) -> Result<Vec<Result<SessionInfo, SessionError>>, SessionError> {
         match &self.home {
             Home::ThisProcess(local) => {
                 let workspace = self.workspace().await?;
-                Ok(local
-                    .open()
-                    .iter()
-                    .map(|session| SessionInfo::of(session, &workspace))
-                    .collect())
+                Ok(local.open().iter().map(|it| Ok(SessionInfo::of(it, &workspace))).collect())
             }
             Home::Holders(holders) => holders.list().await,
         }
@@ -85,17 +104,32 @@ impl Sessions {
     /// There is no such session, or its holder does not answer.
     pub async fn end(&self, name: &SessionName) -> Result<(), SessionError> {
         let workspace = self.workspace().await?;
-        let has_ended = match &self.home {
-            Home::ThisProcess(local) => match local.remove(name) {
-                Some(session) => {
-                    session.end().await;
-                    true
+        match &self.home {
+            Home::ThisProcess(local) => {
+                local
+                    .remove(name)
+                    .ok_or_else(|| SessionError::not_found(name, &workspace))?
+                    .end()
+                    .await;
+                Ok(())
+            }
+            Home::Holders(holders) => holders.end(&workspace, name).await,
+        }
+    }
+
+    async fn keep_alive(&self, name: &SessionName) {
+        match &self.home {
+            Home::ThisProcess(local) => {
+                if let Some(session) = local.open().into_iter().find(|it| it.name() == name) {
+                    session.keep_alive().await;
                 }
-                None => false,
-            },
-            Home::Holders(holders) => holders.end(&workspace, name).await?,
-        };
-        if has_ended { Ok(()) } else { Err(SessionError::not_found(name, &workspace)) }
+            }
+            Home::Holders(holders) => {
+                if let Ok(workspace) = self.workspace().await {
+                    holders.keep_alive(&workspace, name).await;
+                }
+            }
+        }
     }
 
     async fn workspace(&self) -> Result<PathBuf, SessionError> {

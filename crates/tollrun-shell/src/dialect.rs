@@ -63,9 +63,10 @@ impl Dialect {
     /// The code that comes before the kept variables are set.
     pub(crate) fn prelude(self) -> &'static str {
         match self {
-            Self::Bash => "builtin shopt -u extglob\n",
+            Self::Bash => include_str!("scripts/prelude.bash"),
             Self::Posix => include_str!("scripts/trap.sh"),
-            Self::Korn => "",
+            // zsh calls this function even if the text has replaced the trap.
+            Self::Korn => "zshexit() { [ $ZSH_SUBSHELL != 0 ] || eval \"$__tollrun_hook\"; }\n",
         }
     }
 }

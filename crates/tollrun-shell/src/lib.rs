@@ -29,9 +29,10 @@
 //!
 //! # The state is untrusted
 //!
-//! The command can write anything to that file. So no part of a state is ever run as code while the
-//! next shell starts. Values are quoted. Functions go through bash's own import from the variables,
-//! which takes a definition and nothing else. Names that the shell itself acts on are dropped.
+//! The command can write anything to that file. So no part of a state is run as code while the next
+//! bash or sh starts. Values are quoted. Functions go through bash's own import from the variables,
+//! which takes a definition and nothing else. Names that the shell itself acts on are dropped. zsh and
+//! ksh evaluate what is assigned to their numeric variables, such as `HISTSIZE`.
 
 #![forbid(unsafe_code)]
 

@@ -25,8 +25,11 @@ const MAX_COUNT: usize = 10_000;
 const MAX_PATH_BYTES: usize = 4096;
 
 /// The shell sets these itself, or evaluates what is assigned to them. A last `*` stands for any ending.
-const NEVER_KEPT: &str = "_ __tollrun* BASH* COMP_* DIRSTACK EPOCH* EUID FUNCNAME GROUPS HISTCMD \
-    LINENO MAILCHECK OPTIND PIPESTATUS PPID PWD RANDOM SECONDS SHELLOPTS SHLVL SRANDOM UID";
+const NEVER_KEPT: &str = "_ __tollrun* BASH BASH_* BASHOPTS BASHPID DIRSTACK EPOCHREALTIME \
+    EPOCHSECONDS EUID FUNCNAME GROUPS HISTCMD LINENO MAILCHECK OPTIND PIPESTATUS PPID PWD RANDOM \
+    SECONDS SHELLOPTS SHLVL SRANDOM UID";
+/// Command rules let these pass, but zsh evaluates what is assigned to them. So only numbers are kept.
+const NUMBERS: [&str; 2] = ["COLUMNS", "LINES"];
 /// A function with one of these names would be called by the code that restores or saves the state.
 const RESERVED_FUNCTIONS: [&str; 2] = ["builtin", "trap"];
 
@@ -35,7 +38,7 @@ const RESERVED_FUNCTIONS: [&str; 2] = ["builtin", "trap"];
 #[non_exhaustive]
 pub enum NotKept {
     /// The shell wrote no record.
-    #[error("the shell did not report them, as happens after `exec`")]
+    #[error("the shell did not report them, as happens after `exec` and after some traps")]
     Missing,
     /// The record is cut short, or is not in the shell's form.
     #[error("the shell's report of them cannot be read")]
@@ -65,7 +68,12 @@ pub(crate) fn read(dialect: Dialect, bytes: &[u8]) -> Result<Record, NotKept> {
         return Err(NotKept::TooLarge);
     }
     let mut record = parse(dialect, bytes).ok_or(NotKept::Unreadable)?;
-    record.variables.retain(|name, _| can_be_kept(name));
+    record.variables.retain(|name, change| match change {
+        Change::Exported(value) if NUMBERS.contains(&name.as_str()) => {
+            value.as_bytes().iter().all(u8::is_ascii_digit)
+        }
+        _ => can_be_kept(name),
+    });
     record.functions.retain(|name, _| !RESERVED_FUNCTIONS.contains(&name.as_str()));
     check_sizes(&record).map(|()| record)
 }
@@ -109,7 +117,7 @@ fn assignment(text: &[u8]) -> Option<(String, OsString)> {
     Some((str::from_utf8(name).ok()?.to_owned(), OsStr::from_bytes(value).to_owned()))
 }
 
-/// Reads lines such as `declare -x NAME="value"`.
+/// Reads lines such as `declare -x NAME="value"`. Of several for one name, the last counts.
 fn declared_variables(mut rest: &[u8]) -> Option<BTreeMap<String, Change>> {
     let mut variables = BTreeMap::new();
     while !rest.is_empty() {
@@ -124,7 +132,8 @@ fn declared_variables(mut rest: &[u8]) -> Option<BTreeMap<String, Change>> {
             Some((name, value)) if name.starts_with('_') => {
                 variables.insert(name, Change::Private(value));
             }
-            _ => {}
+            Some((name, _)) => drop(variables.remove(&name)),
+            None => {}
         }
     }
     Some(variables)
@@ -133,23 +142,30 @@ fn declared_variables(mut rest: &[u8]) -> Option<BTreeMap<String, Change>> {
 /// `names` has lines such as `declare -fx NAME`. `definitions` has the same functions in the same order.
 /// A body can hold any text in a here-document, so it is the next function's name that ends it.
 fn functions(names: &[u8], definitions: &[u8]) -> Option<BTreeMap<String, Function>> {
-    let heading = |name: &str| format!("{name} () \n");
+    // A name that is a reserved word has `function` before it.
+    let is_heading = |line: &[u8], name: &str| {
+        let line = line.strip_prefix(b"function ").unwrap_or(line);
+        line.strip_suffix(b" () \n") == Some(name.as_bytes())
+    };
     let mut declarations = str::from_utf8(names).ok()?.lines().peekable();
     let mut lines = definitions.split_inclusive(|&byte| byte == b'\n').peekable();
     let mut functions = BTreeMap::new();
     while let Some(declaration) = declarations.next() {
         let (attributes, name) = declaration.strip_prefix("declare -")?.split_once(' ')?;
-        lines.next_if(|line| line.ends_with(heading(name).as_bytes()))?;
-        let next = declarations.peek().and_then(|it| it.rsplit(' ').next()).map(heading);
+        let heading = lines.next_if(|line| is_heading(line, name))?;
+        let next = declarations.peek().and_then(|it| it.rsplit(' ').next());
         let mut body = Vec::new();
-        while let Some(line) = lines.next_if(|it| Some(*it) != next.as_deref().map(str::as_bytes)) {
+        while let Some(line) = lines.next_if(|it| !next.is_some_and(|next| is_heading(it, next))) {
             body.extend_from_slice(line);
         }
         // A function that has attributes is followed by its declaration.
         let body = body.trim_ascii_end();
         let body = body.strip_suffix(declaration.as_bytes()).unwrap_or(body).trim_ascii_end();
         // Bash cannot import a function with such a name.
-        if body.starts_with(b"{") && !name.contains(['=', '/']) {
+        if body.starts_with(b"{")
+            && !name.contains(['=', '/'])
+            && !heading.starts_with(b"function ")
+        {
             let (body, is_exported) = (OsStr::from_bytes(body).into(), attributes.contains('x'));
             functions.insert(name.to_owned(), Function { body, is_exported });
         }

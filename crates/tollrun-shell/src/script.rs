@@ -86,7 +86,7 @@ impl Script {
             match change {
                 _ if self.temporary.contains_key(OsStr::new(name)) => {}
                 Change::Exported(value) => {
-                    add(&format!("{builtin}export {name}="), value.as_bytes())
+                    add(&format!("{builtin}export {name}="), value.as_bytes());
                 }
                 Change::Private(value) => add(&format!("{name}="), value.as_bytes()),
                 Change::Unset => add(&format!("{builtin}unset -v "), name.as_bytes()),

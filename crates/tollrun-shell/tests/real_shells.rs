@@ -80,6 +80,7 @@ fn state_survives_every_way_in_which_text_ends_and_the_text_behaves_as_it_would_
         "set -eu; echo ok",
         "trap 'echo bye $?' EXIT; exit 4",
         "trap 'echo bye $?' 0; false",
+        "trap 'echo bye $?' exit; exit 2",
         "set -e; trap 'echo bye $?; exit 9' EXIT INT; false",
         "trap - EXIT; exit 5",
         "trap '' EXIT; exit 5",
@@ -114,6 +115,27 @@ fn state_survives_every_way_in_which_text_ends_and_the_text_behaves_as_it_would_
         assert_eq!(shell.not_kept, None, "{program}: {end}");
         assert_eq!(shell.run("echo $PWD $A"), (0, "/a 1\n".into()), "{program}: {end}");
     }
+}
+
+#[test]
+fn an_exit_in_a_function_keeps_only_the_global_values() {
+    let mut shell = Shell::new("/bin/bash");
+    shell.run("export A=global; f() { local -x A=local B=local; exit 1; }; C=once GIVEN=once f");
+    assert_eq!(shell.run("echo $A $GIVEN ${B-unset} ${C-unset}").1, "global given unset unset\n");
+}
+
+#[test]
+fn names_that_only_resemble_the_shells_own_are_kept() {
+    let mut shell = Shell::new("/bin/bash");
+    shell.run("export EPOCHS=1 COMP_LEVEL=2 BASHFUL=3 LINES=4 COLUMNS='a[$(echo)]'");
+    assert_eq!(shell.run("printenv EPOCHS COMP_LEVEL BASHFUL LINES COLUMNS").1, "1\n2\n3\n4\n");
+}
+
+#[test]
+fn a_function_that_cannot_be_imported_costs_no_other() {
+    let mut shell = Shell::new("/bin/bash");
+    shell.run("a() { echo a; } >&2; function time { :; }; z() { echo z; }");
+    assert_eq!(shell.run("z; a"), (0, "z\na\n".to_owned()));
 }
 
 #[test]

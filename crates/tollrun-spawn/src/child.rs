@@ -207,13 +207,13 @@ impl Child {
         let Some((report, tree, output)) = self.shared.tree.hand_over().await else {
             return (self.finish().await, None);
         };
-        let heir = Self {
+        let leftovers = Self {
             unenforced: self.unenforced.clone(),
             trace: self.trace.clone(),
             kept: self.kept.take(),
             ..Self::of_boxed(tree, output, self.sandbox)
         };
-        (self.release(report).await, Some(heir))
+        (self.release(report).await, Some(leftovers))
     }
 
     /// Reads and removes the run's files, which must not hold the executor up.

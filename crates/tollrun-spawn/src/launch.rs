@@ -30,6 +30,7 @@ pub struct Launch {
     shell: Option<PathBuf>,
     shell_state: Option<Arc<ShellState>>,
     inherited: Inherited,
+    has_host_variables: bool,
     piped_stdin: bool,
     timeout: Option<Duration>,
     hidden: Vec<PathBuf>,
@@ -78,6 +79,7 @@ impl Launch {
             shell: None,
             shell_state: None,
             inherited: Inherited::default(),
+            has_host_variables: true,
             piped_stdin: false,
             timeout: None,
             hidden: Vec::new(),
@@ -123,6 +125,11 @@ impl Launch {
     pub fn with_inherited(mut self, added: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         self.inherited.0.extend(added);
         self
+    }
+
+    /// Says whether the command inherits any of this process's variables. By default it does.
+    pub fn with_host_variables(self, has_host_variables: bool) -> Self {
+        Self { has_host_variables, ..self }
     }
 
     /// Gives the command a pipe as standard input, instead of end-of-file.
@@ -235,8 +242,9 @@ impl Launch {
     /// its secrets. Each of these overrides those before it. A secret that goes in a file is the
     /// spawner's to add.
     pub fn variables(&self) -> BTreeMap<OsString, OsString> {
-        let inherited =
-            variables::inherited_variables(&self.policy).chain(self.inherited.0.clone());
+        let hosts =
+            variables::inherited_variables(&self.policy).filter(|_| self.has_host_variables);
+        let inherited = hosts.chain(self.inherited.0.clone());
         let mut all = variables::build(&self.request, &self.directory, inherited);
         all.extend(self.tag().map(|tag| (variables::TAG.into(), tag.into())));
         all

@@ -103,7 +103,9 @@ pub(crate) fn build(
     let fixed = NON_INTERACTIVE.iter().chain(&[("PATH", DEFAULT_PATH)]);
     let mut variables: BTreeMap<OsString, OsString> =
         fixed.map(|(name, value)| (name.into(), value.into())).collect();
-    variables.extend(inherited);
+    let is_withheld =
+        |name: &OsStr| request.secrets().any(|it| it.is_withheld() && name == it.name());
+    variables.extend(inherited.filter(|(name, _)| !is_withheld(name)));
     variables.insert("PWD".into(), directory.components().as_path().into());
     variables.extend(request.env().map(|(name, value)| (name.into(), value.into())));
     for secret in request.secrets().filter(|secret| !secret.is_file() && !secret.is_withheld()) {

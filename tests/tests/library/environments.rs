@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use tollrun::completion::Sandbox;
 use tollrun::ledger::MemoryLedger;
 use tollrun::sandbox::SandboxSpawner;
 use tollrun::spawn::{Child, Environment, EnvironmentOptions, Exit, Launch, SpawnError, Spawner};
@@ -55,17 +56,16 @@ async fn protection_follows_the_workspace_from_one_run_to_the_next() {
 }
 
 #[tokio::test]
-async fn a_policy_that_needs_another_environment_is_refused() {
+async fn each_run_of_an_environment_has_the_tier_of_its_own_policy() {
     if !host_has(&["full"]) {
         return;
     }
     let host = Host::new();
     let environment = prepare(&host).await;
-    let unconfined = Policy::default().with_tier(Tier::None);
-    let spawned = environment.spawn(launch(&host, Request::shell("touch ran"), unconfined)).await;
-    let remedy = "give that launch to the spawner";
-    assert!(matches!(&spawned, Err(SpawnError::Refused(it)) if it.as_str().contains(remedy)));
-    assert!(!host.scratch.path("workspace/ran").exists());
+    for (tier, sandbox) in [(Tier::None, Sandbox::None), (Tier::Full, Sandbox::Full)] {
+        let launch = launch(&host, Request::shell("true"), Policy::default().with_tier(tier));
+        assert_eq!(environment.spawn(launch).await.unwrap().sandbox(), sandbox);
+    }
 }
 
 /// A wrapper that knows nothing of environments.

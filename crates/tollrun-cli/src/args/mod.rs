@@ -117,6 +117,7 @@ pub(crate) enum SessionVerb {
     /// Cancel a session's runs, and wait until nothing of it is left
     End {
         /// The session's name
+        #[arg(env = "TOLLRUN_SESSION")]
         name: SessionName,
         /// The session's workspace [default: the current directory]
         #[arg(long, value_name = "DIR")]

@@ -10,6 +10,7 @@ use std::thread;
 
 use anyhow::{Context, anyhow};
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use tollrun::completion::Reason;
 
 pub(crate) const MORE_PROCESSES: &str = "end some processes, or raise `ulimit -u`";
@@ -18,6 +19,8 @@ const MORE_FILES: &str = "raise `ulimit -n`, the limit on open files";
 /// What it takes to probe which sandbox tier works, with some to spare.
 const FILES_FOR_A_PROBE: usize = 32;
 const PROCESSES_FOR_A_PROBE: usize = 8;
+/// Each of a session's 256 runs and jobs takes about ten.
+const FILES_FOR_A_SESSION: rlim_t = 4096;
 
 /// When its blocking pool cannot start a first thread, tokio returns no error, but panics with
 /// this.
@@ -53,6 +56,15 @@ pub(crate) fn start_thread(work: impl FnOnce() + Send + 'static) -> io::Result<(
     thread::Builder::new().spawn(work).map(drop).map_err(|error| {
         io::Error::other(format!("cannot start a thread: {error}; {MORE_PROCESSES}"))
     })
+}
+
+/// Raises the soft limit on open files, whose usual 1,024 is too few for a session's jobs. It goes no
+/// higher than that needs, because commands inherit it.
+pub(crate) fn make_room_for_jobs() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        // If this fails, the run that meets the limit says so.
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, FILES_FOR_A_SESSION.clamp(soft, hard), hard);
+    }
 }
 
 pub(crate) fn is_out_of_files(error: &io::Error) -> bool {

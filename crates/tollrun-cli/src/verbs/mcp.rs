@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use tollrun::completion::Sandbox;
 use tollrun::sandbox::SandboxSpawner;
 use tollrun::session::Sessions;
-use tollrun::{PluginError, Policy, RunId, Runner, SessionName, Tier, Timeout};
+use tollrun::{PluginError, Policy, Runner, SessionName, Tier, Timeout};
 use tollrun_mcp::Tools;
 
 use crate::args::{McpArgs, PolicyArgs, StateArgs};
@@ -27,17 +27,15 @@ pub(crate) async fn serve(args: McpArgs, state: &StateArgs) -> anyhow::Result<u8
     let policy = with_auto_as(strongest, written);
     let runner = setup::runner::builder(state, policy, args.service.workspace.as_deref())?.build();
 
-    // No other server has this name, not even a later one that gets this process id.
-    let own_name =
-        || format!("mcp-{}", RunId::generate().as_str().rsplit('-').next().unwrap_or_default());
-    let own = args.session.then(|| SessionName::new(own_name())).transpose()?;
-    let holders = setup::sessions::holders(state, &args.secrets)?;
-    let sessions = Sessions::in_holders(
-        &runner,
-        own.iter().cloned().fold(holders, |it, name| it.with_tied(name)),
-    );
-    let tools = tools(&args, &runner, strongest)?.with_sessions(sessions.clone());
-    let tools = own.iter().cloned().fold(tools, Tools::with_default_session);
+    let own = args.session.then(SessionName::generate);
+    let mut holders = setup::sessions::holders(state, &args.secrets)?;
+    let mut tools = tools(&args, &runner, strongest)?;
+    if let Some(own) = &own {
+        holders = holders.with_tied(own.clone());
+        tools = tools.with_default_session(own.clone());
+    }
+    let sessions = Sessions::in_holders(&runner, holders);
+    let tools = tools.with_sessions(sessions.clone());
 
     let mut signals = Signals::catch().context("cannot catch signals")?;
     let status = tokio::select! {

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 use tollrun::ledger::Depth;
+use tollrun::session::Sessions;
 use tollrun::{Listing, Runner, Status, Stream};
 
-use crate::args::{IdArgs, KillArgs, ListArgs, StateArgs};
+use crate::args::{IdArgs, KillArgs, ListArgs, SecretArgs, StateArgs};
 use crate::print::{notes, text, view};
 use crate::process::{exit_status, stdio};
+use crate::setup;
 
 const TABLE_ROWS: usize = 20;
 const BYTES_PER_WRITE: usize = 64 << 10;
@@ -22,7 +24,8 @@ pub(crate) async fn show(state: &StateArgs, args: &IdArgs) -> anyhow::Result<u8>
 
 pub(crate) async fn wait(state: &StateArgs, args: &IdArgs) -> anyhow::Result<u8> {
     let (runner, id) = args.run.find(state).await?;
-    let completion = runner.wait(&id).await?;
+    let holders = setup::sessions::holders(state, &SecretArgs::default())?;
+    let completion = Sessions::in_holders(&runner, holders).wait(&id).await?;
     let status = exit_status::of(completion.outcome(), None);
     print(&Status::Settled(completion), args).await.map(|()| status)
 }

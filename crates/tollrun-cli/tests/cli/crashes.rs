@@ -80,14 +80,14 @@ fn a_side_effect_happens_at_most_once_and_each_id_has_one_completion() {
 #[test]
 fn in_a_session_the_same_holds_and_no_process_is_left() {
     let (user, mark) = (User::default(), format!("600.{}", std::process::id()));
-    let leave_a_job = format!("setsid sleep {mark} &");
+    let daemon = format!("setsid sleep {mark} &");
     // How long a whole call takes, without a job and with one.
     let mut lifetimes = [20, 80].map(Duration::from_millis);
     let (mut generator, mut answers) = (TestRunner::deterministic(), Answers::new());
     for (round, tier) in rounds(150) {
         let leaves_a_job = round % 4 == 0;
         let call = |id: &str| {
-            let mut command = call(&user, id, tier, if leaves_a_job { &leave_a_job } else { "" });
+            let mut command = call(&user, id, tier, if leaves_a_job { &daemon } else { "" });
             command.args(["--session", "dev"]);
             command
         };
@@ -97,18 +97,25 @@ fn in_a_session_the_same_holds_and_no_process_is_left() {
         }
         let (id, mut seen) = (format!("crash-{round}"), Vec::new());
         let kills = prop::collection::vec((0.0..1.2, any::<bool>()), 1..3);
-        for (moment, hits_the_holder) in kills.new_tree(&mut generator).unwrap().current() {
+        let kills = kills.new_tree(&mut generator).unwrap().current();
+        for (nth, (moment, hits_the_holder)) in kills.into_iter().enumerate() {
             let holder = hits_the_holder.then(|| user.sessions().pop()).flatten();
             let mut caller = call(&id).spawn().unwrap();
             thread::sleep(lifetime.mul_f64(moment));
             match holder {
                 Some(session) => kill_and_wait(&session["pid"].to_string()),
                 None if hits_the_holder => {
-                    children(&caller).iter().for_each(|it| kill_and_wait(it))
+                    for starting in children(&caller) {
+                        kill_and_wait(&starting);
+                    }
                 }
                 None => caller.kill().unwrap(),
             }
-            seen.extend(answer_of(caller).filter(|answer| answer["spawned"] != false));
+            match answer_of(caller) {
+                // Only an earlier call can then have had the effect.
+                Some(it) if it["spawned"] == false => assert!(nth > 0 || user.file(&id).is_empty()),
+                answer => seen.extend(answer),
+            }
         }
         // The holder may only now be cancelling the call before, and a call that joins it shares its fate.
         let mut tries = (0..3).map(|_| Ran::of(&mut call(&id)).json());

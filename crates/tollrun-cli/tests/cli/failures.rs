@@ -123,10 +123,10 @@ fn output_that_cannot_be_delivered_is_a_failure() {
     }
 }
 
-const VERBS: [&str; 20] = [
-    "run --session dev --narrate -- true",
+const VERBS: [&str; 19] = [
+    // A holder keeps its limits, so each try has its own.
+    "run --session $$ --policy brief.toml -- true",
     "session list",
-    "session end dev",
     "run --sandbox none -- true",
     "run --sandbox none --detach -- true",
     "run --sandbox none --json-file done --secret-file A=secret -- true",
@@ -150,6 +150,7 @@ const VERBS: [&str; 20] = [
 fn check_every_verb(user: &User, limited: impl Fn(usize) -> String, most: usize, remedy: &str) {
     user.0.write("workspace/secret", "a long enough value");
     user.0.write("workspace/empty.toml", "");
+    user.0.write("workspace/brief.toml", "limits.session_idle = '200ms'");
     // Each cache takes descriptors while the sandbox is set up.
     for cache in [".cache", ".cargo", ".npm"] {
         user.0.write(&format!("home/{cache}/file"), "");

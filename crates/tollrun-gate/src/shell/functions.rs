@@ -47,7 +47,9 @@ impl Analysis {
                 PartKind::Opaque(_) => std::mem::take(&mut uncalled).into_values().collect(),
                 PartKind::Effect(_) | PartKind::OverLimit => Vec::new(),
             };
-            called.into_iter().for_each(|body| self.function(body));
+            for body in called {
+                self.function(body);
+            }
         }
     }
 

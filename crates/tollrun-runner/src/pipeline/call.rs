@@ -17,7 +17,7 @@ use crate::config::{Config, PolicySource};
 use crate::execution::control::Control;
 use crate::plugins::hook::Context;
 use crate::session::Member;
-use crate::session::life::CallInProgress;
+use crate::session::activity::CallInProgress;
 
 /// What a phase gives, or else the outcome of a run that ends in that phase.
 pub(super) type PhaseResult<T> = Result<T, Outcome>;
@@ -31,6 +31,8 @@ pub(crate) struct Overrides {
     pub(crate) approver: Option<Box<dyn Approver>>,
     pub(crate) shell: Option<PathBuf>,
     pub(crate) inherited: Vec<(OsString, OsString)>,
+    pub(crate) hides_host_variables: bool,
+    pub(crate) denial: Option<Reason>,
     pub(crate) default_id: Option<RunId>,
     pub(crate) shares_the_environment: bool,
 }

@@ -29,7 +29,7 @@ pub(super) async fn shared_environment<'a>(
         && call.overrides.workspace.is_none()
         && call.request.secrets().next().is_none();
     let shared = match &call.member {
-        Some(_) => call.full_member().map(|member| &*member.environment),
+        Some(_) => call.sharing_member().map(|member| &*member.environment),
         None => call.config.environment.as_ref().filter(|_| may_share),
     };
     let Some(shared) = shared else { return Ok(None) };
@@ -65,6 +65,7 @@ pub(super) fn launch(
         .with_directory(directory.path())
         .with_shell(call.shell().map(Path::to_owned))
         .with_inherited(call.overrides.inherited.iter().cloned())
+        .with_host_variables(!call.overrides.hides_host_variables)
         .with_timeout(timeout(call, policy))
         .with_cancel_flag(call.control.cancel_flag())
         .with_tag(call.key.as_str());

@@ -43,7 +43,9 @@ pub(crate) fn of(
         .filter(|it| !it.is_withheld())
         .for_each(|secret| part("secret", secret.name().as_bytes()));
     request.revision().inspect(|revision| part("revision", revision.as_bytes()));
-    session.inspect(|name| part("session", name.as_str().as_bytes()));
+    if let Some(name) = session.filter(|name| !name.is_generated()) {
+        part("session", name.as_str().as_bytes());
+    }
     hash.finalize().iter().fold(String::from("1:"), |mut text, byte| {
         let _ = write!(text, "{byte:02x}");
         text

@@ -51,7 +51,7 @@ impl Parent<'_> {
     ) -> Result<Report, Reason> {
         let config = &self.call.config;
         if !exited_by_itself
-            || self.call.full_member().is_none()
+            || self.call.sharing_member().is_none()
             || !config.bounded(SPAWNER, child.has_leftovers_to_hand_over()).await?
         {
             return config.bounded(SPAWNER, child.finish()).await;
@@ -60,23 +60,24 @@ impl Parent<'_> {
         let (job, writer) = match Box::pin(self.record_a_job()).await {
             Ok(recorded) => recorded,
             Err(reason) => {
-                let note = format!("[session] what it left running could not go on: {reason}");
+                let note =
+                    format!("[session] what the command left running could not go on: {reason}");
                 drop(facts.set(Facts::notes([note])));
                 return config.bounded(SPAWNER, child.finish()).await;
             }
         };
-        let (report, heir) = match config.bounded(SPAWNER, child.hand_over()).await {
-            Ok((report, heir)) => {
-                (Ok(report), heir.ok_or("the spawner handed nothing over".into()))
+        let (report, leftovers) = match config.bounded(SPAWNER, child.hand_over()).await {
+            Ok((report, leftovers)) => {
+                (Ok(report), leftovers.ok_or("the spawner handed nothing over".into()))
             }
             Err(reason) => (Err(reason.clone()), Err(reason)),
         };
-        if heir.is_ok() {
+        if leftovers.is_ok() {
             let id = job.unsettled.draft.details().id.clone();
-            let note = format!("[session] what it left running goes on as the job {id}");
+            let note = format!("[session] what the command left running goes on as the job {id}");
             drop(facts.set(Facts { background: Some(Verbatim(id)), ..Facts::notes([note]) }));
         }
-        tokio::spawn(job.run(heir, writer));
+        tokio::spawn(job.run(leftovers, writer));
         report
     }
 
@@ -135,7 +136,8 @@ impl Job {
             draft.join(facts);
             outcome
         };
-        let held = lease::hold_during(call, lease, containment::unwinding("the job", follow));
+        let held =
+            lease::hold_during(call, lease, containment::unwinding("the job", Box::pin(follow)));
         let lease::Held { ended, is_lease_lost } = call.overseeing(None, held).await;
         let outcome =
             ended.unwrap_or_else(|reason| Outcome::Error { reason, progress: Progress::Spawned });
@@ -144,7 +146,9 @@ impl Job {
 
         // The notice comes first, so that whoever has seen the job settle finds it in the next completion.
         let notice = notice(draft, &outcome);
-        call.member.as_ref().inspect(|member| member.session.memory().add_notice(notice));
+        if let Some(member) = &call.member {
+            member.session.memory().add_notice(notice);
+        }
         self.settle(outcome).await;
     }
 
@@ -167,5 +171,8 @@ fn notice(draft: &Draft, outcome: &Outcome) -> String {
     };
     let shown: String = command.chars().take(SHOWN_CHARACTERS).collect();
     let (id, cut) = (completion.id(), if shown.len() < command.len() { "…" } else { "" });
-    format!("[session] the job {id} from `{shown}{cut}` has ended: {}", completion.outcome())
+    // These name what the job was denied, and what it has done to protected paths.
+    let notes = completion.diagnostics().iter().filter(|it| it.starts_with("[sandbox]")).count();
+    let more = if notes > 0 { "; its completion has notes from the sandbox" } else { "" };
+    format!("[session] the job {id} from `{shown}{cut}` has ended: {}{more}", completion.outcome())
 }

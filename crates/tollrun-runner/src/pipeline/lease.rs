@@ -63,7 +63,7 @@ pub(super) async fn hold_during<T>(
             match lease.interruption().await {
                 Interruption::Stop => call.control.cancel(),
                 Interruption::Signal => {
-                    lease.take_signals().iter().for_each(|it| call.control.signal(it))
+                    lease.take_signals().iter().for_each(|it| call.control.signal(it));
                 }
                 _ => return false,
             }

@@ -113,12 +113,20 @@ async fn run(call: &Call, streams: Streams, mut unsettled: Unsettled) -> LedgerE
         let (outcome, facts) = command::account_for(executed);
         draft.join(facts);
         draft.join(of_the_job.into_inner().unwrap_or_default());
-        draft.join(session::bequeath(call, &policy, &directory, &outcome, ended_in));
+        draft.join(session::keep_state(
+            call,
+            &policy,
+            &inheritance,
+            &directory,
+            &outcome,
+            ended_in,
+        ));
         Ok(outcome)
     };
     // Each call of a plug-in is contained by itself. This also catches a panic in their destructors.
     let lease::Held { ended, is_lease_lost } =
-        lease::hold_during(call, &*lease, containment::unwinding("the run", phases)).await;
+        lease::hold_during(call, &*lease, containment::unwinding("the run", Box::pin(phases)))
+            .await;
     let outcome = match ended {
         Ok(Ok(outcome) | Err(outcome)) => outcome,
         Err(panic) => outcome_of_a_panic(call, draft, panic),
@@ -127,7 +135,7 @@ async fn run(call: &Call, streams: Streams, mut unsettled: Unsettled) -> LedgerE
     draft.join(checkout::remove(stage).await);
     draft.join(facts);
     if matches!(outcome, Outcome::Denied { .. }) {
-        draft.join(session::blame(&inheritance));
+        draft.join(session::note_on_a_denial(&inheritance));
     }
     draft.join(session::take_notices(call));
 
@@ -164,7 +172,7 @@ pub(crate) fn new_run(
     overrides: Overrides,
     streams: Streams,
 ) -> PendingRun<impl Future<Output = LedgerEffect> + use<>> {
-    let call_in_the_session = origin.session.map(|session| session.life.begin_a_call());
+    let call_in_the_session = origin.session.map(|session| session.activity.begin_a_call());
     let (call, unsettled, settlement) = new_call(origin, request, overrides);
     let (id, control) = (unsettled.draft.details().id.clone(), Arc::clone(&call.control));
     // The future is large, and would otherwise be kept in two places.

@@ -17,7 +17,11 @@ pub(super) fn check_request(call: &Call) -> PhaseResult<()> {
         let remedy = "read longer output from the artifact";
         return Err(denied(format!("a tail of {asked} characters is over {most}; {remedy}")));
     }
-    call.bad_secrets.clone().map(denied).map_or(Ok(()), Err)
+    call.bad_secrets
+        .clone()
+        .or_else(|| call.overrides.denial.clone())
+        .map(denied)
+        .map_or(Ok(()), Err)
 }
 
 pub(super) async fn choose_policy(call: &Call) -> PhaseResult<Arc<Policy>> {

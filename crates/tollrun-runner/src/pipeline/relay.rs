@@ -69,6 +69,16 @@ impl Relay {
         &self.call.overrides.inherited
     }
 
+    /// Whether the command is to [inherit](crate::StartOptions::with_host_variables) this process's.
+    pub fn has_host_variables(&self) -> bool {
+        !self.call.overrides.hides_host_variables
+    }
+
+    /// The reason for which the call is to be [denied](crate::StartOptions::with_denial), if it is.
+    pub fn denial(&self) -> Option<&Reason> {
+        self.call.overrides.denial.as_ref()
+    }
+
     /// The call's policy, or else the runner's.
     ///
     /// # Errors

@@ -26,7 +26,7 @@ impl Call {
     ///
     /// A run with secrets could leave them there, or have them taken. A run at a revision is in a checkout
     /// that does not outlast it.
-    pub(super) fn full_member(&self) -> Option<&Member> {
+    pub(super) fn sharing_member(&self) -> Option<&Member> {
         let request = &self.request;
         let is_apart = !request.secrets().all(Secret::is_withheld) || request.revision().is_some();
         self.member.as_ref().filter(|_| !is_apart)
@@ -34,8 +34,8 @@ impl Call {
 
     /// Has the session list the run as running under this id, or no longer list it.
     pub(super) fn list_as(&self, id: Option<&RunId>) {
-        if let Some(Member { place: Ok(place), .. }) = &self.member {
-            place.list_as(id.cloned());
+        if let Some(Member { registration: Ok(registration), .. }) = &self.member {
+            registration.list_as(id.cloned());
         }
     }
 }
@@ -45,9 +45,11 @@ pub(super) async fn inherit(
     policy: &Policy,
     name: &DirectoryName,
 ) -> PhaseResult<(Inheritance, Facts)> {
-    let Some(Member { session, place, .. }) = &call.member else { return Ok(Default::default()) };
-    place.as_ref().map_err(|refusal| denied(refusal.clone()))?;
-    session.life.set_idle_limit(policy.session_idle());
+    let Some(Member { session, registration, .. }) = &call.member else {
+        return Ok(Default::default());
+    };
+    registration.as_ref().map_err(|refusal| denied(refusal.clone()))?;
+    session.activity.set_idle_limit(policy.session_idle());
     let (workspace, state, latest) = {
         let mut memory = session.memory();
         let workspace = memory.workspace.get_or_insert_with(|| name.workspace().into()).clone();
@@ -73,10 +75,9 @@ pub(super) async fn inherit(
             session.memory().forget_directory();
         }
     }
-    let has_kept_more = latest.variables().next().is_some() || latest.functions().next().is_some();
-    let shell_state = call.full_member().map(|_| state);
+    let shell_state = call.sharing_member().map(|_| state);
     match &shell_state {
-        None if has_kept_more => notes.push(ONLY_THE_DIRECTORY.to_owned()),
+        None => notes.push(ONLY_THE_DIRECTORY.to_owned()),
         Some(state) if *state != latest => notes.push(NOT_FROM_A_SANDBOX.to_owned()),
         _ => {}
     }
@@ -84,12 +85,12 @@ pub(super) async fn inherit(
 }
 
 const ONLY_THE_DIRECTORY: &str =
-    "[session] a run with secrets or at a revision gets none of its variables and functions";
+    "[session] a run with secrets or at a revision takes only the directory, and leaves nothing";
 const NOT_FROM_A_SANDBOX: &str =
     "[session] a run without a sandbox gets no variable or function that a sandboxed run has left";
 
 /// A note for a run that did not start, if what it inherited may be the cause.
-pub(super) fn blame(inheritance: &Inheritance) -> Facts {
+pub(super) fn note_on_a_denial(inheritance: &Inheritance) -> Facts {
     let state = inheritance.shell_state.as_deref();
     let has_kept_something = inheritance.directory.is_some()
         || state
@@ -101,15 +102,16 @@ pub(super) fn blame(inheritance: &Inheritance) -> Facts {
 }
 
 /// Keeps the state in which the run's shell ended, if that exited by itself.
-pub(super) fn bequeath(
+pub(super) fn keep_state(
     call: &Call,
     policy: &Policy,
+    inherited: &Inheritance,
     started_in: &Directory,
     outcome: &Outcome,
     ended_in: Option<Result<ShellState, NotKept>>,
 ) -> Facts {
     let (Some(member), Outcome::Exited { .. }, Some(ended_in)) =
-        (call.full_member(), outcome, ended_in)
+        (call.sharing_member(), outcome, ended_in)
     else {
         return Facts::default();
     };
@@ -122,6 +124,12 @@ pub(super) fn bequeath(
             return Facts::notes([note]);
         }
     };
+    // A run that has changed nothing must not undo what others have done meanwhile.
+    let has_stayed = state.directory() == Some(started_in.path());
+    let is_as_before = |before: &ShellState| state.clone().with_directory_of(before) == *before;
+    if has_stayed && inherited.shell_state.as_deref().is_some_and(is_as_before) {
+        return Facts::default();
+    }
     let outside = state.directory().filter(|it| !it.starts_with(started_in.workspace()));
     let facts = Facts::notes(outside.map(|outside| {
         format!(
@@ -130,16 +138,23 @@ pub(super) fn bequeath(
     }));
     let mut memory = member.session.memory();
     // A request's own directory holds for that run alone.
-    if !call.request.cwd().is_empty() && state.directory() == Some(started_in.path()) {
+    if !call.request.cwd().is_empty() && has_stayed {
         state = state.with_directory_of(&memory.state_for(true));
     }
     memory.keep(state, is_sandboxed(policy));
     facts
 }
 
-/// What has happened in the session since its last completion.
+/// What has happened in the session since its last completion. If this run's caller has detached or
+/// cancelled, it may never read them, so the next completion has them too.
 pub(super) fn take_notices(call: &Call) -> Facts {
-    Facts::notes(call.member.iter().flat_map(|member| member.session.memory().take_notices()))
+    let Some(member) = &call.member else { return Facts::default() };
+    let mut memory = member.session.memory();
+    let notices = memory.notices();
+    if call.control.order().is_none() {
+        memory.clear_notices();
+    }
+    Facts::notes(notices)
 }
 
 fn is_sandboxed(policy: &Policy) -> bool {

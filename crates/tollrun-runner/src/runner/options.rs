@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::io::AsyncRead;
-use tollrun_completion::RunId;
+use tollrun_completion::{Reason, RunId};
 use tollrun_gate::{Approver, Workspace};
 use tollrun_policy::Policy;
 
@@ -110,6 +110,19 @@ impl StartOptions {
     /// request's, they are not shown to the gate, and a session's own values override them.
     pub fn with_inherited(mut self, added: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
         self.overrides.inherited.extend(added);
+        self
+    }
+
+    /// Says whether the command inherits any of this process's variables. By default it does. Turn that
+    /// off for a call that is made for another process, and [add](Self::with_inherited) that one's.
+    pub fn with_host_variables(mut self, inherits: bool) -> Self {
+        self.overrides.hides_host_variables = !inherits;
+        self
+    }
+
+    /// Has the run denied for this reason, and recorded so. An id that has run still gets its answer.
+    pub fn with_denial(mut self, reason: Reason) -> Self {
+        self.overrides.denial = Some(reason);
         self
     }
 

@@ -13,7 +13,7 @@ use super::options::StartOptions;
 use super::run_handle::Run;
 use super::start::Runner;
 use crate::session::SessionState;
-use crate::session::life::Life;
+use crate::session::activity::Activity;
 
 /// Runs that follow on from each other, as the commands in one terminal do. Clones are the same session.
 ///
@@ -56,7 +56,7 @@ impl Runner {
     /// run.
     pub fn session(&self, name: SessionName) -> Session {
         let idle_limit = self.policy().unwrap_or(&Policy::default()).session_idle();
-        let state = Arc::new(SessionState::new(name, Life::new(idle_limit)));
+        let state = Arc::new(SessionState::new(name, Activity::new(idle_limit)));
         let (kept, mut shut_down) = (Arc::clone(&state), self.shut_down.subscribe());
         tokio::spawn(async move {
             let shutting_down = async {
@@ -64,7 +64,7 @@ impl Runner {
                     pending::<()>().await;
                 }
             };
-            kept.keep(shutting_down).await;
+            kept.supervise(shutting_down).await;
         });
         Session(Arc::new(Handle { runner: self.clone(), state }))
     }
@@ -103,7 +103,7 @@ impl Session {
 
     /// Its runs and jobs that have not settled, from the oldest.
     pub fn running(&self) -> Vec<RunId> {
-        self.0.state.life.running()
+        self.0.state.activity.running()
     }
 
     /// Adds a line to the diagnostics of its next completion that is no replay.
@@ -111,27 +111,34 @@ impl Session {
         self.0.state.memory().add_notice(notice.into());
     }
 
+    /// Counts as a call for as long as it is awaited, so that the session is not idle. It returns when the
+    /// session begins to end.
+    pub async fn keep_alive(&self) {
+        let _call = self.0.state.activity.begin_a_call();
+        self.until_ending().await;
+    }
+
     /// Cancels its runs, and waits until they have settled and nothing of the session is left. It goes
     /// on ending if the future is dropped.
     pub async fn end(&self) {
-        self.0.state.life.end("it was told to".into());
-        self.0.state.life.until_over().await;
+        self.0.state.activity.end("it was told to".into());
+        self.0.state.activity.until_over().await;
     }
 
     /// Why it has ended or is ending, if it has or is.
     pub fn ending(&self) -> Option<Reason> {
-        self.0.state.life.ending()
+        self.0.state.activity.ending()
     }
 
     /// Waits until it begins to end, and says why it does.
     pub async fn until_ending(&self) -> Reason {
-        self.0.state.life.until_ending().await
+        self.0.state.activity.until_ending().await
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.state.life.end("it was dropped".into());
+        self.state.activity.end("it was dropped".into());
     }
 }
 

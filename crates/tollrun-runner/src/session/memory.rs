@@ -1,6 +1,5 @@
 //! What one run of a session leaves for the next.
 
-use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -57,11 +56,13 @@ impl Memory {
         }
     }
 
-    pub(crate) fn take_notices(&mut self) -> Vec<String> {
-        let mut notices = mem::take(&mut self.notices);
-        if let count @ 1.. = mem::take(&mut self.notices_left_out) {
-            notices.push(format!("[session] {count} more jobs have ended"));
-        }
-        notices
+    pub(crate) fn notices(&self) -> Vec<String> {
+        let more = self.notices_left_out;
+        let more = (more > 0).then(|| format!("[session] {more} more jobs have ended"));
+        self.notices.iter().cloned().chain(more).collect()
+    }
+
+    pub(crate) fn clear_notices(&mut self) {
+        (self.notices, self.notices_left_out) = (Vec::new(), 0);
     }
 }

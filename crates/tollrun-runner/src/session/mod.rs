@@ -1,9 +1,9 @@
 //! What the runs of one session share.
 //!
-//! [`memory`] is what one run leaves for the next. [`life`] counts the runs and the calls, and ends the
+//! [`memory`] is what one run leaves for the next. [`activity`] counts the runs and the calls, and ends the
 //! session. Each run takes part through a [`Member`].
 
-pub(crate) mod life;
+pub(crate) mod activity;
 pub(crate) mod memory;
 
 use std::future::pending;
@@ -13,12 +13,12 @@ use tollrun_completion::{Reason, SessionName};
 
 use crate::execution::control::{Control, Order};
 use crate::plugins::spawning::SharedEnvironment;
-use life::{CallInProgress, Life, Place};
+use activity::{Activity, CallInProgress, Registration};
 use memory::Memory;
 
 pub(crate) struct SessionState {
     pub(crate) name: SessionName,
-    pub(crate) life: Life,
+    pub(crate) activity: Activity,
     memory: Mutex<Memory>,
     /// This is `None` once the session is over.
     environment: Mutex<Option<Arc<SharedEnvironment>>>,
@@ -27,15 +27,20 @@ pub(crate) struct SessionState {
 /// One run's part in a session. The session is not over until this has been dropped.
 pub(crate) struct Member {
     pub(crate) session: Arc<SessionState>,
-    /// It comes before the place, so that a session without runs holds the last reference to it.
+    /// It comes before the registration, so that a session without runs holds the last reference to it.
     pub(crate) environment: Arc<SharedEnvironment>,
     /// An error says why the session takes no further run.
-    pub(crate) place: Result<Place, Reason>,
+    pub(crate) registration: Result<Registration, Reason>,
 }
 
 impl SessionState {
-    pub(crate) fn new(name: SessionName, life: Life) -> Self {
-        Self { name, life, memory: Mutex::default(), environment: Mutex::new(Some(Arc::default())) }
+    pub(crate) fn new(name: SessionName, activity: Activity) -> Self {
+        Self {
+            name,
+            activity,
+            memory: Mutex::default(),
+            environment: Mutex::new(Some(Arc::default())),
+        }
     }
 
     pub(crate) fn memory(&self) -> MutexGuard<'_, Memory> {
@@ -43,23 +48,24 @@ impl SessionState {
     }
 
     pub(crate) fn join(self: &Arc<Self>) -> Member {
-        let place = self.life.take_a_place();
-        let environment = self.environment().clone().filter(|_| place.is_ok()).unwrap_or_default();
-        Member { session: Arc::clone(self), environment, place }
+        let registration = self.activity.register();
+        let environment =
+            self.environment().clone().filter(|_| registration.is_ok()).unwrap_or_default();
+        Member { session: Arc::clone(self), environment, registration }
     }
 
     /// Waits until the session is to end, or until `shut_down`, and then for its runs to settle. Last,
     /// it takes the environment down.
-    pub(crate) async fn keep(&self, shut_down: impl Future<Output = ()>) {
+    pub(crate) async fn supervise(&self, shut_down: impl Future<Output = ()>) {
         tokio::select! {
-            () = self.life.ends() => {}
-            () = shut_down => self.life.end("its runner shut down".into()),
+            () = self.activity.ends() => {}
+            () = shut_down => self.activity.end("its runner shut down".into()),
         }
-        self.life.until_empty().await;
+        self.activity.until_empty().await;
         let environment = self.environment().take();
         // That waits for processes to die, and removes files.
         let _ = tokio::task::spawn_blocking(move || drop(environment)).await;
-        self.life.note_over();
+        self.activity.note_over();
     }
 
     fn environment(&self) -> MutexGuard<'_, Option<Arc<SharedEnvironment>>> {
@@ -71,7 +77,7 @@ impl Member {
     /// The part of the job that this run hands its leftovers to. A session always has room for that.
     pub(crate) fn for_a_job(&self) -> Self {
         let (session, environment) = (Arc::clone(&self.session), Arc::clone(&self.environment));
-        Self { place: Ok(session.life.add_a_place()), session, environment }
+        Self { registration: Ok(session.activity.register_without_a_limit()), session, environment }
     }
 
     /// Cancels the run when the session ends. The call lasts until its caller detaches from the run.
@@ -87,8 +93,8 @@ impl Member {
             pending().await
         };
         let cancel_at_the_end = async {
-            if self.place.is_ok() {
-                let why = self.session.life.until_ending().await;
+            if self.registration.is_ok() {
+                let why = self.session.activity.until_ending().await;
                 control.add_note(format!("[session] it ended, because {why}"));
                 control.cancel();
             }

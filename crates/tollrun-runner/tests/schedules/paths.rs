@@ -114,8 +114,16 @@ const OUTCOMES: [(&str, bool); 9] = [
 ];
 
 /// The runner's options that no schedule sets, since they open no path that decides a completion.
-const OPTIONS_WITHOUT_A_PATH: [&str; 7] =
-    ["store", "ledger", "sharing", "shell", "retention", "with_shell", "with_inherited"];
+const OPTIONS_WITHOUT_A_PATH: [&str; 8] = [
+    "store",
+    "ledger",
+    "sharing",
+    "shell",
+    "retention",
+    "with_shell",
+    "with_inherited",
+    "with_host_variables",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Path {

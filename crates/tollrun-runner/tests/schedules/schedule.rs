@@ -82,6 +82,7 @@ listed! {
     /// A request that the runner itself must turn away.
     BadRequest {
         TailTooLong,
+        DeniedByItsCaller,
         SecretNotSet,
         SecretTooShort,
         SecretAsAName,

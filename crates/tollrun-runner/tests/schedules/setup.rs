@@ -74,6 +74,7 @@ pub(crate) fn request(world: &World) -> Request {
     let Some(bad) = schedule.bad_request else { return request };
     match bad {
         BadRequest::TailTooLong => request.with_tail(Request::MAX_TAIL + 1),
+        BadRequest::DeniedByItsCaller => request,
         BadRequest::SecretNotSet => request.with_secret(Secret::from_env("TOLLRUN_NEVER_SET")),
         BadRequest::SecretTooShort => request.with_secret(Secret::new("SHORT", "abc")),
         BadRequest::SecretAsAName => request.with_secret(Secret::from_env(format!("A={SECRET}"))),
@@ -92,6 +93,9 @@ pub(crate) fn options(world: &Arc<World>, scratch: &Path) -> StartOptions {
         .with_default_id(RunId::new(DEFAULT_ID).unwrap());
     if schedule.approval.as_ref().is_some_and(|approval| approval.of_the_run) {
         options = options.with_approver(FakeApprover(Arc::clone(world), Step::AskOwnApprover));
+    }
+    if schedule.bad_request == Some(BadRequest::DeniedByItsCaller) {
+        options = options.with_denial(world.words("no").into());
     }
     if schedule.own_project {
         world.take(Branch::CallBroughtItsOwnProject);

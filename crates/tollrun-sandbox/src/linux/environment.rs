@@ -122,11 +122,15 @@ impl SandboxEnvironment {
             Isolation::Namespaces => *self.host.cache_method(),
             Isolation::LandlockOnly | Isolation::Unconfined => CacheMethod::Variables,
         };
+        let mut retries = 0..3;
         loop {
             match self.start_once(tier, method, launch) {
                 Ok(child) => return Ok(Ok(child)),
                 Err(StartFailure::MissingTier(why)) => return Ok(Err(why)),
                 Err(StartFailure::Final(error)) => return Err(error),
+                // Another run may have merged one of the layers away meanwhile.
+                Err(StartFailure::Overlay(nix::errno::Errno::ENOENT))
+                    if retries.next().is_some() => {}
                 Err(StartFailure::Overlay(errno)) => {
                     method = method.next_best();
                     if missing_tier::LASTING.contains(&errno) {

@@ -74,8 +74,9 @@ impl HeldCall {
             .map_err(|refusal| Outcome::Denied { reason: refusal.to_string().into() })?;
 
         let request = relay.request();
-        let inherited =
-            tollrun_spawn::inherited_variables(&policy).chain(relay.inherited().to_vec());
+        let own =
+            tollrun_spawn::inherited_variables(&policy).filter(|_| relay.has_host_variables());
+        let inherited = own.chain(relay.inherited().to_vec());
         // The holder has another working directory.
         let shell = relay.shell().map(|shell| match std::path::absolute(shell) {
             Ok(absolute) if shell.components().count() > 1 => absolute,
@@ -92,6 +93,7 @@ impl HeldCall {
             policy_source: policy.source().map(Into::into),
             shell: shell.map(Into::into),
             inherited: inherited.collect(),
+            denial: relay.denial().cloned(),
             streams_input,
             wants_output,
         };
@@ -111,7 +113,7 @@ impl HeldCall {
         match &connection {
             Some(connection) => connection.check_fits(&holders.stores)?,
             None => {
-                holders.start(workspace.to_owned(), name.clone(), policy.session_idle()).await?
+                holders.start(workspace.to_owned(), name.clone(), policy.session_idle()).await?;
             }
         }
         Ok(connection)

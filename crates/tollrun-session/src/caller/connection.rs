@@ -28,6 +28,7 @@ impl Connection {
     pub(super) async fn open(
         stream: std::os::unix::net::UnixStream,
         lock: &File,
+        patience: Duration,
     ) -> Result<Option<Self>, SessionError> {
         let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream));
         let stream = stream.map_err(SessionError::cannot("reach the session's holder"))?;
@@ -39,7 +40,7 @@ impl Connection {
             let mut reader = BufReader::new(reader);
             io::Result::Ok((frames::read(&mut reader).await?.0, reader, writer))
         };
-        match timeout(PATIENCE, greet).await.map_err(|_| stuck(pid))? {
+        match timeout(patience, greet).await.map_err(|_| stuck(pid))? {
             Ok((FromHolder::Hello(hello), reader, writer)) => {
                 Ok(Some(Self { hello, reader, writer, is_trusted }))
             }
@@ -72,6 +73,13 @@ impl Connection {
         )))
     }
 
+    /// Returns when the holder has hung up.
+    pub(super) async fn keep_alive(mut self) {
+        if frames::write(&mut self.writer, &ToHolder::KeepAlive).await.is_ok() {
+            drop(frames::read::<FromHolder>(&mut self.reader).await);
+        }
+    }
+
     /// Ends the session, and waits until its holder has gone.
     pub(super) async fn end(mut self) -> Result<(), SessionError> {
         let pid = self.hello.session.pid.cast_signed();
@@ -87,7 +95,7 @@ impl Connection {
 
 fn stuck(pid: i32) -> SessionError {
     SessionError::new(format!(
-        "the session's holder (pid {pid}) has not answered in {PATIENCE:?}; kill it, or continue it \
+        "the session's holder (pid {pid}) does not answer; kill it, or continue it \
          if it is stopped"
     ))
 }

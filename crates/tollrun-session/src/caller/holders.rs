@@ -4,16 +4,21 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{fmt, thread};
+use std::time::Duration;
+use std::{fmt, panic, thread};
 
+use futures_util::future::join_all;
 use tollrun_completion::SessionName;
 use tollrun_request::Timeout;
 
-use super::connection::Connection;
-use crate::error::SessionError;
-use crate::info::SessionInfo;
+use super::connection::{Connection, PATIENCE};
+use crate::error::{MORE_PROCESSES, SessionError};
+use crate::info::Listed;
 use crate::protocol::{Startup, VERSION, frames};
 use crate::socket::directory::{self, Address};
+
+/// A list does not wait long for a holder that is stopped.
+const PATIENCE_FOR_A_LIST: Duration = Duration::from_secs(3);
 
 /// Where the sockets of holders are, and how to start a holder. Clones are cheap.
 #[derive(Clone)]
@@ -57,13 +62,21 @@ impl Holders {
         &self,
         address: Address,
     ) -> Result<Option<Connection>, SessionError> {
+        self.connect_within(address, PATIENCE).await
+    }
+
+    async fn connect_within(
+        &self,
+        address: Address,
+        patience: Duration,
+    ) -> Result<Option<Connection>, SessionError> {
         let directory = Arc::clone(&self.directory);
         let connect = move || match address.connect()? {
             Some(stream) => Ok(Some((stream, directory::open_lock(&directory)?))),
             None => Ok(None),
         };
         match on_a_blocking_thread(connect).await? {
-            Some((stream, lock)) => Connection::open(stream, &lock).await,
+            Some((stream, lock)) => Connection::open(stream, &lock, patience).await,
             None => Ok(None),
         }
     }
@@ -92,29 +105,50 @@ impl Holders {
         on_a_blocking_thread(move || holders.start_and_wait(&startup)).await
     }
 
-    /// Every session in the directory, by workspace and name.
-    pub(crate) async fn list(&self) -> Result<Vec<SessionInfo>, SessionError> {
-        let (directory, mut all) = (Arc::clone(&self.directory), Vec::new());
-        for address in on_a_blocking_thread(move || Ok(directory::addresses(&directory))).await? {
-            all.extend(self.connect(address).await?.map(|connection| connection.hello.session));
-        }
-        all.sort_by(|a, b| (&a.workspace, &a.name).cmp(&(&b.workspace, &b.name)));
+    /// Every session in the directory, or why its holder gives no answer.
+    pub(crate) async fn list(&self) -> Result<Vec<Listed>, SessionError> {
+        let directory = Arc::clone(&self.directory);
+        let addresses = on_a_blocking_thread(move || Ok(directory::addresses(&directory))).await?;
+        let ask = async |address| {
+            let connection = self.connect_within(address, PATIENCE_FOR_A_LIST).await.transpose()?;
+            Some(connection.map(|connection| connection.hello.session))
+        };
+        let mut all: Vec<Listed> =
+            join_all(addresses.into_iter().map(ask)).await.into_iter().flatten().collect();
+        all.sort_by_key(|it| it.as_ref().ok().map(|it| (it.workspace.clone(), it.name.clone())));
         Ok(all)
     }
 
-    /// Says whether there was such a session, or the remains of one.
+    /// Keeps the session from being idle, until the future is dropped or the session ends.
+    pub(crate) async fn keep_alive(&self, workspace: &Path, name: &SessionName) {
+        if let Ok(Some(connection)) = self.connect(self.address(workspace, name)).await {
+            connection.keep_alive().await;
+        }
+    }
+
+    /// It also removes the remains of a session that has ended.
     pub(crate) async fn end(
         &self,
         workspace: &Path,
         name: &SessionName,
-    ) -> Result<bool, SessionError> {
+    ) -> Result<(), SessionError> {
         let (address, directory) = (self.address(workspace, name), Arc::clone(&self.directory));
         if let Some(connection) = self.connect(address.clone()).await? {
-            return connection.end().await.map(|()| true);
+            return connection.end().await;
         }
-        let clear =
-            move || Ok(directory.exists() && address.clear(&directory::open_lock(&directory)?)?);
-        on_a_blocking_thread(clear).await
+        let (workspace, name) = (workspace.to_owned(), name.clone());
+        on_a_blocking_thread(move || {
+            if directory.exists() && address.clear(&directory::open_lock(&directory)?)? {
+                return Ok(());
+            }
+            Err(match directory::namesake_above(&directory, &workspace, &name) {
+                Some(above) => SessionError::new(format!(
+                    "the session `{name}` belongs to the workspace {above:?}; end it from there"
+                )),
+                None => SessionError::not_found(&name, &workspace),
+            })
+        })
+        .await
     }
 
     fn start_and_wait(&self, startup: &Startup) -> Result<(), SessionError> {
@@ -166,7 +200,11 @@ fn introduce(holder: &mut Child, startup: &Startup) -> io::Result<ChildStdin> {
 pub(crate) async fn on_a_blocking_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, SessionError> + Send + 'static,
 ) -> Result<T, SessionError> {
-    let done = tokio::task::spawn_blocking(work).await;
+    // tokio panics if it cannot start a first thread.
+    let started =
+        panic::catch_unwind(panic::AssertUnwindSafe(|| tokio::task::spawn_blocking(work)));
+    let no_thread = |_| SessionError::new(format!("cannot start a thread{MORE_PROCESSES}"));
+    let done = started.map_err(no_thread)?.await;
     done.map_err(|error| SessionError::cannot("reach the session")(error.into()))?
 }
 

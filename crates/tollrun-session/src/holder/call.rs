@@ -43,17 +43,17 @@ pub(super) async fn carry_out(
                 ToHolder::Input => drop(input.try_send(Ok(bytes))),
                 ToHolder::InputFailed(why) => drop(input.try_send(Err(io::Error::other(why)))),
                 ToHolder::OutputTaken => window.add_permits(1),
-                ToHolder::Run(_) | ToHolder::End => break,
+                ToHolder::Run(_) | ToHolder::KeepAlive | ToHolder::End => break,
             }
         }
     };
     let inform = async {
         tokio::join!(report(&mut run, &outbox), forward(output, &window, &outbox));
-        pending().await
+        pending::<()>().await;
     };
     tokio::select! {
         () = obey => {}
-        never = inform => never,
+        () = inform => {}
         () = write => {}
     }
     if is_detached {
@@ -73,10 +73,16 @@ fn start(
     let mut options = StartOptions::new()
         .with_policy(call.policy_source.into_iter().fold(call.policy, Policy::with_source))
         .with_default_id(call.default_id)
+        .with_host_variables(false)
         .with_inherited(call.inherited)
         .with_live_output(call.wants_output)
         .with_approver(approver);
-    options = call.shell.into_iter().fold(options, StartOptions::with_shell);
+    if let Some(shell) = call.shell {
+        options = options.with_shell(shell);
+    }
+    if let Some(reason) = call.denial {
+        options = options.with_denial(reason);
+    }
     if call.streams_input {
         options = options.with_stdin(stdin);
     }

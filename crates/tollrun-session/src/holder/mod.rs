@@ -67,8 +67,17 @@ pub async fn hold(
 
     let policy = Policy::default().with_session_idle(startup.idle_limit);
     let runner = runner.workspace(&workspace).policy(policy).build();
+    let above = directory::namesake_above(directory, &workspace, &startup.name);
     let session = runner.session(startup.name);
-    earlier_end.inspect(|why| session.add_notice(fresh_start(why)));
+    if let Some(why) = earlier_end {
+        session.add_notice(fresh_start(why));
+    }
+    if let Some(above) = above {
+        session.add_notice(format!(
+            "[session] this is a new one, for the workspace {workspace:?}; the one of the same name \
+             belongs to {above:?}"
+        ));
+    }
     let (stores, was_told_to_end) = (startup.stores, AtomicBool::new(false));
     let holder = Arc::new(Holder { session, workspace, stores, lock, was_told_to_end });
 
@@ -127,7 +136,15 @@ impl Holder {
         let is_trusted = peer::is_trusted(&stream);
         let has_proof = timeout(PROOF_TIMEOUT, peer::receive_proof(&stream, &self.lock)).await??;
         if !is_trusted || !has_proof {
-            return frames::write(&mut stream, &FromHolder::Refused(UNTRUSTED.into())).await;
+            let refusal = if is_trusted {
+                let pid = std::process::id();
+                format!(
+                    "the session's holder (pid {pid}) has another lock file than this call; kill it"
+                )
+            } else {
+                UNTRUSTED.to_owned()
+            };
+            return frames::write(&mut stream, &FromHolder::Refused(refusal.into())).await;
         }
         let hello = Hello {
             protocol: VERSION,
@@ -148,6 +165,13 @@ impl Holder {
             Ok(_) if self.session.ending().is_some() => FromHolder::Ending,
             Ok((ToHolder::Run(run), _)) => {
                 return call::carry_out(&self.session, *run, reader, writer).await;
+            }
+            Ok((ToHolder::KeepAlive, _)) => {
+                let byte = &mut [0];
+                return tokio::select! {
+                    hung_up = reader.read(byte) => hung_up.map(drop),
+                    () = self.session.keep_alive() => Ok(()),
+                };
             }
             Ok(_) => FromHolder::Refused("the session's holder expected a call".into()),
             Err(error) => FromHolder::Refused(

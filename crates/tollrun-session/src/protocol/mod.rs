@@ -51,6 +51,8 @@ pub(crate) struct Startup {
 pub(crate) enum ToHolder {
     End,
     Run(Box<RunCall>),
+    /// The caller waits for one of the session's runs, so the session is not idle until it hangs up.
+    KeepAlive,
     Detach,
     Cancel,
     Kill,
@@ -101,6 +103,7 @@ pub(crate) struct RunCall {
     pub(crate) policy_source: Option<OsString>,
     pub(crate) shell: Option<OsString>,
     pub(crate) inherited: Vec<(OsString, OsString)>,
+    pub(crate) denial: Option<Reason>,
     pub(crate) streams_input: bool,
     pub(crate) wants_output: bool,
 }

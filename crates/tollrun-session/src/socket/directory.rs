@@ -19,8 +19,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 use tollrun_completion::SessionName;
 
-use crate::error::SessionError;
-use crate::info::MAX_SESSIONS;
+use crate::error::{MAX_SESSIONS, SessionError};
 
 const SOCKET: &str = "sock";
 const ENDED: &str = "ended";
@@ -69,6 +68,18 @@ pub(crate) fn open_lock(directory: &Path) -> Result<File, SessionError> {
 /// Every socket in the directory, whether or not something listens there.
 pub(crate) fn addresses(directory: &Path) -> Vec<Address> {
     files(directory).filter(|path| path.extension() == Some(SOCKET.as_ref())).map(Address).collect()
+}
+
+/// The nearest directory above `workspace` that has a session of this name. A user who has changed
+/// directory most likely means that one.
+pub(crate) fn namesake_above(
+    directory: &Path,
+    workspace: &Path,
+    name: &SessionName,
+) -> Option<PathBuf> {
+    let is_held =
+        |above: &&Path| matches!(Address::of(directory, above, name).connect(), Ok(Some(_)));
+    workspace.ancestors().skip(1).find(is_held).map(Path::to_owned)
 }
 
 fn files(directory: &Path) -> impl Iterator<Item = PathBuf> {

@@ -12,6 +12,23 @@ if [[ ${BASHPID:-$$} == "$$" && -z ${__tollrun_saved-} ]]; then
         builtin printf '\0' >&9
         builtin declare -px >&9
         builtin declare -p "${!_@}" >&9
+        # After an `exit` in a function, those may have been its local values. Each `unset` uncovers the
+        # next outer one, so the global value is listed last.
+        [[ -z ${FUNCNAME-} ]] || (
+            __tollrun_list_globals() {
+                builtin shopt -u localvar_unset
+                IFS=$' \n'
+                for __tollrun_name in $(builtin compgen -e) ${!_@}; do
+                    [[ $__tollrun_name != _ && $__tollrun_name != __tollrun* ]] || builtin continue
+                    builtin declare -g "$__tollrun_name+="
+                    for __tollrun_scope in "${FUNCNAME[@]}" "${FUNCNAME[@]}"; do
+                        builtin declare -p "$__tollrun_name" >&9 || builtin break
+                        builtin unset -v "$__tollrun_name" || builtin break
+                    done
+                done
+            }
+            __tollrun_list_globals
+        )
         builtin printf '\0' >&9
         builtin declare -F >&9
         builtin printf '\0' >&9

@@ -6,10 +6,10 @@ if [ -z "${__tollrun_saved-}" ]; then
     # A limit on the size of files must not kill the shell now.
     \trap '' XFSZ
     {
-        command printf '%s\0' "${PWD-}"
-        command pwd -P
-        command printf '\0'
-        /usr/bin/env -0 && command printf end
+        \printf '%s\0' "${PWD-}"
+        \pwd -P
+        \printf '\0'
+        /usr/bin/env -0 && \printf end
     } >>"${__tollrun_path-}" || :
 fi
 __tollrun_return() { return "$1"; }

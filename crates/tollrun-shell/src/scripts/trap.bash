@@ -1,10 +1,14 @@
 {
-    { builtin local __tollrun_options=$- __tollrun_out __tollrun_code=0; builtin set +x; } >/dev/null 2>&1
+    { builtin local __tollrun_options=$- __tollrun_out __tollrun_signal __tollrun_code=0; builtin set +x; } >/dev/null 2>&1
     if [[ $# == 0 || $1 == -p ]]; then
-        # A listing shows the traps without the hook.
+        # A listing shows only the text's own traps.
         __tollrun_out=$(builtin trap "$@") || __tollrun_code=$?
         __tollrun_out=${__tollrun_out:+$__tollrun_out$'\n'}
         __tollrun_out=${__tollrun_out/"trap -- '$__tollrun_hook' EXIT"$'\n'/}
+        for __tollrun_signal in HUP USR1 USR2; do
+            __tollrun_signal="trap -- '${__tollrun_pass//@/$__tollrun_signal}' SIG$__tollrun_signal"
+            __tollrun_out=${__tollrun_out/"$__tollrun_signal"$'\n'/}
+        done
         builtin printf %s "${__tollrun_out/"$__tollrun_hook"/}"
     else
         builtin trap "$@" || __tollrun_code=$?

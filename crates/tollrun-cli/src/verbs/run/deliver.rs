@@ -48,12 +48,11 @@ impl Delivery {
         let record = self.record()?;
         let own_file = self.json_file.take_if(|file| !file.is_the_callers_stream());
         let file_written = self.write_file(own_file, &record).await;
-        let status = match self.relay.take() {
-            Some(relay) => self.finish_live(relay).await?,
-            None => {
-                let text = self.narration.take().map_or_else(|| record.clone(), Ok);
-                self.print(text).await?
-            }
+        let status = if let Some(relay) = self.relay.take() {
+            self.finish_live(relay).await?
+        } else {
+            let text = self.narration.take().map_or_else(|| record.clone(), Ok);
+            self.print(text).await?
         };
         // A `--json-file` such as `/dev/stdout` may also carry the live output, so it is written
         // last.

@@ -83,8 +83,25 @@ fn the_policy_is_read_for_each_call_and_a_broken_one_denies() {
 }
 
 #[test]
+fn an_id_keeps_its_answer_after_a_restart_and_under_a_broken_policy() {
+    let user = User::default();
+    user.0.write("policy.toml", "");
+    let start = || user.unconfined_mcp(&["--session", "--policy", "../policy.toml"]);
+    let step = json!({"command": "echo >>effect", "id": "step"});
+    start().run(step.clone());
+    let mut client = start();
+    assert_eq!(client.run(step.clone()).1["replayed"], true);
+    user.0.write("policy.toml", "[");
+    assert_eq!(client.run(step).1["replayed"], true);
+    assert_eq!(user.file("effect"), "\n");
+    client.run(json!({"command": "true", "id": "new"}));
+    assert_eq!(client.call("wait_command", json!({"id": "new"})).1["outcome"], "denied");
+}
+
+#[test]
 fn the_servers_variables_reach_every_call_and_its_secrets_never_stay_in_a_session() {
     let user = User::default();
+    user.0.write("home/.config/tollrun/policy.toml", "env.inherit = ['TOK*']");
     let mut server = user.command(&TOLLRUN);
     server.args(["mcp", "--sandbox", "none", "--env", "A=1", "--secret", "TOKEN"]);
     let mut client = Client::of(server.env("TOKEN", "open-sesame").stdin(Stdio::piped()));
@@ -92,7 +109,7 @@ fn the_servers_variables_reach_every_call_and_its_secrets_never_stay_in_a_sessio
     assert_eq!(tail(json!({"command": "echo $A $TOKEN"})), "1 [secret:TOKEN]\n");
     let text = "export B=$TOKEN; echo $A $B";
     assert_eq!(tail(json!({"command": text, "session": "dev"})), "1 [secret:TOKEN]\n");
-    let text = "echo $A [$B]; env | grep -c sesame; echo open-sesame";
+    let text = "echo $A [$B$TOKENS]; env | grep -c sesame; echo open-sesame";
     assert_eq!(tail(json!({"command": text, "session": "dev"})), "1 []\n0\n[secret:TOKEN]\n");
 }
 

@@ -126,7 +126,7 @@ fn a_published_port_is_on_the_hosts_loopback_only_and_while_the_run_lasts() {
     let done = user.sandboxed("touch ran");
     assert!(
         done.text("reason")
-            .contains(&format!("{port}, which cannot be had: Address already in use")),
+            .contains(&format!("{port}, which cannot be opened: Address already in use")),
         "{done:?}"
     );
     drop(taken);

@@ -52,6 +52,23 @@ impl<'a> Members<'a> {
 
     /// Says whether any member is left. If some have been reaped, it sets `last_status`.
     pub(super) fn look(&mut self, last_status: &mut Option<i32>) -> bool {
+        let mut found = self.list();
+        // Where ids have wrapped around, a child can have a lower id than its parent. If that parent ended
+        // during the first reading, the child is in the second.
+        if found.first() == Some(&0) && self.known.first() != Some(&0) {
+            found = self.list();
+        }
+        let was_a_member = |(pid, _): &(i32, i32)| self.known.contains(pid) || found.contains(pid);
+        if let Some((_, status)) = self.log.since(&mut self.deaths_seen).filter(was_a_member).last()
+        {
+            *last_status = Some(status);
+        }
+        self.known = found;
+        found.first() != Some(&0)
+    }
+
+    /// The oldest members, and then zeros.
+    fn list(&self) -> [i32; REMEMBERED] {
         let mut found = [0; REMEMBERED];
         let (mut places, mut highest, mut is_done) = (found.iter_mut(), REAPER, false);
         // A member may start a child and end while the list is read. The child has a higher id, so the
@@ -72,13 +89,7 @@ impl<'a> Members<'a> {
                 }
             });
         }
-        let was_a_member = |(pid, _): &(i32, i32)| self.known.contains(pid) || found.contains(pid);
-        if let Some((_, status)) = self.log.since(&mut self.deaths_seen).filter(was_a_member).last()
-        {
-            *last_status = Some(status);
-        }
-        self.known = found;
-        found.first() != Some(&0)
+        found
     }
 
     /// Signals those that exist now. What one of them starts in answer, to clean up, is spared.

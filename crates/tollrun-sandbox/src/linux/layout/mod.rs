@@ -237,8 +237,8 @@ fn temporary_directory(
     isolation: Isolation,
     session: Option<&SessionDirectory>,
 ) -> io::Result<Option<Arc<TemporaryDirectory>>> {
-    let make = || session.map_or_else(TemporaryDirectory::new, SessionDirectory::get);
-    let made = (isolation == Isolation::LandlockOnly).then(make).transpose()?;
+    let create = || session.map_or_else(TemporaryDirectory::new, SessionDirectory::get);
+    let made = (isolation == Isolation::LandlockOnly).then(create).transpose()?;
     let path = made.as_deref().map(TemporaryDirectory::path).inspect(|path| rules.lend(path));
     let path = path.unwrap_or(Path::new("/tmp"));
     if !launch.request().env().any(|(name, _)| name == "TMPDIR") {

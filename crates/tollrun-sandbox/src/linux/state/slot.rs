@@ -1,7 +1,8 @@
 //! Where a workspace's writes to package caches are kept.
 //!
 //! Two overlays must not share an upper layer, so each run locks a slot. Slot 0 holds the lasting
-//! copy. A run that finds it busy stacks a later slot on it, which is merged into it when both are free.
+//! copy. A run that finds it busy takes a later slot, which is merged into it when both are free. Until
+//! then, each run has the other slots below its own, since a session's job may hold one for hours.
 
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io;
@@ -12,10 +13,11 @@ use tollrun_spawn::unix::{make_accessible, remove_tree};
 
 use super::directories::make_directories;
 
+/// Each layer slows a mount and a look-up, so only this many of the first slots are seen by all runs.
+const MOST_STACKED: usize = 16;
+
 pub(crate) struct Slot {
     directory: PathBuf,
-    /// Slot 0's upper layer, unless this is slot 0.
-    below: Option<PathBuf>,
     lock: File,
 }
 
@@ -48,9 +50,8 @@ impl Slot {
     fn try_take(caches: &Path, number: usize) -> io::Result<Option<Self>> {
         let directory = caches.join(number.to_string());
         let lock = File::open(&directory)?;
-        let below = (number > 0).then(|| caches.join("0/upper"));
         match lock.try_lock() {
-            Ok(()) => Ok(Some(Self { directory, below, lock })),
+            Ok(()) => Ok(Some(Self { directory, lock })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
@@ -72,9 +73,15 @@ impl Slot {
         Ok(upper)
     }
 
-    /// Where earlier writes to it lie, if not in the upper layer.
-    pub(crate) fn below(&self, path: &Path) -> Option<PathBuf> {
-        Some(mirror(self.below.as_ref()?, path)).filter(|layer| layer.is_dir())
+    /// Where other runs' writes to it lie, from the newest layer.
+    pub(crate) fn below(&self, path: &Path) -> Vec<PathBuf> {
+        let slots =
+            (0..MOST_STACKED).map(|number| self.directory.with_file_name(number.to_string()));
+        let others = slots.take_while(|slot| slot.exists()).filter(|slot| *slot != self.directory);
+        let layers = others.map(|slot| mirror(&slot.join("upper"), path)).filter(|it| it.is_dir());
+        let mut layers: Vec<PathBuf> = layers.collect();
+        layers.reverse();
+        layers
     }
 
     /// Removes the previous run's work directories. That waits for the disk, so it is put off until

@@ -149,3 +149,23 @@ fn a_holder_from_another_release_gets_no_call() {
     assert!(refused.status == 125 && refused.stderr.contains("tollrun 9.9.9"), "{refused:?}");
     assert_eq!(other.join().unwrap(), 1, "it is sent only the byte that carries the proof");
 }
+
+#[test]
+fn a_session_is_not_idle_while_someone_waits_for_its_command() {
+    let dev = Dev::new("none");
+    dev.policy("limits.session_idle = '1500ms'");
+    let id = Ran::of(&mut dev.call(&["--detach", "-c", "sleep 2"])).stdout;
+    dev.wait(id.trim()).prints("");
+}
+
+#[test]
+fn a_stopped_holder_is_named_and_hides_no_other() {
+    let dev = Dev::new("none");
+    dev.sh("true");
+    let stopped = dev.listed()["pid"].to_string();
+    dev.run(&["--session", "other", "-c", "true"]);
+    dev.outside(&format!("kill -STOP {stopped}"));
+    let listed = dev.verb(&["session", "list"]);
+    dev.outside(&format!("kill -CONT {stopped}"));
+    assert!(listed.stdout.contains("other") && listed.stderr.contains(&stopped), "{listed:?}");
+}

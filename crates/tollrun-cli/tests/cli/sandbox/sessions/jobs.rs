@@ -6,6 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use tollrun_tests::{eventually, host_has, is_running};
 
 use super::Dev;
+use crate::Ran;
 
 const UNTIL_GO: &str = "until [ -e go ]; do sleep 0.01; done";
 
@@ -123,4 +124,46 @@ fn a_server_answers_later_runs_and_its_published_port() {
         assert_eq!(answer, "hello");
         dev.verb(&["kill", &job]);
     }
+}
+
+#[test]
+fn a_signal_that_a_command_handles_does_not_end_the_shell_that_waits_for_it() {
+    for dev in Dev::in_each_tier() {
+        let server = "trap 'echo reloaded' HUP; touch ready; until [ -e go ]; do :; done";
+        dev.0.write("workspace/server", server);
+        Ran::of(&mut dev.call(&["--detach", "--id", "server", "-c", "sh server"]));
+        eventually(|| dev.0.path("workspace/ready").exists());
+        dev.verb(&["kill", "server", "--signal", "HUP"]);
+        dev.0.write("workspace/go", "");
+        dev.wait("server").prints("reloaded\n");
+
+        let text = "sh -c 'touch asleep; exec sleep 600'; echo never";
+        Ran::of(&mut dev.call(&["--detach", "--id", "sleep", "-c", text]));
+        eventually(|| dev.0.path("workspace/asleep").exists());
+        dev.verb(&["kill", "sleep", "--signal", "HUP"]);
+        assert_eq!(dev.wait("sleep").text("killedBy"), "SIGHUP");
+    }
+}
+
+#[test]
+fn a_notice_waits_for_a_caller_that_will_read_it() {
+    let dev = Dev::new("none");
+    let job = dev.job("sleep 0.2 &");
+    dev.wait(&job);
+    let detached = Ran::of(&mut dev.call(&["--detach", "-c", UNTIL_GO])).stdout;
+    dev.0.write("workspace/go", "");
+    dev.wait(detached.trim());
+    dev.sh("true").notes(&job);
+}
+
+#[test]
+fn downloads_stay_in_the_cache_however_jobs_come_and_go() {
+    let Some(dev) = Dev::if_the_host_has("full") else { return };
+    dev.0.write("home/.npm/hosts", "");
+    let first = dev.job("sleep 600 &");
+    dev.sh("echo 1 >~/.npm/download").prints("");
+    dev.job("sleep 600 &");
+    dev.sh("cat ~/.npm/download").prints("1\n");
+    dev.verb(&["kill", &first]);
+    dev.sh("cat ~/.npm/download").prints("1\n");
 }

@@ -44,6 +44,14 @@ fn the_gate_judges_kept_functions_and_variables_with_the_command() {
 }
 
 #[test]
+fn an_allowed_loop_does_not_make_later_commands_ask() {
+    let dev = Dev::new("none");
+    dev.policy("[commands]\ndefault = 'deny'\nallow = ['echo']");
+    dev.sh("for _i in 1; do echo $_i; done").prints("1\n");
+    dev.sh("echo 2").prints("2\n");
+}
+
+#[test]
 fn a_question_goes_to_the_caller() {
     let dev = Dev::new("none");
     dev.policy("commands.ask = ['touch']");

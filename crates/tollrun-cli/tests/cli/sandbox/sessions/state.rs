@@ -150,3 +150,33 @@ fn a_name_belongs_to_its_workspace() {
     assert_eq!(by_variable.stdout, "first\n");
     assert_eq!(dev.sessions().len(), 2);
 }
+
+#[test]
+fn a_run_that_changed_nothing_does_not_undo_those_that_ran_meanwhile() {
+    let dev = Dev::new("none");
+    for number in 1..=2 {
+        let text = format!("until [ -e go{number} ]; do sleep 0.01; done");
+        let slow = Ran::of(&mut dev.call(&["--detach", "-c", &text])).stdout;
+        dev.sh(&format!("export A={number}; touch go{number}")).prints("");
+        dev.wait(slow.trim()).prints("");
+        dev.sh("echo $A").prints(&format!("{number}\n"));
+    }
+}
+
+#[test]
+fn a_command_inherits_its_own_callers_variables_and_none_of_the_first_callers() {
+    let dev = Dev::new("none");
+    Ran::of(dev.call(&["-c", "true"]).envs([("TZ", "first"), ("MY_TOKEN", "first")]));
+    dev.policy("env.inherit = ['MY_*', 'TOLLRUN_LEDGER']");
+    let mut second = dev.call(&["-c", "echo $MY_OWN [$TZ$MY_TOKEN${TOLLRUN_LEDGER+set}]"]);
+    assert_eq!(Ran::of(second.env("MY_OWN", "second")).stdout, "second []\n");
+}
+
+#[test]
+fn a_user_in_a_subdirectory_is_told_of_the_session_above() {
+    let dev = Dev::new("none");
+    dev.sh("mkdir sub").prints("");
+    let ended = dev.verb(&["session", "end", "dev", "--workspace", "sub"]);
+    assert!(ended.status == 125 && ended.stderr.contains("end it from there"), "{ended:?}");
+    dev.sh_with(&["--workspace", "sub"], "true").notes("this is a new one");
+}

@@ -1,4 +1,4 @@
-//! A session's life: it counts the runs and the calls, and knows when it is to end.
+//! Counts a session's runs and calls, and knows when it is to end.
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -11,7 +11,7 @@ use tollrun_request::Timeout;
 const MAX_RUNS: usize = 256;
 
 #[derive(Clone)]
-pub(crate) struct Life(watch::Sender<State>);
+pub(crate) struct Activity(watch::Sender<State>);
 
 struct State {
     /// Each run by its number. It has an id here while it is to be listed as running.
@@ -25,16 +25,16 @@ struct State {
     is_over: bool,
 }
 
-/// A run's place in a session. Dropping it gives that up.
-pub(crate) struct Place {
-    life: Life,
+/// A run counts as the session's until this is dropped.
+pub(crate) struct Registration {
+    activity: Activity,
     number: u64,
 }
 
 /// While one exists, the session is not idle.
-pub(crate) struct CallInProgress(Life);
+pub(crate) struct CallInProgress(Activity);
 
-impl Life {
+impl Activity {
     pub(crate) fn new(idle_limit: Timeout) -> Self {
         Self(watch::Sender::new(State {
             runs: BTreeMap::new(),
@@ -52,28 +52,28 @@ impl Life {
         CallInProgress(self.clone())
     }
 
-    pub(crate) fn take_a_place(&self) -> Result<Place, Reason> {
-        // The place is taken first, so that the session cannot be over between the check and that.
-        let place = self.add_a_place();
+    pub(crate) fn register(&self) -> Result<Registration, Reason> {
+        // It registers first, so that the session cannot be over between the check and that.
+        let registration = self.register_without_a_limit();
         let state = self.0.borrow();
         let refusal = match &state.ending {
             Some(why) => format!("the session has ended, because {why}; open another"),
             None if state.runs.len() > MAX_RUNS => {
                 format!("the session has {MAX_RUNS} runs and jobs; wait for one, or kill one")
             }
-            None => return Ok(place),
+            None => return Ok(registration),
         };
         drop(state);
         Err(refusal.into())
     }
 
-    pub(crate) fn add_a_place(&self) -> Place {
+    pub(crate) fn register_without_a_limit(&self) -> Registration {
         let mut number = 0;
         self.0.send_modify(|state| {
             (number, state.next_number) = (state.next_number, state.next_number + 1);
             state.runs.insert(number, None);
         });
-        Place { life: self.clone(), number }
+        Registration { activity: self.clone(), number }
     }
 
     pub(crate) fn set_idle_limit(&self, limit: Timeout) {
@@ -140,20 +140,20 @@ impl Life {
     }
 }
 
-impl Place {
+impl Registration {
     /// Has the run listed as running under this id, or no longer listed.
     pub(crate) fn list_as(&self, id: Option<RunId>) {
         // Nothing waits for this, so nothing is woken.
-        self.life.0.send_if_modified(|state| {
+        self.activity.0.send_if_modified(|state| {
             state.runs.insert(self.number, id);
             false
         });
     }
 }
 
-impl Drop for Place {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.life.0.send_modify(|state| drop(state.runs.remove(&self.number)));
+        self.activity.0.send_modify(|state| drop(state.runs.remove(&self.number)));
     }
 }
 
