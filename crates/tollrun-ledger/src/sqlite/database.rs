@@ -24,6 +24,8 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(20);
 /// the log is kept short, at about a dozen runs.
 const WAL_CHECKPOINT_PAGES: i64 = 200;
 const WAL_BYTES_KEPT: i64 = 1 << 20;
+/// Each connection's own cache. The kernel caches the file too, and a session's holder is to stay small.
+const CACHE_KIB: i64 = 512;
 
 /// A file that only takes up space. It is shrunk when the disk is full, so that a run can still
 /// settle and `gc` can still work.
@@ -172,6 +174,7 @@ fn open(directory: &Path) -> Result<Connection, SqliteError> {
     }
     connection.pragma_update(None, "wal_autocheckpoint", WAL_CHECKPOINT_PAGES)?;
     connection.pragma_update(None, "journal_size_limit", WAL_BYTES_KEPT)?;
+    connection.pragma_update(None, "cache_size", -CACHE_KIB)?;
     Ok(connection)
 }
 

@@ -30,6 +30,8 @@ const PROOF_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long callers get to read their last messages, once the session is over.
 const FAREWELL: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
+/// A holder that has had no call for this long gives back the memory that it can.
+const SHRINK_AFTER: Duration = Duration::from_secs(2);
 const UNTRUSTED: &str = "the session's holder takes no call from a sandbox or from another user; \
     call from outside, or keep state in another directory";
 
@@ -119,12 +121,18 @@ async fn accept<Never>(
     holder: &Arc<Holder>,
     connections: &mut JoinSet<io::Result<()>>,
 ) -> Never {
+    let mut is_small = false;
     loop {
-        let accepted = listener.accept().await;
-        while connections.try_join_next().is_some() {}
-        match accepted {
-            Ok((stream, _)) => drop(connections.spawn(Arc::clone(holder).serve(stream))),
-            Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => drop(connections.spawn(Arc::clone(holder).serve(stream))),
+                Err(_) => sleep(PAUSE_AFTER_FAILURE).await,
+            },
+            Some(_) = connections.join_next() => is_small = false,
+            () = sleep(SHRINK_AFTER), if !is_small && connections.is_empty() => {
+                tollrun_spawn::unix::release_idle_memory();
+                is_small = true;
+            }
         }
     }
 }

@@ -9,6 +9,7 @@
 
 mod exec;
 mod failed_exec;
+mod idle;
 #[cfg(target_os = "linux")]
 pub(crate) mod lost;
 mod notes;
@@ -22,6 +23,7 @@ mod usage;
 
 pub use crate::shell_file::ShellFile;
 pub use exec::Exec;
+pub use idle::release_idle_memory;
 #[cfg(target_os = "linux")]
 pub use lost::trace_of;
 pub use notes::{leftovers_note, survivors_note};
