@@ -18,6 +18,8 @@ const EDGES: &[(&str, &[&str])] = &[
     ("tollrun-ledger", &["completion"]),
     ("tollrun-artifact", &["completion", "spool"]),
     ("tollrun-scrub", &[]),
+    ("tollrun-socket", &[]),
+    ("tollrun-input", &["completion", "spawn", "socket"]),
     ("tollrun-checkout", &["completion", "request", "policy", "spawn"]),
     ("tollrun-egress", &["completion", "policy"]),
     ("tollrun-sandbox", &["completion", "request", "policy", "init", "spawn", "egress"]),
@@ -34,9 +36,10 @@ const EDGES: &[(&str, &[&str])] = &[
             "artifact",
             "scrub",
             "checkout",
+            "input",
         ],
     ),
-    ("tollrun-session", &["completion", "request", "policy", "gate", "spawn", "runner"]),
+    ("tollrun-session", &["completion", "request", "policy", "gate", "spawn", "socket", "runner"]),
     (
         "tollrun",
         &[
@@ -54,6 +57,7 @@ const EDGES: &[(&str, &[&str])] = &[
             "runner",
             "shell",
             "session",
+            "input",
         ],
     ),
     ("tollrun-mcp", &["tollrun"]),

@@ -197,7 +197,7 @@ impl Finder {
     }
 }
 
-fn compile(search: &Search) -> Result<RegexMatcher, ArtifactError> {
+pub(crate) fn compile(search: &Search) -> Result<RegexMatcher, ArtifactError> {
     if search.pattern.len() > MAX_PATTERN_BYTES {
         return Err(ArtifactError::BadPattern(format!("it is over {MAX_PATTERN_BYTES} bytes")));
     }

@@ -32,13 +32,14 @@
 // - Plain text: `text`, `render`, `summary`.
 // - The stored formats: `index`, `stream_map`, `checksum`.
 // - Exact bytes: `writer`, `reader`, `verified`, and `blocks` for random access.
-// - Queries: `query`, `line`, `finder`, `grep`, `answer`, `artifact`, `excerpt`, `narration`.
+// - Queries: `query`, `line`, `finder`, `grep`, `answer`, `artifact`, `excerpt`, `narration`, `expectation`.
 mod answer;
 mod artifact;
 mod blocks;
 mod checksum;
 mod error;
 mod excerpt;
+mod expectation;
 mod finder;
 mod grep;
 mod index;
@@ -60,6 +61,7 @@ pub use artifact::Artifact;
 pub use bytes::Bytes;
 pub use error::ArtifactError;
 pub use excerpt::Excerpt;
+pub use expectation::Expectation;
 pub use narration::Narrator;
 pub use query::{Query, Search};
 pub use reader::ArtifactReader;

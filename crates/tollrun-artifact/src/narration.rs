@@ -23,6 +23,7 @@ pub struct Narrator {
     budget_when_cut: usize,
     way_to_read: Box<dyn Fn(&Query) -> String + Send + Sync>,
     way_to_wait: String,
+    way_to_send: String,
 }
 
 /// A narrator that shows output whole if that fits in [`Narrator::DEFAULT_BUDGET`], and else uses 4,000
@@ -44,6 +45,7 @@ impl Narrator {
             budget_when_cut: budget.max(LEAST_BUDGET),
             way_to_read: Box::new(|query| format!("read {query}")),
             way_to_wait: "wait for it, or kill it".to_owned(),
+            way_to_send: "send it some, or kill it".to_owned(),
         }
     }
 
@@ -58,6 +60,12 @@ impl Narrator {
     #[must_use]
     pub fn with_way_to_wait(self, way: impl Into<String>) -> Self {
         Self { way_to_wait: way.into(), ..self }
+    }
+
+    /// Sets the advice for a run that waits for input.
+    #[must_use]
+    pub fn with_way_to_send(self, advice: impl Into<String>) -> Self {
+        Self { way_to_send: advice.into(), ..self }
     }
 
     /// Describes the run. Without `output`, it shows the completion's tail instead.
@@ -90,10 +98,14 @@ impl Narrator {
         Ok(text::first(&narration, self.budget).to_owned())
     }
 
-    /// Everything but the output, in at most half of the budget.
-    fn outcome_and_notes(&self, status: &Status) -> String {
-        let Status::Settled(completion) = status else {
-            return format!("still running\nNext: {}.\n", self.way_to_wait);
+    /// A narration without the output, in at most half of the budget.
+    pub fn outcome_and_notes(&self, status: &Status) -> String {
+        let completion = match status {
+            Status::Running(running) if running.is_waiting_for_input() => {
+                return format!("waiting for input\nNext: {}.\n", self.way_to_send);
+            }
+            Status::Running(_) => return format!("still running\nNext: {}.\n", self.way_to_wait),
+            Status::Settled(completion) => completion,
         };
         let (outcome, details) = (completion.outcome(), completion.details());
         let mut headline = outcome.to_string();

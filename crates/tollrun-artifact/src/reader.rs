@@ -33,9 +33,21 @@ impl ArtifactReader {
         store: Arc<dyn SpoolStore>,
         artifact_ref: &str,
     ) -> Result<Self, ArtifactError> {
+        Self::open_at(store, artifact_ref, 0).await
+    }
+
+    /// As [`open`](Self::open), without the first `offset` bytes.
+    ///
+    /// # Errors
+    /// As for [`open`](Self::open).
+    pub async fn open_at(
+        store: Arc<dyn SpoolStore>,
+        artifact_ref: &str,
+        offset: u64,
+    ) -> Result<Self, ArtifactError> {
         let key = artifact_ref.parse()?;
-        let unread = store.read(&key, 0..BYTES_PER_READ).await?;
-        Ok(Self { store, key, streams: None, only: None, offset: 0, unread })
+        let unread = store.read(&key, offset..offset.saturating_add(BYTES_PER_READ)).await?;
+        Ok(Self { store, key, streams: None, only: None, offset, unread })
     }
 
     /// Opens it so that [`next_with_stream`](Self::next_with_stream) tells the streams apart, if

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::optional_key::present;
-use crate::{Denial, RunId, Sandbox, SessionName};
+use crate::{Denial, RunId, Sandbox, SessionName, TerminalSize};
 
 /// Everything in a [`Completion`](crate::Completion) but its outcome, open to be filled in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,9 +63,20 @@ pub struct Details {
     pub background: Option<RunId>,
     /// If this run is a job, the run that left it.
     pub background_of: Option<RunId>,
+    /// The size of the command's terminal, if it was given one.
+    pub terminal: Option<TerminalSize>,
+    /// Whether its standard input was to stay open for more.
+    pub open_stdin: bool,
+    /// How many bytes of output there were when it was last sent input, if it was.
+    pub last_input_at_byte: Option<u64>,
 }
 
 impl Details {
+    /// Whether the run can be sent input while it runs.
+    pub fn takes_input(&self) -> bool {
+        self.terminal.is_some() || self.open_stdin
+    }
+
     /// A first attempt that starts now, and of which nothing else is known yet.
     pub fn new(id: RunId, command: RecordedCommand) -> Self {
         Self {
@@ -90,6 +101,9 @@ impl Details {
             session: None,
             background: None,
             background_of: None,
+            terminal: None,
+            open_stdin: false,
+            last_input_at_byte: None,
         }
     }
 }

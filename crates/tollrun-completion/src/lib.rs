@@ -35,6 +35,7 @@ mod schema_tests;
 mod session_name;
 mod signal;
 mod status;
+mod terminal_size;
 mod visible;
 
 pub use command_output::{CommandOutput, NeverSpawned};
@@ -47,6 +48,7 @@ pub use sandbox::{Denial, Operation, Sandbox};
 pub use session_name::{InvalidSessionName, SessionName};
 pub use signal::{InvalidSignal, Signal};
 pub use status::{Running, Status};
+pub use terminal_size::{InvalidTerminalSize, TerminalSize};
 #[expect(deprecated, reason = "the earlier name stays available")]
 pub use visible::steers;
 pub use visible::{is_unsafe_to_display, visible};

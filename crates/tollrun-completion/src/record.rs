@@ -10,7 +10,7 @@ use crate::details::whole_milliseconds;
 use crate::optional_key::present;
 use crate::{
     Checkout, Completion, Denial, Details, Exit, InvalidCompletion, Outcome, Progress, Reason,
-    RecordedCommand, RunId, Sandbox, SessionName, Signal, Stopped, Usage,
+    RecordedCommand, RunId, Sandbox, SessionName, Signal, Stopped, TerminalSize, Usage,
 };
 
 pub(crate) const VERSION: u32 = 1;
@@ -72,6 +72,13 @@ pub(crate) struct Record {
     background: Option<RunId>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     background_of: Option<RunId>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    #[cfg_attr(test, schemars(with = "Option<String>"))]
+    terminal: Option<TerminalSize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    open_stdin: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    last_input_at_byte: Option<u64>,
 }
 
 impl Serialize for Completion {
@@ -123,6 +130,9 @@ impl From<Completion> for Record {
             session: details.session,
             background: details.background,
             background_of: details.background_of,
+            terminal: details.terminal,
+            open_stdin: details.open_stdin,
+            last_input_at_byte: details.last_input_at_byte,
         }
     }
 }
@@ -163,6 +173,9 @@ impl TryFrom<Record> for Completion {
             session: record.session,
             background: record.background,
             background_of: record.background_of,
+            terminal: record.terminal,
+            open_stdin: record.open_stdin,
+            last_input_at_byte: record.last_input_at_byte,
         };
         Self::checked(outcome, details)
     }

@@ -9,6 +9,7 @@ use crate::optional_key::present;
 use crate::record::{VERSION, format_time, known_version, parse_time};
 use crate::{
     Checkout, Completion, Details, InvalidCompletion, RecordedCommand, RunId, Sandbox, SessionName,
+    TerminalSize,
 };
 
 /// Where a run stands. It serializes as the record that it holds.
@@ -26,6 +27,7 @@ pub enum Status {
 #[serde(into = "RunningRecord", try_from = "RunningRecord")]
 pub struct Running {
     details: Details,
+    is_waiting_for_input: bool,
 }
 
 impl Status {
@@ -52,9 +54,23 @@ impl Running {
             replayed: details.replayed,
             session: details.session.clone(),
             background_of: details.background_of.clone(),
+            terminal: details.terminal,
+            open_stdin: details.open_stdin,
+            last_input_at_byte: details.last_input_at_byte,
             ..Details::new(details.id.clone(), details.command.clone())
         };
-        Self { details }
+        Self { details, is_waiting_for_input: false }
+    }
+
+    /// Says whether the command is blocked on its input.
+    #[must_use]
+    pub fn with_waiting_for_input(self, is_waiting_for_input: bool) -> Self {
+        Self { is_waiting_for_input, ..self }
+    }
+
+    /// Whether the command was blocked on its input, with nothing queued there, when this was made.
+    pub fn is_waiting_for_input(&self) -> bool {
+        self.is_waiting_for_input
     }
 
     /// The details. Until there is an `artifact_ref`, the command has certainly not started.
@@ -90,6 +106,14 @@ struct RunningRecord {
     session: Option<SessionName>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     background_of: Option<RunId>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    terminal: Option<TerminalSize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    open_stdin: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    last_input_at_byte: Option<u64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    waiting_for_input: bool,
 }
 
 /// The only `outcome` that a running record may have. It is how [`Status`] tells the two records
@@ -101,7 +125,7 @@ enum RunningOutcome {
 }
 
 impl From<Running> for RunningRecord {
-    fn from(Running { details }: Running) -> Self {
+    fn from(Running { details, is_waiting_for_input }: Running) -> Self {
         let Details { id, attempt, artifact_ref, sandbox, unenforced, command, cwd, .. } = details;
         let (version, outcome, started_at) =
             (VERSION, RunningOutcome::Running, format_time(details.started_at));
@@ -122,6 +146,10 @@ impl From<Running> for RunningRecord {
             replayed: details.replayed,
             session: details.session,
             background_of: details.background_of,
+            terminal: details.terminal,
+            open_stdin: details.open_stdin,
+            last_input_at_byte: details.last_input_at_byte,
+            waiting_for_input: is_waiting_for_input,
         }
     }
 }
@@ -145,7 +173,11 @@ impl TryFrom<RunningRecord> for Running {
             replayed: record.replayed,
             session: record.session,
             background_of: record.background_of,
+            terminal: record.terminal,
+            open_stdin: record.open_stdin,
+            last_input_at_byte: record.last_input_at_byte,
             ..known
-        }))
+        })
+        .with_waiting_for_input(record.waiting_for_input))
     }
 }

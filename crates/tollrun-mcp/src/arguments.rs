@@ -22,6 +22,7 @@ enum Argument {
     Flag(bool),
     Count(u64),
     Seconds(Duration),
+    Words(Vec<String>),
 }
 
 impl Arguments {
@@ -78,6 +79,11 @@ impl Arguments {
         Some(*seconds)
     }
 
+    pub(crate) fn words(&self, name: &str) -> &[String] {
+        let Some(Argument::Words(words)) = self.by_name.get(name) else { return &[] };
+        words
+    }
+
     pub(crate) fn id(&self) -> Result<RunId, CallError> {
         RunId::new(self.text("id").unwrap_or_default())
             .map_err(|error| format!("`id`: {error}").into())
@@ -89,11 +95,21 @@ impl Kind {
         let text = match value {
             Value::String(text) => text.clone(),
             Value::Number(_) | Value::Bool(_) => value.to_string(),
+            Value::Array(words)
+                if matches!(self, Self::Words) && words.iter().all(Value::is_string) =>
+            {
+                let words = words.iter().filter_map(Value::as_str).map(str::to_owned);
+                return Some(Argument::Words(words.collect()));
+            }
             _ => return None,
         };
         let word = text.trim();
         Some(match self {
             Self::Text => Argument::Text(text),
+            // A model may write a list as JSON in a string, or as one word.
+            Self::Words => {
+                Argument::Words(serde_json::from_str(word).unwrap_or_else(|_| vec![text]))
+            }
             Self::Flag => Argument::Flag(word.to_lowercase().parse().ok()?),
             Self::Count(least) => {
                 Argument::Count(word.trim_end_matches(".0").parse().ok().filter(|&it| it >= least)?)
@@ -107,6 +123,7 @@ impl Kind {
     fn wording(self) -> String {
         match self {
             Self::Text => "a string".to_owned(),
+            Self::Words => "a list of strings".to_owned(),
             Self::Flag => "true or false".to_owned(),
             Self::Count(least) => format!("a whole number from {least} on"),
             Self::Seconds => "a number of seconds".to_owned(),

@@ -23,6 +23,7 @@ pub struct Definition {
 pub(crate) enum Action {
     Run,
     Wait,
+    Send,
     Kill,
     List,
     Read,
@@ -64,19 +65,29 @@ pub(crate) enum Kind {
     /// A whole number that is at least this.
     Count(u64),
     Seconds,
+    /// A list of words.
+    Words,
 }
 
-use Kind::{Count, Flag, Seconds, Text};
+use Kind::{Count, Flag, Seconds, Text, Words};
 
 const ID: Parameter = parameter("id", Text, "The run's id.");
+const WAIT_SECONDS: Parameter =
+    parameter("wait_seconds", Seconds, "How long, at most. 0 only looks.");
+const WAIT_FOR: Parameter = parameter(
+    "wait_for",
+    Text,
+    "Wait until this regular expression matches a line instead. It sees all output since the last \
+     input, with its echo.",
+);
 
-pub(crate) const TOOLS: [Tool; 7] = [
+pub(crate) const TOOLS: [Tool; 8] = [
     Tool {
         action: Action::Run,
         name: "run_shell_command",
         purpose: "Runs bash text, and gives its outcome and the start and end of its output. All \
             output is kept for read_output and grep_output, so there is no need for head or tail. \
-            There is no stdin.",
+            There is no stdin, unless you set tty.",
         required: 1,
         parameters: &[
             parameter("command", Text, "The bash text."),
@@ -96,6 +107,12 @@ pub(crate) const TOOLS: [Tool; 7] = [
                 Text,
                 "Usually left out. A repeat with the same id gives the first result, and runs nothing.",
             ),
+            parameter(
+                "tty",
+                Flag,
+                "Give it a terminal, for a debugger, REPL, editor or prompt. The call returns when it \
+                 waits for input; go on with send_input.",
+            ),
             parameter("session", Text, "A name such as dev. Its first use starts the session."),
             parameter("secrets", Flag, "In a session: give it the secrets, though it names none."),
         ],
@@ -103,9 +120,33 @@ pub(crate) const TOOLS: [Tool; 7] = [
     Tool {
         action: Action::Wait,
         name: "wait_command",
-        purpose: "Waits for a run to end. If it does not, gives its output so far.",
+        purpose: "Waits for a run to end, or to want input. If it goes on, gives its output so far.",
         required: 1,
-        parameters: &[ID, parameter("wait_seconds", Seconds, "How long, at most. 0 only looks.")],
+        parameters: &[
+            ID,
+            WAIT_SECONDS,
+            WAIT_FOR,
+            parameter("port", Count(1), "Wait until it listens on this port instead."),
+        ],
+    },
+    Tool {
+        action: Action::Send,
+        name: "send_input",
+        purpose: "Types into a run that has tty. It returns when the command waits for input again or \
+            ends, and gives what is new, or the screen of an editor or pager.",
+        required: 1,
+        parameters: &[
+            ID,
+            parameter("text", Text, "Typed as it is. End it with \\n to press enter."),
+            parameter(
+                "keys",
+                Words,
+                "Pressed after the text: enter, tab, escape, up, ctrl-c and so on.",
+            ),
+            parameter("eof", Flag, "End its input afterwards, as ctrl-d does."),
+            WAIT_FOR,
+            WAIT_SECONDS,
+        ],
     },
     Tool {
         action: Action::Kill,
@@ -127,7 +168,7 @@ pub(crate) const TOOLS: [Tool; 7] = [
     Tool {
         action: Action::Read,
         name: "read_output",
-        purpose: "Reads a part of a run's output, also while it runs. Give head, or tail, or a range.",
+        purpose: "Reads a part of a run's output, also while it runs. Give head, tail, a range or screen.",
         required: 1,
         parameters: &[
             ID,
@@ -137,6 +178,7 @@ pub(crate) const TOOLS: [Tool; 7] = [
             parameter("end_line", Count(1), "Included."),
             parameter("start_byte", Count(1), "For a line that was clipped. Counted from 1."),
             parameter("end_byte", Count(1), "Included."),
+            parameter("screen", Flag, "What a person would see on its terminal now."),
         ],
     },
     Tool {
@@ -211,7 +253,10 @@ impl Tool {
                 "additionalProperties": false,
             }),
             output_schema: self.action.output_schema(),
-            is_read_only: !matches!(self.action, Action::Run | Action::Kill | Action::EndSession),
+            is_read_only: !matches!(
+                self.action,
+                Action::Run | Action::Send | Action::Kill | Action::EndSession
+            ),
         }
     }
 }
@@ -222,6 +267,7 @@ impl Parameter {
             Text => json!({"type": "string"}),
             Flag => json!({"type": "boolean"}),
             Count(least) => json!({"type": "integer", "minimum": least}),
+            Words => json!({"type": "array", "items": {"type": "string"}}),
             Seconds => json!({"type": "number", "minimum": 0}),
         };
         schema["description"] = self.description.into();
@@ -248,11 +294,12 @@ impl Action {
                 "tail": text,
                 "narration": text,
                 "background": text,
+                "waitingForInput": flag,
                 "outputLines": count,
             }),
         );
         match self {
-            Self::Run | Self::Wait | Self::Kill => record,
+            Self::Run | Self::Wait | Self::Send | Self::Kill => record,
             Self::List => object(&["runs"], json!({"runs": {"type": "array", "items": record}})),
             Self::EndSession => object(&["ended"], json!({"ended": text})),
             Self::Read | Self::Grep => object(

@@ -23,6 +23,7 @@
 
 mod arguments;
 mod catalog;
+mod describing;
 mod listing;
 mod notices;
 mod reading;
@@ -32,7 +33,9 @@ mod running;
 mod sandbox;
 #[cfg(feature = "server")]
 mod server;
+mod shown;
 mod tools;
+mod waiting;
 
 pub use catalog::Definition;
 pub use reply::Reply;

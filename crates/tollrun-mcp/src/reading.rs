@@ -7,7 +7,7 @@ use tollrun::Status;
 use tollrun::artifact::{ArtifactError, Excerpt, Narrator, Query, Search};
 
 use crate::arguments::Arguments;
-use crate::reply::CallError;
+use crate::reply::{CallError, clip};
 use crate::{Reply, Tools};
 
 const USUAL_MATCHES: u64 = 50;
@@ -17,6 +17,9 @@ const NOTE_CHARACTERS: usize = 200;
 
 impl Tools {
     pub(crate) async fn read(&self, arguments: &Arguments) -> Result<Reply, CallError> {
+        if arguments.flag("screen") {
+            return self.screen(arguments).await;
+        }
         let queries = [
             arguments.count("tail").map(Query::Tail),
             lines(arguments)?.map(Query::Lines),
@@ -44,6 +47,17 @@ impl Tools {
             .with_max_matches(arguments.count("max_matches").unwrap_or(USUAL_MATCHES))
             .with_first_line(arguments.count("start_line").unwrap_or(1));
         self.excerpt(arguments, &Query::Grep(search), if_empty).await
+    }
+
+    async fn screen(&self, arguments: &Arguments) -> Result<Reply, CallError> {
+        let (screen, rest) = self.runner.screen(&arguments.id()?).await?;
+        let text =
+            clip(&screen.text(), self.budget.unwrap_or(Narrator::DEFAULT_BUDGET) - NOTE_CHARACTERS);
+        let lines = rest.artifact().await?.map_or(0, |output| output.lines());
+        let running = matches!(rest.status(), Status::Running(_));
+        let structured = Some(json!({"text": text, "outputLines": lines, "running": running}));
+        let text = if text.is_empty() { "The screen is empty.\n".to_owned() } else { text };
+        Ok(Reply { text, structured, is_error: false })
     }
 
     /// Answers a query about the run that the arguments name. `if_empty` is said if nothing is

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tollrun::completion::Reason;
-use tollrun::{PluginError, Policy, Request, Runner, Secret, SessionName, StartOptions, Timeout};
+use tollrun::{
+    PluginError, Policy, Request, Runner, Secret, SessionName, StartOptions, TerminalSize, Timeout,
+};
 
 use crate::arguments::Arguments;
 use crate::reply::CallError;
@@ -45,6 +47,9 @@ impl CallDefaults {
             Some(seconds) => Some(seconds.into()),
         };
         request = timeout.into_iter().fold(request, Request::with_timeout);
+        if arguments.flag("tty") {
+            request = request.with_terminal(TerminalSize::default());
+        }
         if arguments.text("id").is_some() {
             request = request.with_id(arguments.id()?);
         }

@@ -15,6 +15,7 @@ use crate::catalog::{Action, Offer, TOOLS};
 use crate::notices::Notices;
 use crate::reply::CallError;
 use crate::request::CallDefaults;
+use crate::shown::Shown;
 use crate::{Definition, Reply, sandbox};
 
 /// Most clients give up on a call after a minute.
@@ -36,6 +37,7 @@ pub struct Tools {
     pub(crate) sessions: Sessions,
     pub(crate) defaults: Arc<CallDefaults>,
     pub(crate) notices: Notices,
+    pub(crate) shown: Shown,
 }
 
 /// What a call has beyond its arguments.
@@ -59,6 +61,7 @@ impl Tools {
             sessions: Sessions::in_process(runner),
             defaults: Arc::default(),
             notices: Notices::default(),
+            shown: Shown::default(),
         }
     }
 
@@ -142,6 +145,7 @@ impl Tools {
         match tool.action {
             Action::Run => self.run(&arguments, context).await,
             Action::Wait => self.wait(&arguments, context).await,
+            Action::Send => self.send(&arguments, context).await,
             Action::Kill => self.kill(&arguments).await,
             Action::List => self.list(&arguments).await,
             Action::EndSession => self.end_session(&arguments).await,

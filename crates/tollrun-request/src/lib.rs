@@ -29,4 +29,6 @@ pub use command::Command;
 pub use request::Request;
 pub use secret::Secret;
 pub use timeout::{InvalidTimeout, Timeout};
-pub use tollrun_completion::{InvalidRunId, RecordedCommand, RunId};
+pub use tollrun_completion::{
+    InvalidRunId, InvalidTerminalSize, RecordedCommand, RunId, TerminalSize,
+};

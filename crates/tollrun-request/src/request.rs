@@ -6,7 +6,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use crate::{Command, RunId, Secret, Timeout};
+use crate::{Command, RunId, Secret, TerminalSize, Timeout};
 
 /// One command to run, and what its caller chooses about it.
 ///
@@ -43,6 +43,8 @@ pub struct Request {
     secrets: BTreeMap<String, Secret>,
     revision: Option<String>,
     stdin: Option<Bytes>,
+    terminal: Option<TerminalSize>,
+    open_stdin: bool,
     timeout: Option<Timeout>,
     tail: usize,
     split: bool,
@@ -65,6 +67,8 @@ impl Request {
             secrets: BTreeMap::new(),
             revision: None,
             stdin: None,
+            terminal: None,
+            open_stdin: false,
             timeout: None,
             tail: Self::DEFAULT_TAIL,
             split: false,
@@ -124,6 +128,17 @@ impl Request {
         Self { stdin: Some(input.into()), ..self }
     }
 
+    /// Gives the command a pseudo-terminal of this size as all three of its streams. It can then be sent
+    /// input while it runs. Its output cannot be [split](Self::with_split).
+    pub fn with_terminal(self, size: TerminalSize) -> Self {
+        Self { terminal: Some(size), ..self }
+    }
+
+    /// Keeps standard input open, so that the command can be sent input while it runs.
+    pub fn with_open_stdin(self, open_stdin: bool) -> Self {
+        Self { open_stdin, ..self }
+    }
+
     /// Asks for this timeout. The policy may cap it.
     pub fn with_timeout(self, timeout: impl Into<Timeout>) -> Self {
         Self { timeout: Some(timeout.into()), ..self }
@@ -179,6 +194,21 @@ impl Request {
         self.stdin.as_ref()
     }
 
+    /// The size of the terminal that it asks for.
+    pub fn terminal(&self) -> Option<TerminalSize> {
+        self.terminal
+    }
+
+    /// Whether standard input is to stay open.
+    pub fn open_stdin(&self) -> bool {
+        self.open_stdin
+    }
+
+    /// Whether the command can be sent input while it runs.
+    pub fn takes_input(&self) -> bool {
+        self.terminal.is_some() || self.open_stdin
+    }
+
     /// The timeout that was asked for.
     pub fn timeout(&self) -> Option<Timeout> {
         self.timeout
@@ -191,7 +221,7 @@ impl Request {
 
     /// Whether stdout and stderr are kept apart.
     pub fn split(&self) -> bool {
-        self.split
+        self.split && self.terminal.is_none()
     }
 }
 
@@ -218,6 +248,8 @@ impl fmt::Debug for Request {
             .field("revision", &self.revision)
             .field("env", &self.variables.keys())
             .field("stdin_bytes", &self.stdin.as_ref().map(Bytes::len))
+            .field("terminal", &self.terminal)
+            .field("open_stdin", &self.open_stdin)
             .field("timeout", &self.timeout)
             .field("tail", &self.tail)
             .field("split", &self.split)

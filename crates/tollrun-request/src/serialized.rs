@@ -6,7 +6,7 @@ use std::ops::Not;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::text_or_bytes::TextOrBytes;
-use crate::{Command, Request, RunId, Secret, Timeout};
+use crate::{Command, Request, RunId, Secret, TerminalSize, Timeout};
 
 const VERSION: u32 = 1;
 
@@ -39,6 +39,10 @@ struct SerializedRequest {
     tail: Option<usize>,
     #[serde(default, skip_serializing_if = "Not::not")]
     split: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    terminal: Option<TerminalSize>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    open_stdin: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +84,8 @@ impl Serialize for Request {
             timeout: self.timeout(),
             tail: Some(self.tail()).filter(|&tail| tail != Self::DEFAULT_TAIL),
             split: self.split(),
+            terminal: self.terminal(),
+            open_stdin: self.open_stdin(),
         };
         form.serialize(serializer)
     }
@@ -98,7 +104,11 @@ impl<'de> Deserialize<'de> for Request {
             .with_idempotent(read.idempotent)
             .with_cwd(read.cwd)
             .with_tail(read.tail.unwrap_or(Self::DEFAULT_TAIL))
-            .with_split(read.split);
+            .with_split(read.split)
+            .with_open_stdin(read.open_stdin);
+        if let Some(size) = read.terminal {
+            request = request.with_terminal(size);
+        }
         for Variable { name, value } in read.env {
             request = request.with_env(name.into_os_string(), value.into_os_string());
         }

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 use tollrun_checkout::Checkouts;
 use tollrun_completion::{Completion, Reason};
 use tollrun_gate::{Gate, Workspace};
+use tollrun_input::Inputs;
 use tollrun_ledger::Ledger;
 use tollrun_policy::Policy;
 use tollrun_request::Request;
@@ -33,6 +34,7 @@ pub(crate) struct Config {
     pub(crate) hook: Option<Hook>,
     pub(crate) workspace: Workspace,
     pub(crate) checkouts: Option<Checkouts>,
+    pub(crate) inputs: Inputs,
     pub(crate) shell: Option<PathBuf>,
     pub(crate) plugin_timeout: Duration,
 }

@@ -59,12 +59,13 @@ pub use history::{Listing, LookupError, StoredOutput};
 pub use pipeline::{OutputRelay, Relay};
 pub use plugins::{CallInfo, PluginError};
 pub use retention::{Freed, Retention};
-pub use runner::{Canceller, Run, Runner, RunnerBuilder, Session, StartOptions};
-pub use tollrun_artifact::{Artifact, ArtifactError};
+pub use runner::{Canceller, Condition, Run, Runner, RunnerBuilder, Session, StartOptions, Waited};
+pub use tollrun_artifact::{Artifact, ArtifactError, Expectation};
 pub use tollrun_completion::{
     Completion, Details, Outcome, Reason, RunId, Running, SessionName, Signal, Status, Stream,
 };
 pub use tollrun_gate::{Approver, Gate, Proposal, Question, Workspace};
+pub use tollrun_input::{Connection, Input, Screen};
 pub use tollrun_ledger::{Depth, Ledger};
 pub use tollrun_policy::Policy;
 pub use tollrun_request::Request;

@@ -118,3 +118,7 @@ pub(crate) const PROTECTED_IN_GIT: &[&str] = &["hooks", "config", "config.worktr
 /// All that a command finds in `/dev`, beside its ptys and shared memory.
 pub(crate) const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+/// Where the full tier shows a run's terminal, as containers do.
+#[cfg(target_os = "linux")]
+pub(crate) const TERMINAL: &str = "/dev/console";

@@ -35,25 +35,25 @@
 //
 // error, info  are what callers are told
 // protocol     is what a caller and a holder say to each other
-// socket       is where a holder listens, and who may talk to it
+// directory    is where holders listen
 // holder       is the holder's side
 // caller       is the caller's side
 // local        keeps sessions in this process
 // sessions     chooses between the last two
 mod caller;
+mod directory;
 mod error;
 mod holder;
 mod info;
 mod local;
 mod protocol;
 mod sessions;
-mod socket;
 
 pub use caller::Holders;
 pub use error::{MAX_SESSIONS, SessionError};
 pub use holder::hold;
 pub use info::SessionInfo;
 pub use sessions::Sessions;
-pub use tollrun_completion::{Completion, RunId, SessionName};
+pub use tollrun_completion::{RunId, SessionName};
 pub use tollrun_request::Request;
-pub use tollrun_runner::{LookupError, Run, Runner, RunnerBuilder, StartOptions};
+pub use tollrun_runner::{Run, Runner, RunnerBuilder, StartOptions};

@@ -4,9 +4,9 @@ use std::future::pending;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tollrun_completion::{Completion, Details, RunId, SessionName, Status};
+use tollrun_completion::{Details, RunId, SessionName, Status};
 use tollrun_request::Request;
-use tollrun_runner::{LookupError, Run, Runner, StartOptions};
+use tollrun_runner::{Run, Runner, StartOptions};
 
 use crate::caller::call::{HeldCall, failed};
 use crate::caller::{Holders, on_a_blocking_thread};
@@ -62,12 +62,9 @@ impl Sessions {
         run
     }
 
-    /// As [`Runner::wait`]. If the run is a command of one of these sessions, and no job, the wait counts
-    /// as a call. So that session does not end for idleness meanwhile.
-    ///
-    /// # Errors
-    /// As for [`Runner::wait`].
-    pub async fn wait(&self, id: &RunId) -> Result<Completion, LookupError> {
+    /// Awaits `wait`, which is a wait for the run with this id. If that run is a command of one of these
+    /// sessions, and no job, the wait counts as a call. So that session does not end for idleness meanwhile.
+    pub async fn keep_alive_during<T>(&self, id: &RunId, wait: impl Future<Output = T>) -> T {
         let keep_alive = async {
             if let Ok(Status::Running(running)) = self.runner.status(id).await
                 && let Details { session: Some(name), background_of: None, .. } = running.details()
@@ -78,7 +75,7 @@ impl Sessions {
         };
         tokio::select! {
             biased;
-            completion = self.runner.wait(id) => completion,
+            waited = wait => waited,
             never = keep_alive => never,
         }
     }

@@ -11,7 +11,7 @@ use tollrun_completion::{Exit, Reason, Sandbox, Signal};
 use tollrun_init::GRACE;
 
 use crate::shell_file::ShellFile;
-use crate::{Input, Output, ProcessTree, Report, signal_number};
+use crate::{Input, OpenInput, Output, ProcessTree, Report, signal_number};
 
 /// How long leftovers may go on writing after the first process has ended. It is fixed, because a timer
 /// that restarts on output would let a chatty orphan hold the run.
@@ -29,6 +29,7 @@ pub struct Child {
     shared: Arc<Shared>,
     output: Output,
     stdin: Option<Input>,
+    open_input: Option<Arc<dyn OpenInput>>,
     sandbox: Sandbox,
     unenforced: Vec<String>,
     trace: Option<String>,
@@ -64,6 +65,7 @@ impl Child {
             shared,
             output,
             stdin: None,
+            open_input: None,
             sandbox,
             unenforced: Vec::new(),
             trace: None,
@@ -75,6 +77,11 @@ impl Child {
     /// Adds the command's standard input.
     pub fn with_stdin(self, stdin: Option<Input>) -> Self {
         Self { stdin, ..self }
+    }
+
+    /// Adds the input that a request gets if it [takes input](crate::Request::takes_input).
+    pub fn with_open_input(self, open_input: Option<Arc<dyn OpenInput>>) -> Self {
+        Self { open_input, ..self }
     }
 
     /// Names the built-in protections that the confinement does not give.
@@ -121,6 +128,11 @@ impl Child {
     /// Takes the standard input, if the launch asked for a pipe.
     pub fn take_stdin(&mut self) -> Option<Input> {
         self.stdin.take()
+    }
+
+    /// Takes the input of a command that [takes input](crate::Request::takes_input).
+    pub fn take_open_input(&mut self) -> Option<Arc<dyn OpenInput>> {
+        self.open_input.take()
     }
 
     /// A handle that stops this child.

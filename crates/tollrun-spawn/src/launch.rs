@@ -232,9 +232,10 @@ impl Launch {
         self.shell_state.as_deref()
     }
 
-    /// Whether the child must have an [`Input`](crate::Input).
+    /// Whether the child must have an [`Input`](crate::Input). If its request takes input, it must have an
+    /// [`OpenInput`](crate::OpenInput) instead.
     pub fn piped_stdin(&self) -> bool {
-        self.piped_stdin
+        self.piped_stdin && !self.request.takes_input()
     }
 
     /// All of the command's variables: those of the host that are on the built-in list, values

@@ -96,6 +96,9 @@ fn check_that_no_runner_is_needed(request: &Request, policy: &Policy) -> Result<
     let restricts = |decision| {
         policy.command_default() == decision || policy.command_rules(decision).next().is_some()
     };
+    if request.takes_input() {
+        return Err("only a runner can send input to a running command; use one".to_owned());
+    }
     if restricts(Decision::Deny) || restricts(Decision::Ask) {
         return Err("only a runner applies the policy's [commands] rules; use one".to_owned());
     }

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 
+use crate::unix::inspect;
 use crate::{Child, Environment, EnvironmentOptions, Launch, Report, SpawnError};
 
 /// Starts commands.
@@ -44,6 +45,13 @@ pub trait Spawner: Send + Sync + 'static {
     /// Some of it may still run, so no further attempt starts.
     async fn kill_survivors(&self, _run: &LostRun) -> Result<Report, SpawnError> {
         Ok(Report::default())
+    }
+
+    /// Whether a process of the child with this [trace](Child::with_trace) listens on a TCP port, or `None`
+    /// if that cannot be told from here. The default knows the traces of this machine's processes on Linux.
+    async fn is_listening(&self, trace: &str, port: u16) -> Option<bool> {
+        let trace = trace.to_owned();
+        tokio::task::spawn_blocking(move || inspect::is_listening(&trace, port)).await.ok()?
     }
 
     /// Removes what it keeps between runs, such as caches, if no run has used it since then.
@@ -113,6 +121,10 @@ macro_rules! spawner_behind {
 
             async fn kill_survivors(&self, run: &LostRun) -> Result<Report, SpawnError> {
                 S::kill_survivors(self, run).await
+            }
+
+            async fn is_listening(&self, trace: &str, port: u16) -> Option<bool> {
+                S::is_listening(self, trace, port).await
             }
 
             async fn remove_unused(&self, since: SystemTime) {

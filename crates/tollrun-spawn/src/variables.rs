@@ -66,11 +66,18 @@ const NON_INTERACTIVE: &[(&str, &str)] = &[
     ("GIT_EDITOR", "true"),
     ("GIT_SEQUENCE_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
-    // `git status` would otherwise try to write the index.
-    ("GIT_OPTIONAL_LOCKS", "0"),
     ("GCM_INTERACTIVE", "never"),
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("PIP_NO_INPUT", "1"),
+];
+
+/// On a terminal, tools may ask, page and edit.
+const ON_A_TERMINAL: &[(&str, &str)] = &[("TERM", "xterm-256color")];
+
+const ALWAYS: &[(&str, &str)] = &[
+    ("PATH", DEFAULT_PATH),
+    // `git status` would otherwise try to write the index.
+    ("GIT_OPTIONAL_LOCKS", "0"),
     ("npm_config_update_notifier", "false"),
 ];
 
@@ -100,7 +107,8 @@ pub(crate) fn build(
     directory: &Path,
     inherited: impl Iterator<Item = (OsString, OsString)>,
 ) -> BTreeMap<OsString, OsString> {
-    let fixed = NON_INTERACTIVE.iter().chain(&[("PATH", DEFAULT_PATH)]);
+    let fixed = if request.terminal().is_some() { ON_A_TERMINAL } else { NON_INTERACTIVE };
+    let fixed = fixed.iter().chain(ALWAYS);
     let mut variables: BTreeMap<OsString, OsString> =
         fixed.map(|(name, value)| (name.into(), value.into())).collect();
     let is_withheld =

@@ -22,7 +22,10 @@ pub fn builder_in(state_dir: impl AsRef<Path>, gate: impl Gate) -> RunnerBuilder
     let store = FileStore::new(state_dir.as_ref().join("spool"));
     let ledger = SqliteLedger::new(state_dir.as_ref().join("ledger"));
     let checkouts = state_dir.as_ref().join("checkouts");
-    Runner::builder(gate, SandboxSpawner::new(state_dir), store, ledger).checkouts(checkouts)
+    let inputs = state_dir.as_ref().join("inputs");
+    Runner::builder(gate, SandboxSpawner::new(state_dir), store, ledger)
+        .checkouts(checkouts)
+        .input_sockets(inputs)
 }
 
 /// `$TOLLRUN_STATE_DIR`, else `$XDG_STATE_HOME/tollrun`, else `~/.local/state/tollrun`.

@@ -7,6 +7,7 @@ mod chart;
 mod library;
 mod peers;
 mod processes;
+mod terminal;
 mod timing;
 
 use std::env;
@@ -20,7 +21,7 @@ const TRUE: [&str; 3] = ["/bin/sh", "-c", "true"];
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 8] = [
+const PARTS: [(&str, Part); 9] = [
     ("start", processes::start),
     ("library", library::one_run),
     ("output", processes::output),
@@ -28,6 +29,7 @@ const PARTS: [(&str, Part); 8] = [
     ("crowd", library::crowd),
     ("idle", library::idle),
     ("timeout", library::timeout),
+    ("repl", terminal::repl),
     ("peers", peers::without_a_network),
 ];
 

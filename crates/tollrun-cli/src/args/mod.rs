@@ -2,6 +2,7 @@
 //!
 //! A verb with only a few flags has them here. Larger sets have a file of their own.
 
+mod input;
 mod output;
 mod retention;
 mod run;
@@ -15,11 +16,12 @@ use tollrun::completion::Signal;
 use tollrun::spawn::parse_signal;
 use tollrun::{SessionName, Timeout};
 
+pub(crate) use input::{SendArgs, WaitArgs};
 pub(crate) use output::{OutputArgs, StreamName};
 pub(crate) use retention::{KeepArgs, retention_from_variables};
 pub(crate) use run::{Format, ResultArgs, RunArgs};
 use shared::{BUDGETS, CommandArgs, ServiceArgs, VariableArgs};
-pub(crate) use shared::{PolicyArgs, RunChoice, SecretArgs, StateArgs, assignment};
+pub(crate) use shared::{IdArgs, PolicyArgs, RunChoice, SecretArgs, StateArgs, assignment};
 
 const EXAMPLES: &str = "Examples:
   tollrun run -- git status                      run a command in the sandbox
@@ -31,6 +33,15 @@ const EXAMPLES: &str = "Examples:
 const OUTPUT_EXAMPLES: &str = "Examples:
   tollrun output build --tail 20
   tollrun output build --grep 'error|warning' -C 2";
+
+const WAIT_STATUS: &str = "Exit status:
+  the run's; with a condition, 0 if that is met, and else the run's, or 1 in place of 0;
+  124 if --timeout has passed";
+
+const SEND_EXAMPLES: &str = "Examples:
+  tollrun run --tty --detach --id py -- python3
+  tollrun send py '6 * 7' --key enter
+  tollrun wait py --input && tollrun output py --screen";
 
 const RUN_USAGE: &str = "tollrun run [OPTIONS] -- <PROGRAM> [ARG]...
        tollrun run [OPTIONS] -c <TEXT>";
@@ -68,7 +79,13 @@ pub(crate) enum Verb {
     /// Print where a run stands
     Show(IdArgs),
     /// Wait until a run has settled, and exit as it did
-    Wait(IdArgs),
+    #[command(after_help = WAIT_STATUS)]
+    Wait(WaitArgs),
+    /// Send text and keys to a run that has --tty or --open-stdin
+    #[command(after_help = SEND_EXAMPLES)]
+    Send(SendArgs),
+    /// Take over a run's terminal; Ctrl-] leaves it again
+    Attach(RunChoice),
     /// Cancel a run, and wait until it has settled
     Kill(KillArgs),
     /// List runs, from the newest
@@ -157,15 +174,6 @@ pub(crate) struct CheckArgs {
     #[command(flatten)]
     pub(crate) policy: PolicyArgs,
     /// Print the judgement on one line
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct IdArgs {
-    #[command(flatten)]
-    pub(crate) run: RunChoice,
-    /// Print the record on one line
     #[arg(long)]
     pub(crate) json: bool,
 }

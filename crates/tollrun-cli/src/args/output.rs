@@ -47,6 +47,9 @@ pub(crate) struct SelectionArgs {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(BUDGETS))]
     #[expect(clippy::option_option, reason = "that is how clap takes an optional value")]
     pub(crate) narrate: Option<Option<u32>>,
+    /// What a person would see now, as plain text
+    #[arg(long, conflicts_with_all = ["stream", "width"])]
+    pub(crate) screen: bool,
     /// The stored bytes, until the run has settled
     #[arg(long)]
     pub(crate) follow: bool,

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
-use tollrun::{Request, RunId, SessionName, Timeout};
+use tollrun::{Request, RunId, SessionName, TerminalSize, Timeout};
 
 use super::shared::{BUDGETS, CommandArgs, PolicyArgs, SecretArgs};
 
@@ -24,6 +24,7 @@ pub(crate) struct RunArgs {
 }
 
 #[derive(Debug, Args)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a flag")]
 pub(crate) struct RequestArgs {
     #[command(flatten)]
     pub(crate) command: CommandArgs,
@@ -55,6 +56,18 @@ pub(crate) struct RequestArgs {
     /// Pass standard input on, instead of end-of-file
     #[arg(long)]
     pub(crate) stdin: bool,
+
+    /// Give it a pseudo-terminal, to use from yours, or with `send`
+    #[arg(long, conflicts_with = "split")]
+    pub(crate) tty: bool,
+
+    /// That terminal's columns and rows [default: your window's, else 120x40]
+    #[arg(long, value_name = "120x40", requires = "tty")]
+    pub(crate) size: Option<TerminalSize>,
+
+    /// Keep its standard input open, for `send`
+    #[arg(long, conflicts_with = "tty")]
+    pub(crate) open_stdin: bool,
 
     /// Such as 500ms, 90 (seconds), 15m, 1.5h or none [default: 5m]
     #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]

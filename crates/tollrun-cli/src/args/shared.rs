@@ -41,10 +41,19 @@ pub(crate) struct RunChoice {
     pub(crate) id: Option<RunId>,
     /// This workspace's newest run, in place of an id
     #[arg(long, conflicts_with = "id")]
-    last: bool,
+    pub(super) last: bool,
     /// The workspace for --last [default: the current directory]
     #[arg(long, value_name = "DIR", conflicts_with = "id")]
     pub(crate) workspace: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct IdArgs {
+    #[command(flatten)]
+    pub(crate) run: RunChoice,
+    /// Print the record on one line
+    #[arg(long)]
+    pub(crate) json: bool,
 }
 
 impl CommandArgs {

@@ -6,6 +6,8 @@ use tollrun::{Completion, Runner, Status};
 /// `command` is the start of the command line that reads more of the output.
 pub(crate) fn narrator(budget: Option<u32>, command: String) -> Narrator {
     let narrator = budget.map_or_else(Narrator::default, |budget| Narrator::new(budget as usize));
+    let narrator =
+        narrator.with_way_to_send("`tollrun send` types into it, and `tollrun kill` stops it");
     narrator.with_way_to_read(move |query| format!("see {command} {}", flag_for(query)))
 }
 

@@ -24,11 +24,16 @@ pub(crate) fn page(status: &Status) -> String {
     ];
     fields.extend(details.session.iter().map(|name| ("session", name.to_string())));
     fields.extend(details.background_of.iter().map(|id| ("left by", id.to_string())));
+    fields.extend(details.terminal.map(|size| ("terminal", size.to_string())));
     if let Some(at) = &details.checkout {
         fields.push(("commit", format!("{}{}", at.commit, if at.dirty { ", dirty" } else { "" })));
     }
     match status {
-        Status::Running(_) => fields.push(("outcome", "running".to_owned())),
+        Status::Running(running) => {
+            let waiting =
+                if running.is_waiting_for_input() { ", and waiting for input" } else { "" };
+            fields.push(("outcome", format!("running{waiting}")));
+        }
         Status::Settled(completion) => fields.extend([
             ("took", duration(details.duration)),
             ("outcome", completion.outcome().to_string()),

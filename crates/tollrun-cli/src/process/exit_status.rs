@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use tollrun::Outcome;
 use tollrun::spawn::signal_number;
 
-const TIMEOUT: u8 = 124;
+pub(crate) const TIMEOUT: u8 = 124;
 pub(crate) const FAILED: u8 = 125;
 pub(crate) const DENIED: u8 = 126;
 

@@ -1,5 +1,6 @@
 //! What each verb does, with one file for each verb or small family of verbs.
 
+mod attach;
 mod check;
 mod doctor;
 mod gc;
@@ -9,6 +10,7 @@ mod output;
 mod policy;
 mod records;
 mod run;
+mod send;
 mod session;
 mod worker;
 
@@ -27,11 +29,13 @@ pub(crate) async fn dispatch(cli: Cli, background: Option<Background>) -> anyhow
     // This runner is for the verbs that start no command, so its gate is never asked.
     let runner = || state.builder(AllowAll).map(RunnerBuilder::build);
     let status = match cli.verb {
-        Verb::Run(args) => return run::run(*args, state, background).await,
+        Verb::Run(args) => return Box::pin(run::run(*args, state, background)).await,
         Verb::Check(args) => check::run(&args).await,
         Verb::Policy(verb) => policy::run(verb).await,
         Verb::Show(args) => records::show(state, &args).await,
         Verb::Wait(args) => records::wait(state, &args).await,
+        Verb::Send(args) => send::run(state, args).await,
+        Verb::Attach(run) => attach::run(state, &run).await,
         Verb::Kill(args) => records::kill(state, &args).await,
         Verb::List(args) => records::list(&runner()?, &args).await,
         Verb::Session(verb) => session::run(verb, state, background).await,

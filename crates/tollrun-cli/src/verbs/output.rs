@@ -16,6 +16,9 @@ const BYTES_PER_WRITE: usize = 64 << 10;
 
 pub(crate) async fn run(state: &StateArgs, args: &OutputArgs) -> anyhow::Result<u8> {
     let (runner, id) = args.run.find(state).await?;
+    if args.selection.screen {
+        return stdio::print(runner.screen(&id).await?.0.text()).await.map(|()| 0);
+    }
     let mut stored = runner.output(&id).await?;
     match args.stream {
         Some(StreamName::Stdout) => stored = stored.only(Stream::Stdout),

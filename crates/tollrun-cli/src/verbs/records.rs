@@ -5,9 +5,9 @@ use std::time::Duration;
 use tokio::time::timeout;
 use tollrun::ledger::Depth;
 use tollrun::session::Sessions;
-use tollrun::{Listing, Runner, Status, Stream};
+use tollrun::{Condition, Listing, RunId, Runner, Status, Stream, Timeout};
 
-use crate::args::{IdArgs, KillArgs, ListArgs, SecretArgs, StateArgs};
+use crate::args::{IdArgs, KillArgs, ListArgs, SecretArgs, StateArgs, WaitArgs};
 use crate::print::{notes, text, view};
 use crate::process::{exit_status, stdio};
 use crate::setup;
@@ -22,12 +22,40 @@ pub(crate) async fn show(state: &StateArgs, args: &IdArgs) -> anyhow::Result<u8>
     print(&runner.status(&id).await?, args).await.map(|()| 0)
 }
 
-pub(crate) async fn wait(state: &StateArgs, args: &IdArgs) -> anyhow::Result<u8> {
-    let (runner, id) = args.run.find(state).await?;
+pub(crate) async fn wait(state: &StateArgs, args: &WaitArgs) -> anyhow::Result<u8> {
+    let condition = args.condition()?;
+    let (runner, id) = args.id.run.find(state).await?;
     let holders = setup::sessions::holders(state, &SecretArgs::default())?;
-    let completion = Sessions::in_holders(&runner, holders).wait(&id).await?;
-    let status = exit_status::of(completion.outcome(), None);
-    print(&Status::Settled(completion), args).await.map(|()| status)
+    let sessions = Sessions::in_holders(&runner, holders);
+    let wait = sessions.keep_alive_during(&id, Box::pin(wait_for(&runner, &id, condition)));
+    let longest = match args.timeout {
+        Some(Timeout::After(duration)) => duration,
+        _ => Duration::MAX,
+    };
+    let (status, exit_status) = match timeout(longest, wait).await {
+        Ok(waited) => waited?,
+        Err(_) => (runner.status(&id).await?, exit_status::TIMEOUT),
+    };
+    print(&status, &args.id).await.map(|()| exit_status)
+}
+
+/// It also gives tollrun's exit status.
+async fn wait_for(
+    runner: &Runner,
+    id: &RunId,
+    condition: Option<Condition>,
+) -> anyhow::Result<(Status, u8)> {
+    let Some(condition) = condition else {
+        let completion = runner.wait(id).await?;
+        let status = exit_status::of(completion.outcome(), None);
+        return Ok((Status::Settled(completion), status));
+    };
+    let waited = runner.wait_until(id, condition).await?;
+    let status = match &waited.status {
+        Status::Settled(it) if !waited.is_met => exit_status::of(it.outcome(), None).max(1),
+        _ => 0,
+    };
+    Ok((waited.status, status))
 }
 
 pub(crate) async fn kill(state: &StateArgs, args: &KillArgs) -> anyhow::Result<u8> {

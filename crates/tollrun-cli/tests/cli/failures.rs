@@ -123,7 +123,10 @@ fn output_that_cannot_be_delivered_is_a_failure() {
     }
 }
 
-const VERBS: [&str; 19] = [
+const VERBS: [&str; 22] = [
+    "run --tty -- true",
+    "wait a --for a",
+    "output a --screen",
     // A holder keeps its limits, so each try has its own.
     "run --session $$ --policy brief.toml -- true",
     "session list",

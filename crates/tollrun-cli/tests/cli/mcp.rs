@@ -3,6 +3,7 @@
 mod approval;
 mod limits;
 mod sessions;
+mod terminals;
 
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};

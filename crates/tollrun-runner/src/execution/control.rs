@@ -6,13 +6,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
 use tollrun_completion::{Reason, Running, Signal};
+use tollrun_input::OutputGauge;
 use tollrun_spawn::Stopper;
 
 use super::cause::Cause;
 
 /// Whoever stops a run tells this why. It signals the command, and keeps the causes in order.
 #[derive(Debug, Default)]
-pub(crate) struct Control(watch::Sender<State>);
+pub(crate) struct Control {
+    state: watch::Sender<State>,
+    pub(crate) gauge: Arc<OutputGauge>,
+}
 
 #[derive(Debug, Default)]
 struct State {
@@ -70,7 +74,7 @@ impl Control {
 
     /// Sends a signal that someone has asked for. It is no cause: the command decides what follows.
     pub(crate) fn signal(&self, signal: &Signal) {
-        let stopper = self.0.borrow().stopper.clone();
+        let stopper = self.state.borrow().stopper.clone();
         let send = AssertUnwindSafe(|| stopper.is_some_and(|stopper| stopper.signal(signal)));
         self.add_note(match catch_unwind(send) {
             Ok(true) => format!("it was sent {signal} on request"),
@@ -79,7 +83,7 @@ impl Control {
     }
 
     pub(crate) fn add_note(&self, note: String) {
-        self.0.send_modify(|state| {
+        self.state.send_modify(|state| {
             if !state.notes.contains(&note) {
                 state.notes.push(note);
             }
@@ -87,20 +91,20 @@ impl Control {
     }
 
     pub(crate) fn notes(&self) -> Vec<String> {
-        self.0.borrow().notes.clone()
+        self.state.borrow().notes.clone()
     }
 
     pub(crate) fn detach(&self) {
-        self.0.send_modify(|state| state.is_detached = true);
+        self.state.send_modify(|state| state.is_detached = true);
     }
 
     pub(crate) fn order(&self) -> Option<Order> {
-        self.0.borrow().order()
+        self.state.borrow().order()
     }
 
     /// Waits until the caller has given a stronger order than `obeyed`.
     pub(crate) async fn order_beyond(&self, obeyed: Option<Order>) -> Order {
-        let mut state = self.0.subscribe();
+        let mut state = self.state.subscribe();
         // This fails only without a sender, and `self` holds it.
         let given = state.wait_for(|state| state.order() > obeyed).await.ok();
         given.and_then(|state| state.order()).unwrap_or(Order::Kill)
@@ -109,14 +113,14 @@ impl Control {
     /// Notes a timeout that the spawner enforced. It came before any cause that is noted here,
     /// since each of those would have stopped the command first.
     pub(crate) fn note_enforced_timeout(&self) {
-        self.0.send_modify(|state| {
+        self.state.send_modify(|state| {
             state.causes.retain(|cause| *cause != Cause::Timeout);
             state.causes.insert(0, Cause::Timeout);
         });
     }
 
     pub(crate) fn cancel_flag(&self) -> Arc<AtomicBool> {
-        Arc::clone(&self.0.borrow().cancel_flag)
+        Arc::clone(&self.state.borrow().cancel_flag)
     }
 
     /// Connects the child, and passes on a stop that came while it was being spawned.
@@ -125,33 +129,33 @@ impl Control {
     }
 
     pub(crate) fn note_start(&self, running: Running) {
-        self.0.send_modify(|state| state.started = Some(running));
+        self.state.send_modify(|state| state.started = Some(running));
     }
 
     pub(crate) async fn started(&self) -> Option<Running> {
-        self.0.subscribe().wait_for(|state| state.started.is_some()).await.ok()?.started.clone()
+        self.state.subscribe().wait_for(|state| state.started.is_some()).await.ok()?.started.clone()
     }
 
     pub(crate) fn advance(&self, tree_state: TreeState) {
-        self.0.send_modify(|state| state.tree = state.tree.max(tree_state));
+        self.state.send_modify(|state| state.tree = state.tree.max(tree_state));
     }
 
     pub(crate) fn tree_state(&self) -> TreeState {
-        self.0.borrow().tree
+        self.state.borrow().tree
     }
 
     pub(crate) async fn reaches(&self, tree_state: TreeState) {
         // This fails only without a sender, and `self` holds it.
-        drop(self.0.subscribe().wait_for(|state| state.tree >= tree_state).await);
+        drop(self.state.subscribe().wait_for(|state| state.tree >= tree_state).await);
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.0.borrow().causes.contains(&Cause::Cancelled)
+        self.state.borrow().causes.contains(&Cause::Cancelled)
     }
 
     /// Gives up `work` if the run is cancelled first. This is for the phases before there is a child.
     pub(crate) async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let mut state = self.0.subscribe();
+        let mut state = self.state.subscribe();
         tokio::select! {
             biased;
             _ = state.wait_for(|state| state.causes.contains(&Cause::Cancelled)) => None,
@@ -160,14 +164,14 @@ impl Control {
     }
 
     pub(crate) fn causes(&self) -> Vec<Cause> {
-        self.0.borrow().causes.clone()
+        self.state.borrow().causes.clone()
     }
 
     /// Signals from the caller's own thread, so that neither a busy runtime nor an idle one
     /// delays it.
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut order = None;
-        self.0.send_modify(|state| {
+        self.state.send_modify(|state| {
             change(state);
             let stopper = state.stopper.clone().filter(|_| !state.causes.is_empty());
             order = stopper.zip(Some(state.killing));
@@ -176,7 +180,7 @@ impl Control {
         let signal = || if killing { stopper.kill() } else { stopper.stop() };
         if let Err(panic) = catch_unwind(AssertUnwindSafe(signal)) {
             let reason = format!("the spawner panicked: {}", Reason::from_panic(&*panic));
-            self.0.send_modify(|state| state.note(Cause::Failed(reason.into())));
+            self.state.send_modify(|state| state.note(Cause::Failed(reason.into())));
         }
         self.advance(TreeState::Ending);
     }

@@ -18,6 +18,7 @@ use std::time::Duration;
 
 use tollrun_artifact::{ArtifactWriter, Summary};
 use tollrun_completion::{Exit, Outcome, Reason, Stopped};
+use tollrun_input::InputState;
 use tollrun_scrub::Secrets;
 use tollrun_spawn::{Child, Report};
 
@@ -25,7 +26,7 @@ use crate::config::Config;
 use crate::plugins::{SPAWNER, containment};
 use cause::Cause;
 use control::{Control, TreeState};
-use input::Source;
+use input::{Destination, Open, Source};
 pub use live::LiveOutput;
 use live::LiveSender;
 use reading::OutputReader;
@@ -36,6 +37,8 @@ use spooling::Spooler;
 pub(crate) struct Streams {
     pub(crate) stdin: Option<Source>,
     pub(crate) live: Option<LiveSender>,
+    /// This is set once a command that takes input has started.
+    pub(crate) open: Option<Open>,
 }
 
 /// The terms on which one command runs.
@@ -55,6 +58,7 @@ pub(crate) struct Executed {
     pub(crate) report: Option<Report>,
     pub(crate) summary: Option<Summary>,
     pub(crate) checksum: Option<String>,
+    pub(crate) input: InputState,
     /// Failures that came too late to decide the outcome.
     pub(crate) notes: Vec<String>,
 }
@@ -71,7 +75,8 @@ impl Execution<'_> {
         self.control.attach(child.stopper());
 
         let (config, control) = (Arc::clone(self.config), Arc::clone(self.control));
-        let (output, limit) = (child.take_output(), self.output_limit);
+        let output = input::observe(child.take_output(), streams.open.as_ref());
+        let limit = self.output_limit;
         let reader =
             OutputReader::new(config.clone(), control.clone(), output, self.secrets, limit);
         let summary = Summary::new(self.tail);
@@ -81,7 +86,12 @@ impl Execution<'_> {
 
         // The input stays open until every process is gone. Closing it sooner would make input that was
         // cut short look complete.
-        let feed = pin!(input::feed(streams.stdin.zip(child.take_stdin()), self.control));
+        let open = streams.open;
+        let destination = match &open {
+            Some(open) => Some(open.destination()),
+            None => child.take_stdin().map(Destination::Pipe),
+        };
+        let feed = pin!(input::feed(streams.stdin, destination, self.control));
         let exit = tokio::select! {
             biased;
             exit = self.wait(&mut child) => exit,
@@ -98,12 +108,13 @@ impl Execution<'_> {
             && self.control.causes().is_empty();
         let report = finish(child, exited_by_itself).await;
         self.control.advance(TreeState::Gone);
+        let input = open.map(Open::close).unwrap_or_default();
         let report = self.or_stop(report);
 
         let stored = spooling.await.map_err(|error| containment::failure("spooling", error));
         let (summary, checksum) = self.or_stop(stored).unzip();
         let (outcome, notes) = cause::decide(self.control.causes(), stopped);
-        Executed { outcome, report, summary, checksum: checksum.flatten(), notes }
+        Executed { outcome, report, summary, checksum: checksum.flatten(), input, notes }
     }
 
     /// Waits for the first process to end, and stops it at the timeout or over a limit.

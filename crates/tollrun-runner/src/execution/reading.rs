@@ -1,7 +1,7 @@
 //! Takes a command's output from its spawner: scrubbed, and up to the limit.
 
 use std::collections::VecDeque;
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
 
 use futures_util::StreamExt;
@@ -99,6 +99,7 @@ impl OutputReader {
         self.cut_to_limit(&mut chunk);
         if !chunk.bytes.is_empty() {
             self.taken += chunk.bytes.len() as u64;
+            self.control.gauge.set_taken(self.taken);
             self.bytes_ahead += weight(&chunk);
             self.ahead.push_back(chunk);
         }
@@ -109,9 +110,16 @@ impl OutputReader {
             self.control.reaches(TreeState::Gone).await;
             tokio::time::sleep(self.config.plugin_timeout).await;
         };
+        let (output, gauge) = (self.output.as_mut()?, &self.control.gauge);
+        let next = poll_fn(|context| {
+            gauge.set_reading(true);
+            let polled = output.poll_next_unpin(context);
+            gauge.set_reading(polled.is_ready());
+            polled
+        });
         let failure = tokio::select! {
             biased;
-            next = containment::unwinding(WHO, self.output.as_mut()?.next()) => match next {
+            next = containment::unwinding(WHO, next) => match next {
                 Ok(None) => return None,
                 Ok(Some(Ok(chunk))) => return Some(chunk),
                 Ok(Some(Err(error))) => containment::failure(WHO, error),

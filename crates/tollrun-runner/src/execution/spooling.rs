@@ -29,6 +29,7 @@ impl Spooler {
             let pass_on = async {
                 storing = storing && self.store(&chunk).await;
                 self.summary.push(&chunk.bytes);
+                self.control.gauge.set_stored(self.summary.bytes());
                 if let Some(live) = &self.live {
                     live.send(chunk, self.control.reaches(TreeState::Gone)).await;
                 }

@@ -7,7 +7,7 @@ use tollrun_completion::{Reason, Status};
 use tollrun_ledger::{Entry, Selection};
 
 use super::read::Pages;
-use super::{LookupError, lost};
+use super::{LookupError, input, lost};
 use crate::config::Config;
 
 const FIRST_PAGE: u32 = 32;
@@ -39,7 +39,7 @@ impl Listing {
         let Some(entry) = self.page.next() else { return Ok(None) };
         let entry = lost::current(&self.config, entry).await?;
         self.damage.extend(entry.damage);
-        Ok(Some(entry.status))
+        Ok(Some(input::examined(&self.config, entry.status).await))
     }
 
     /// What is wrong with each damaged record among the attempts so far. Records that are gone

@@ -2,6 +2,7 @@
 
 pub(crate) mod damage;
 mod error;
+pub(crate) mod input;
 mod listing;
 pub(crate) mod lost;
 mod output;

@@ -74,6 +74,11 @@ impl StoredOutput {
         Self { only: None, merged: true, ..self }
     }
 
+    /// Leaves out the first `offset` bytes. The rest is [merged](Self::merged).
+    pub fn starting_at(self, offset: u64) -> Self {
+        Self { bytes_read: offset, reader: None, ..self.merged() }
+    }
+
     /// Where the attempt stood when this was last read from the ledger.
     pub fn status(&self) -> &Status {
         &self.entry.status
@@ -145,7 +150,7 @@ impl StoredOutput {
             let open = async {
                 let store = self.store(name).await?;
                 if self.merged {
-                    return ArtifactReader::open(store, name).await;
+                    return ArtifactReader::open_at(store, name, self.bytes_read).await;
                 }
                 ArtifactReader::open_split(store, name).await
             };

@@ -32,6 +32,7 @@ pub(crate) struct Overrides {
     pub(crate) shell: Option<PathBuf>,
     pub(crate) inherited: Vec<(OsString, OsString)>,
     pub(crate) hides_host_variables: bool,
+    pub(crate) is_attached: bool,
     pub(crate) denial: Option<Reason>,
     pub(crate) default_id: Option<RunId>,
     pub(crate) shares_the_environment: bool,

@@ -122,13 +122,15 @@ pub(super) fn execution<'a>(
 }
 
 pub(super) fn account_for(executed: Executed) -> (Outcome, Facts) {
-    let Executed { outcome, report, summary, checksum, notes } = executed;
+    let Executed { outcome, report, summary, checksum, input, notes } = executed;
     let report = report.unwrap_or_default();
     let facts = Facts {
         output_bytes: summary.as_ref().map(Summary::bytes),
         output_lines: summary.as_ref().map(Summary::lines),
         tail: summary.map(|summary| Verbatim(summary.into_tail())),
         output_checksum: checksum.map(Verbatim),
+        terminal: input.terminal.map(Verbatim),
+        last_input_at_byte: input.last_input_at_byte,
         usage: report.usage,
         denials: report.denials,
         diagnostics: [report.diagnostics, notes].concat(),

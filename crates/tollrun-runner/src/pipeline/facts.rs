@@ -17,7 +17,7 @@ use std::num::NonZeroU32;
 use tokio::time::Instant;
 use tollrun_completion::{
     Checkout, Completion, Denial, Details, Outcome, RecordedCommand, RunId, Running, Sandbox,
-    SessionName, Usage,
+    SessionName, TerminalSize, Usage,
 };
 use tollrun_request::Request;
 use tollrun_scrub::Secrets;
@@ -47,6 +47,8 @@ pub(super) struct Facts {
     pub(super) diagnostics: Vec<String>,
     pub(super) session: Option<Verbatim<SessionName>>,
     pub(super) background: Option<Verbatim<RunId>>,
+    pub(super) terminal: Option<Verbatim<TerminalSize>>,
+    pub(super) last_input_at_byte: Option<u64>,
 }
 
 impl Facts {
@@ -68,7 +70,9 @@ pub(super) struct Draft {
 
 impl Draft {
     pub(super) fn new(id: RunId, request: &Request, secrets: Secrets) -> Self {
-        let details = Details::new(id, RecordedCommand::from(request.command()).scrub(&secrets));
+        let mut details =
+            Details::new(id, RecordedCommand::from(request.command()).scrub(&secrets));
+        (details.terminal, details.open_stdin) = (request.terminal(), request.open_stdin());
         let mut draft = Self { details, secrets, began: Instant::now() };
         draft.join(Facts { cwd: Some(request.cwd().to_owned()), ..Facts::default() });
         draft
@@ -105,6 +109,8 @@ impl Draft {
             diagnostics,
             session,
             background,
+            terminal,
+            last_input_at_byte,
         } = facts;
         let Self { details, secrets, .. } = self;
         replace(&mut details.id, id, secrets);
@@ -124,6 +130,8 @@ impl Draft {
         append(&mut details.diagnostics, diagnostics, secrets);
         replace(&mut details.session, session, secrets);
         replace(&mut details.background, background, secrets);
+        replace(&mut details.terminal, terminal, secrets);
+        replace(&mut details.last_input_at_byte, last_input_at_byte, secrets);
     }
 
     /// A copy that has these facts too.

@@ -10,6 +10,7 @@ mod command;
 mod directory;
 mod facts;
 mod fingerprint;
+mod input;
 mod job;
 mod lease;
 mod permission;
@@ -41,7 +42,7 @@ pub(crate) use settle::Settlement;
 use settle::{Ending, Unsettled};
 
 /// Takes one run to its completion.
-async fn run(call: &Call, streams: Streams, mut unsettled: Unsettled) -> LedgerEffect {
+async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> LedgerEffect {
     let draft = &mut unsettled.draft;
 
     let name = match directory::name(call).await {
@@ -84,6 +85,7 @@ async fn run(call: &Call, streams: Streams, mut unsettled: Unsettled) -> LedgerE
         let launch = command::launch(call, &policy, &name, &directory, checked_out.as_ref());
         let launch = launch.with_piped_stdin(streams.stdin.is_some());
         let launch = launch.with_shell_state(inheritance.shell_state.clone());
+        let listener = input::listen(call).await?;
         let (writer, facts) = command::create_output(call).await?;
         draft.join(facts);
 
@@ -91,7 +93,7 @@ async fn run(call: &Call, streams: Streams, mut unsettled: Unsettled) -> LedgerE
             Ok(()) => command::spawn(call, environment, launch).await,
             Err(outcome) => Err(outcome),
         };
-        let (child, facts) = match spawned {
+        let (mut child, facts) = match spawned {
             Ok(spawned) => spawned,
             Err(outcome) => {
                 draft.join(command::abandon_output(call, writer).await);
@@ -100,6 +102,7 @@ async fn run(call: &Call, streams: Streams, mut unsettled: Unsettled) -> LedgerE
         };
         draft.join(facts);
 
+        streams.open = listener.and_then(|listener| input::serve(call, listener, &mut child));
         draft.join(command::note_on_a_cut_timeout(call, &policy));
 
         let (trace, of_the_job) = (child.trace().map(str::to_owned), OnceLock::new());

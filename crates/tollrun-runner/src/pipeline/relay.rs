@@ -74,6 +74,11 @@ impl Relay {
         !self.call.overrides.hides_host_variables
     }
 
+    /// Whether a person's terminal is [attached](crate::StartOptions::with_attached) from the start.
+    pub fn is_attached(&self) -> bool {
+        self.call.overrides.is_attached
+    }
+
     /// The reason for which the call is to be [denied](crate::StartOptions::with_denial), if it is.
     pub fn denial(&self) -> Option<&Reason> {
         self.call.overrides.denial.as_ref()

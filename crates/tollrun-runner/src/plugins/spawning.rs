@@ -35,6 +35,10 @@ impl Spawner for Hiding<dyn Spawner> {
         self.inner.kill_survivors(run).await
     }
 
+    async fn is_listening(&self, trace: &str, port: u16) -> Option<bool> {
+        self.inner.is_listening(trace, port).await
+    }
+
     async fn remove_unused(&self, since: SystemTime) {
         self.inner.remove_unused(since).await;
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tollrun_checkout::Checkouts;
 use tollrun_completion::Completion;
 use tollrun_gate::{Approver, Gate, Workspace};
+use tollrun_input::Inputs;
 use tollrun_ledger::Ledger;
 use tollrun_policy::Policy;
 use tollrun_request::Request;
@@ -48,6 +49,7 @@ impl Runner {
             hook: None,
             workspace: Workspace::current(),
             checkouts: None,
+            inputs: Inputs::default(),
             shell: None,
             plugin_timeout: Duration::from_secs(30),
         };
@@ -77,6 +79,13 @@ impl RunnerBuilder {
             config: Config { checkouts: Some(Checkouts::new(directory.into())), ..self.config },
             ..self
         }
+    }
+
+    /// Lets other processes [send input](Runner::send) to its runs, and lets it send to theirs, through
+    /// sockets in this directory. Without it, only this runner and its clones can.
+    pub fn input_sockets(self, directory: impl Into<PathBuf>) -> Self {
+        let inputs = Inputs::in_directory(directory.into());
+        Self { config: Config { inputs, ..self.config }, ..self }
     }
 
     /// Whether runs share one [environment](tollrun_spawn::Environment), with its private `/tmp` and
@@ -159,7 +168,8 @@ impl RunnerBuilder {
 
     /// The runner.
     pub fn build(self) -> Runner {
-        let paths = [self.config.store.paths(), self.config.ledger.paths()].concat().into();
+        let inputs = self.config.inputs.directory().map(PathBuf::from).into_iter().collect();
+        let paths = [self.config.store.paths(), self.config.ledger.paths(), inputs].concat().into();
         let spawner =
             Arc::new(Hiding::<dyn Spawner> { inner: Box::new(self.config.spawner), paths });
         Runner::new(Config { spawner, ..self.config }, self.retention)

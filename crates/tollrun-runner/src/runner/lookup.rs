@@ -8,7 +8,7 @@ use tollrun_spawn::parse_signal;
 
 use super::start::Runner;
 use crate::history::read::{self, Pages, last_that_ran, undamaged};
-use crate::history::{Listing, LookupError, StoredOutput, lost, wait};
+use crate::history::{Listing, LookupError, StoredOutput, input, lost, wait};
 use crate::plugins::LEDGER;
 
 /// These go by the id's last attempt that may have started a process, or else by its last. Each
@@ -18,7 +18,7 @@ use crate::plugins::LEDGER;
 impl Runner {
     /// Where the run stands.
     pub async fn status(&self, id: &RunId) -> Result<Status, LookupError> {
-        Ok(undamaged(lost::current(&self.config, self.last(id).await?).await?)?.status)
+        Ok(input::examined(&self.config, self.current(id).await?.status).await)
     }
 
     /// Waits until the run has settled. Dropping the future leaves the run as it is.
@@ -62,7 +62,8 @@ impl Runner {
             && !page.is_empty()
         {
             for entry in page.into_iter().filter(|entry| self.is_in_scope(entry)) {
-                if let Status::Running(running) = lost::current(&self.config, entry).await?.status {
+                let status = lost::current(&self.config, entry).await?.status;
+                if let Status::Running(running) = input::examined(&self.config, status).await {
                     all.push(running);
                 }
             }
@@ -73,6 +74,10 @@ impl Runner {
 
     fn is_in_scope(&self, entry: &Entry) -> bool {
         self.scope.as_deref().is_none_or(|root| entry.workspace == root)
+    }
+
+    pub(super) async fn current(&self, id: &RunId) -> Result<Entry, LookupError> {
+        Ok(undamaged(lost::current(&self.config, self.last(id).await?).await?)?)
     }
 
     async fn last(&self, id: &RunId) -> Result<Entry, LookupError> {

@@ -2,6 +2,8 @@
 //! to it. `options` defines [`StartOptions`], `run_handle` defines [`Run`], and `session` [`Session`].
 
 mod builder;
+mod conditions;
+mod interaction;
 mod lookup;
 mod maintenance;
 mod options;
@@ -10,6 +12,7 @@ mod session;
 mod start;
 
 pub use builder::RunnerBuilder;
+pub use conditions::{Condition, Waited};
 pub use options::StartOptions;
 pub use run_handle::{Canceller, Run};
 pub use session::Session;

@@ -120,6 +120,13 @@ impl StartOptions {
         self
     }
 
+    /// Says that the live output goes to a person's terminal. That then answers the command's questions,
+    /// such as where the cursor is, and tollrun does not.
+    pub fn with_attached(mut self, is_attached: bool) -> Self {
+        self.overrides.is_attached = is_attached;
+        self
+    }
+
     /// Has the run denied for this reason, and recorded so. An id that has run still gets its answer.
     pub fn with_denial(mut self, reason: Reason) -> Self {
         self.overrides.denial = Some(reason);

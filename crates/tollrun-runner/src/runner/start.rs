@@ -60,7 +60,7 @@ impl Runner {
     /// is served. This runner's gate, spawner and stores have no part in it.
     pub fn relay(&self, request: Request, options: StartOptions) -> (Run, Relay) {
         let (live, output) = options.live_output.then(live::channel).unzip();
-        let streams = Streams { stdin: options.stdin, live };
+        let streams = Streams { stdin: options.stdin, live, open: None };
         let PendingRun { id, control, settlement, pipeline } =
             pipeline::new_relay(self.origin(None), request, options.overrides, streams);
         (Run::new(id, control, settlement, output), pipeline)
@@ -73,7 +73,8 @@ impl Runner {
         options: StartOptions,
     ) -> Run {
         let (live, output) = options.live_output.then(live::channel).unzip();
-        let streams = Streams { stdin: options.stdin.or_else(|| input::of(&request)), live };
+        let streams =
+            Streams { stdin: options.stdin.or_else(|| input::of(&request)), live, open: None };
         let PendingRun { id, control, settlement, pipeline } =
             pipeline::new_run(self.origin(session), request, options.overrides, streams);
         // The task outlives the handle, so that a run whose handle is dropped still settles.

@@ -81,8 +81,11 @@ async fn play(world: &Arc<World>, scratch: &std::path::Path) -> Completion {
         }
     };
     let session = world.schedule.session.as_ref().map(|_| runner.session("dev".parse().unwrap()));
-    let (returned, ()) =
-        tokio::join!(call(world, &runner, session.clone(), scratch), strike_on_time);
+    let (returned, (), ()) = tokio::join!(
+        call(world, &runner, session.clone(), scratch),
+        strike_on_time,
+        fakes::open_input::send_all(world, &runner)
+    );
     if let Some(session) = &session {
         world.facts().state_was_kept = session.cwd().ends_with("last");
         sleep(milliseconds(schedule::JOBS_TIME)).await;

@@ -167,6 +167,13 @@ fn the_input_is_whole_or_has_no_end(schedule: &Schedule, facts: &mut Facts) {
             "input is left for a command that runs"
         );
     };
+    if let Some(Input::Open { .. }) = schedule.input {
+        // Nothing arrives after its send has been answered, and the end comes only if it was sent.
+        return assert!(
+            input.received == input.given && (input.is_whole || !input.saw_the_end),
+            "{input:?}"
+        );
+    }
     assert_eq!(input.is_piped, schedule.input.is_some());
     assert!(input.given.starts_with(&input.received));
     if input.saw_the_end && !facts.took(Branch::CommandClosedItsInput) {
@@ -276,6 +283,7 @@ fn each_hang_is_given_its_time(facts: &Facts) {
             Step::AskRunnersApprover | Step::AskOwnApprover => assert_eq!(waited, APPROVAL_TIMEOUT),
             // These end with the command, or have a limit of their own.
             Step::ReadInput
+            | Step::WriteInput
             | Step::ReadOutput
             | Step::WatchLimits
             | Step::Wait

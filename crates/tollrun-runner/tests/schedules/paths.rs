@@ -57,6 +57,7 @@ listed! {
         RecordJobsIntent,
         HandOver,
         SettleJob,
+        WriteInput,
     }
 }
 
@@ -97,6 +98,11 @@ listed! {
         JobGotNoProcesses,
         JobExited,
         JobWasCancelled,
+        SendArrived,
+        SendWasCutShort,
+        SendWasRefused,
+        SentTheEndOfInput,
+        TypedWhileAttached,
     }
 }
 
@@ -114,7 +120,7 @@ const OUTCOMES: [(&str, bool); 9] = [
 ];
 
 /// The runner's options that no schedule sets, since they open no path that decides a completion.
-const OPTIONS_WITHOUT_A_PATH: [&str; 8] = [
+const OPTIONS_WITHOUT_A_PATH: [&str; 9] = [
     "store",
     "ledger",
     "sharing",
@@ -123,6 +129,7 @@ const OPTIONS_WITHOUT_A_PATH: [&str; 8] = [
     "with_shell",
     "with_inherited",
     "with_host_variables",
+    "input_sockets",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

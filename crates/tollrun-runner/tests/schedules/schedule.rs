@@ -125,6 +125,19 @@ pub(crate) enum Input {
     Bytes(usize),
     /// Each read gives five bytes. After the last comes the end of the input.
     Reader(Vec<Call>),
+    /// The input stays open, and each of these is sent to it in turn.
+    Open { is_terminal: bool, sends: Vec<Sending> },
+}
+
+/// Six bytes, which the command takes three at a time.
+#[derive(Clone, Debug)]
+pub(crate) struct Sending {
+    pub(crate) pause: u64,
+    /// How the second write goes.
+    pub(crate) write: Call,
+    pub(crate) eof: bool,
+    /// A person attaches, and types them.
+    pub(crate) is_typed: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -288,10 +301,20 @@ prop_compose! {
     }
 }
 
+prop_compose! {
+    fn sending()(
+        (pause, write, eof, is_typed) in (0..300_u64, call(4), weighted(0.2), weighted(0.3)),
+    ) -> Sending {
+        Sending { pause, write, eof, is_typed }
+    }
+}
+
 fn input() -> impl Strategy<Value = Input> {
     prop_oneof![
         1 => (0..100_usize).prop_map(Input::Bytes),
         2 => vec(call(6), 0..6).prop_map(Input::Reader),
+        2 => (any::<bool>(), vec(sending(), 0..5))
+            .prop_map(|(is_terminal, sends)| Input::Open { is_terminal, sends }),
     ]
 }
 
@@ -311,7 +334,7 @@ prop_compose! {
         (policy, gate, spawn, hook) in (option::weighted(0.7, call(30)), call(30), call(20), call(1)),
         (checkout, prepare) in (option::weighted(0.12, checkout()), option::weighted(0.7, call(3))),
         (approval, session) in (option::weighted(0.3, approval()), option::weighted(0.5, job())),
-        input in option::weighted(0.4, input()),
+        input in option::weighted(0.55, input()),
         timeout in 1..3000_u64,
         output_limit in prop_oneof![4 => Just(u64::MAX), 1 => 0..100_u64],
         (stalled_reader, detached, own_project) in (any::<bool>(), weighted(0.1), weighted(0.2)),
@@ -319,6 +342,11 @@ prop_compose! {
     ) -> Schedule {
         // A bad request brings its own revision where it needs one, and has a secret to give away.
         let checkout = checkout.filter(|_| bad_request.is_none());
+        // A send looks its run up, and would settle one as lost whose own record has failed.
+        let input = input.filter(|it| !matches!(it, Input::Open { .. }) || ledger.settle.1 == Fate::Succeed);
+        // A terminal has one stream.
+        let has_a_terminal = matches!(input, Some(Input::Open { is_terminal: true, .. }));
+        let store = StoreCalls { stream_map: store.stream_map.filter(|_| !has_a_terminal), ..store };
         let strike = strike.filter(|(how, _)| *how != Strike::EndTheSession || session.is_some());
         let secret_at = secret_at.or(bad_request.map(|_| 0));
         Schedule {

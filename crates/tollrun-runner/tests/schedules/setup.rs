@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tollrun_policy::Policy;
-use tollrun_request::{Request, RunId, Secret};
+use tollrun_request::{Request, RunId, Secret, TerminalSize};
 use tollrun_runner::{Runner, StartOptions};
 
 use crate::fakes::{self, Fake, FakeApprover, FakeLedger};
@@ -71,6 +71,13 @@ pub(crate) fn request(world: &World) -> Request {
         (input.given, input.is_whole) = (bytes.clone(), true);
         request = request.with_stdin(bytes);
     }
+    match schedule.input {
+        Some(Input::Open { is_terminal: true, .. }) => {
+            request = request.with_terminal(TerminalSize::default());
+        }
+        Some(Input::Open { .. }) => request = request.with_open_stdin(true),
+        _ => {}
+    }
     let Some(bad) = schedule.bad_request else { return request };
     match bad {
         BadRequest::TailTooLong => request.with_tail(Request::MAX_TAIL + 1),
@@ -90,6 +97,7 @@ pub(crate) fn options(world: &Arc<World>, scratch: &Path) -> StartOptions {
     let schedule = &world.schedule;
     let mut options = StartOptions::new()
         .with_live_output(schedule.stalled_reader)
+        .with_attached(schedule.stalled_reader)
         .with_default_id(RunId::new(DEFAULT_ID).unwrap());
     if schedule.approval.as_ref().is_some_and(|approval| approval.of_the_run) {
         options = options.with_approver(FakeApprover(Arc::clone(world), Step::AskOwnApprover));

@@ -39,6 +39,8 @@ pub(crate) struct World {
     pub(crate) schedule: Schedule,
     pub(crate) hook_was_called: Notify,
     pub(crate) lease_was_struck: Notify,
+    /// It is told when the command has been spawned, or the run has settled without that.
+    pub(crate) may_send: Notify,
     facts: Mutex<Facts>,
     strike: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
@@ -149,8 +151,8 @@ impl<F: FnMut()> Drop for OnDrop<F> {
 
 impl World {
     pub(crate) fn new(schedule: Schedule) -> Arc<Self> {
-        let (hook_was_called, lease_was_struck, facts, strike) = Default::default();
-        Arc::new(Self { schedule, hook_was_called, lease_was_struck, facts, strike })
+        let (hook_was_called, lease_was_struck, may_send, facts, strike) = Default::default();
+        Arc::new(Self { schedule, hook_was_called, lease_was_struck, may_send, facts, strike })
     }
 
     pub(crate) fn facts(&self) -> MutexGuard<'_, Facts> {

@@ -165,7 +165,8 @@ impl SandboxEnvironment {
         let network = RunNetwork::open(&host.egress, launch.policy().network(), isolation, shared)?;
         // Init comes before the layout, so that it makes its namespaces while the files are examined.
         let run = StartingRun::spawn_init(launch, isolation, network)?;
-        let layout = Layout::new(host, launch, isolation, method, run.network(), session)?;
+        let layout =
+            Layout::new(host, launch, isolation, method, run.network(), session, run.terminal())?;
         let job = session.map(|_| run::job_plan(launch));
         run.start_command(host, launch, layout, tier.in_a_completion, job)
     }

@@ -7,12 +7,13 @@ use tokio::io::AsyncWriteExt;
 use tollrun_completion::{Completion, Outcome, Progress, Reason, RunId, SessionName};
 use tollrun_policy::Policy;
 use tollrun_runner::{LookupError, Order, OutputRelay, Relay, Runner};
+use tollrun_socket::frames;
 
 use super::connection::Connection;
 use super::conversation::{Conversation, Ending, Stdin};
 use super::holders::{Holders, on_a_blocking_thread};
 use crate::error::SessionError;
-use crate::protocol::{RunCall, SecretWithValue, ToHolder, frames};
+use crate::protocol::{RunCall, SecretWithValue, ToHolder};
 
 /// Each further try means that a holder ended just as it was reached.
 const MAX_TRIES: usize = 20;
@@ -94,6 +95,7 @@ impl HeldCall {
             shell: shell.map(Into::into),
             inherited: inherited.collect(),
             denial: relay.denial().cloned(),
+            is_attached: relay.is_attached(),
             streams_input,
             wants_output,
         };

@@ -8,10 +8,10 @@ use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::time::timeout;
+use tollrun_socket::{frames, peer};
 
 use crate::error::SessionError;
-use crate::protocol::{FromHolder, Hello, RELEASE, ToHolder, VERSION, frames};
-use crate::socket::peer;
+use crate::protocol::{FromHolder, Hello, RELEASE, ToHolder, VERSION};
 
 /// A holder that takes longer than this to say hello, to kill a run or to end is stopped or stuck.
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
@@ -30,7 +30,7 @@ impl Connection {
         lock: &File,
         patience: Duration,
     ) -> Result<Option<Self>, SessionError> {
-        let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream));
+        let stream = UnixStream::from_std(stream);
         let stream = stream.map_err(SessionError::cannot("reach the session's holder"))?;
         let pid = stream.peer_cred().ok().and_then(|peer| peer.pid()).unwrap_or_default();
         let is_trusted = peer::is_trusted(&stream);

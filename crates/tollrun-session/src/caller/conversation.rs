@@ -13,10 +13,10 @@ use tollrun_completion::{Completion, Reason, RunId, Stream};
 use tollrun_gate::{Proposal, Question, Workspace};
 use tollrun_policy::Policy;
 use tollrun_runner::{Chunk, Order, OutputRelay, Relay};
+use tollrun_socket::frames::{self, Outbox};
 
 use super::connection::{Connection, PATIENCE};
 use super::holders::on_a_blocking_thread;
-use crate::protocol::frames::{self, Outbox};
 use crate::protocol::{Ask, FromHolder, ToHolder};
 
 const INPUT_BYTES: usize = 64 << 10;

@@ -10,12 +10,13 @@ use std::{fmt, panic, thread};
 use futures_util::future::join_all;
 use tollrun_completion::SessionName;
 use tollrun_request::Timeout;
+use tollrun_socket::frames;
 
 use super::connection::{Connection, PATIENCE};
+use crate::directory::{self, Address};
 use crate::error::{MORE_PROCESSES, SessionError};
 use crate::info::Listed;
-use crate::protocol::{Startup, VERSION, frames};
-use crate::socket::directory::{self, Address};
+use crate::protocol::{Startup, VERSION};
 
 /// A list does not wait long for a holder that is stopped.
 const PATIENCE_FOR_A_LIST: Duration = Duration::from_secs(3);

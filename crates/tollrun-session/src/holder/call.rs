@@ -13,8 +13,8 @@ use tollrun_gate::{Answer, Approver, GateError, Proposal, Question};
 use tollrun_policy::Policy;
 use tollrun_request::Request;
 use tollrun_runner::{LiveOutput, Run, Session, StartOptions};
+use tollrun_socket::frames::{self, Outbox};
 
-use crate::protocol::frames::{self, Outbox};
 use crate::protocol::{Ask, FromHolder, OUTPUT_WINDOW, RunCall, SecretWithValue, ToHolder};
 
 pub(super) async fn carry_out(
@@ -75,6 +75,7 @@ fn start(
         .with_default_id(call.default_id)
         .with_host_variables(false)
         .with_inherited(call.inherited)
+        .with_attached(call.is_attached)
         .with_live_output(call.wants_output)
         .with_approver(approver);
     if let Some(shell) = call.shell {

@@ -18,12 +18,12 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tollrun_policy::Policy;
 use tollrun_runner::{RunnerBuilder, Session};
+use tollrun_socket::{frames, peer};
 
+use crate::directory::{self, Address, Bound};
 use crate::error::SessionError;
 use crate::info::{SessionInfo, fresh_start};
-use crate::protocol::{FromHolder, Hello, RELEASE, Startup, ToHolder, VERSION, frames};
-use crate::socket::directory::{self, Address, Bound};
-use crate::socket::peer;
+use crate::protocol::{FromHolder, Hello, RELEASE, Startup, ToHolder, VERSION};
 
 /// How long a new connection may take to prove its rights.
 const PROOF_TIMEOUT: Duration = Duration::from_secs(10);

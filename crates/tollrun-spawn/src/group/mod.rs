@@ -90,8 +90,10 @@ fn start(launch: &Launch) -> Result<Child, SpawnError> {
     let secret_files = SecretFiles::write(launch, &mut variables)?;
     let mut shell_file = ShellFile::create(launch, &env::temp_dir())?;
     let exec = Exec::with_shell_file(launch, &variables, shell_file.as_mut())?;
-    let (pipes, ends) = Pipes::open(launch).map_err(SpawnError::cannot_start)?;
-    let spawned = exec.locate().and_then(|program| posix_spawn::spawn(&program, &exec, &ends));
+    let (mut pipes, ends) = Pipes::open(launch).map_err(SpawnError::cannot_start)?;
+    let spawned = exec
+        .locate()
+        .and_then(|program| posix_spawn::spawn(&program, &exec, &ends, pipes.terminal()));
     drop(ends);
     let pid = match spawned.map_err(io::Error::from) {
         Ok(pid) => pid,
@@ -102,10 +104,11 @@ fn start(launch: &Launch) -> Result<Child, SpawnError> {
             return child.ok_or_else(|| SpawnError::cannot_start(error));
         }
     };
+    let open_input = pipes.take_open_input(pid.as_raw_pid());
     let (stdin, output, watch) = pipes.into_parts();
     let group = Group::new(Leader::new(pid), watch, launch.timeout());
     let child = Child::new(group, output, Sandbox::None).with_stdin(stdin);
-    let child = child.with_shell_file(shell_file);
+    let child = child.with_open_input(open_input).with_shell_file(shell_file);
     #[cfg(target_os = "linux")]
     let child = child.with_trace(crate::unix::trace_of(pid.as_raw_pid()));
     Ok(match secret_files {

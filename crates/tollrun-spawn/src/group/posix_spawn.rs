@@ -25,10 +25,19 @@ const FIRST_OTHER_DESCRIPTOR: RawFd = 3;
 
 /// Starts `program` as the leader of a new session, with default signal handling and no
 /// descriptors but the standard three.
-pub(super) fn spawn(program: &Path, exec: &Exec, ends: &CommandEnds) -> Result<Pid, Errno> {
+pub(super) fn spawn(
+    program: &Path,
+    exec: &Exec,
+    ends: &CommandEnds,
+    terminal: Option<&Path>,
+) -> Result<Pid, Errno> {
     let mut actions = FileActions::new()?;
     for (from, to) in ends.stdio().into_iter().zip(0..) {
         actions.duplicate(from.as_raw_fd(), to)?;
+    }
+    if let Some(terminal) = terminal {
+        // The first terminal that a session's leader opens becomes its controlling one.
+        actions.open(0, terminal)?;
     }
     actions.change_directory(&exec.directory)?;
     if cfg!(not(target_vendor = "apple")) {
@@ -68,6 +77,20 @@ impl FileActions {
     fn duplicate(&mut self, from: RawFd, to: RawFd) -> Result<(), Errno> {
         // SAFETY: the object is initialized.
         check(unsafe { libc::posix_spawn_file_actions_adddup2(self.0.as_mut_ptr(), from, to) })
+    }
+
+    fn open(&mut self, descriptor: RawFd, path: &Path) -> Result<(), Errno> {
+        let (actions, path) = (self.0.as_mut_ptr(), c_path(path)?);
+        // SAFETY: the object is initialized, and the call copies the string.
+        check(unsafe {
+            libc::posix_spawn_file_actions_addopen(
+                actions,
+                descriptor,
+                path.as_ptr(),
+                libc::O_RDWR,
+                0,
+            )
+        })
     }
 
     fn change_directory(&mut self, directory: &Path) -> Result<(), Errno> {

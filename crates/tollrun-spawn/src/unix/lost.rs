@@ -22,8 +22,8 @@ const DYING: Duration = Duration::from_secs(5);
 const HOST_EXITING: Duration = Duration::from_secs(1);
 
 /// The lines of a trace, which identify the first process and the host.
-const FIRST: usize = 0;
-const HOST: usize = 1;
+pub(super) const FIRST: usize = 0;
+pub(super) const HOST: usize = 1;
 
 /// Process ids and start times can be compared only within one boot and one PID namespace.
 static BOOT_AND_NAMESPACE: LazyLock<Option<String>> = LazyLock::new(|| {
@@ -44,7 +44,12 @@ pub fn trace_of(pid: i32) -> Option<String> {
 }
 
 fn recorded(run: &LostRun, line: usize) -> Option<ProcessInfo> {
-    let line = run.trace.as_ref()?.lines().nth(line)?;
+    traced(run.trace.as_ref()?, line)
+}
+
+/// The process that a line of a trace identifies, if that still exists here.
+pub(super) fn traced(trace: &str, line: usize) -> Option<ProcessInfo> {
+    let line = trace.lines().nth(line)?;
     let process = ProcessInfo::read_even_if_ended(line.rsplit(' ').nth(1)?.parse().ok()?)?;
     (identity(&process)? == line).then_some(process)
 }

@@ -10,9 +10,13 @@
 mod exec;
 mod failed_exec;
 mod idle;
+#[cfg_attr(not(target_os = "linux"), path = "inspect_unsupported.rs")]
+pub(crate) mod inspect;
 #[cfg(target_os = "linux")]
 pub(crate) mod lost;
 mod notes;
+mod open_input;
+mod output;
 mod pipes;
 #[cfg(target_os = "linux")]
 pub(crate) mod procfs;
@@ -27,7 +31,8 @@ pub use idle::release_idle_memory;
 #[cfg(target_os = "linux")]
 pub use lost::trace_of;
 pub use notes::{leftovers_note, survivors_note};
-pub use pipes::{CommandEnds, PipeWatch, Pipes, above_stdio};
+pub use output::PipeWatch;
+pub use pipes::{CommandEnds, Pipes, above_stdio};
 #[cfg(target_os = "linux")]
 pub use procfs::{ProcessInfo, descendants, proc_is_ours};
 pub use removal::{make_accessible, remove_tree};

@@ -5,18 +5,24 @@ mod deliver;
 mod detach;
 mod json_file;
 
+use std::future::pending;
 use std::io;
 
 use anyhow::Context;
 use nix::sys::signal::Signal;
+use tollrun::input::Screen;
 use tollrun::session::Sessions;
-use tollrun::{Canceller, Completion, LiveOutput, Request, Run, Runner, StartOptions, Status};
+use tollrun::{
+    Canceller, Completion, LiveOutput, Request, Run, Runner, StartOptions, Status, Stream, Timeout,
+};
 
+use super::attach::Keyboard;
 use crate::args::{RunArgs, StateArgs};
 use crate::print::narration;
 use crate::process::background::Background;
 use crate::process::signals::Signals;
 use crate::process::stdio;
+use crate::process::terminal::{self, RawMode};
 use crate::setup;
 use approver::TerminalApprover;
 use deliver::{Delivery, Relayed};
@@ -32,7 +38,11 @@ pub(crate) async fn run(
         return detach::start(&args.result).await;
     }
     let json_file = args.result.json_file.as_deref().map(JsonFile::create).transpose()?;
-    let (runner, request) = (runner(&args, state)?, request(&args)?);
+    let is_interactive =
+        args.request.tty && args.result.has_live_output() && terminal::has_a_person();
+    let (runner, request) = (runner(&args, state)?, request(&args, is_interactive)?);
+    // It follows the modes that the command sets on the person's terminal, so that they can be undone.
+    let screen = request.terminal().filter(|_| is_interactive).map(Screen::new);
     let mut signals = Signals::catch().context("cannot catch signals")?;
     if let Some(supervisor) = supervisor {
         let mut run = runner.start(request);
@@ -40,13 +50,14 @@ pub(crate) async fn run(
             // An earlier call started this run, and its process is the one that looks after it.
             return Ok(0);
         }
-        wait(run, &mut signals).await;
+        wait(run, &mut signals, None).await;
         runner.shutdown().await;
         return Ok(0);
     }
 
     let mut options = StartOptions::new().with_live_output(args.result.has_live_output());
-    if args.request.stdin {
+    options = options.with_attached(is_interactive);
+    if args.request.stdin && !is_interactive {
         options = options.with_stdin(stdio::stdin());
     }
     let mut run = match &session {
@@ -57,19 +68,21 @@ pub(crate) async fn run(
         None => runner.start_with(request, options),
     };
     if args.result.detach {
-        let record = tokio::select! {
-            record = run.started() => record,
-            _ = signals.next() => {
-                run.cancel();
-                Status::Settled(run.wait().await)
-            }
+        let record = match start_or_cancel(&mut run, &mut signals).await {
+            Ok(record) => record,
+            Err(_) => Status::Settled(run.wait().await),
         };
         run.detach();
         runner.shutdown().await;
         return detach::print(&record, &args.result).await;
     }
-    let relay = run.take_output().map(|live| tokio::spawn(relay_or_cancel(live, run.canceller())));
-    let (completion, received) = wait(run, &mut signals).await;
+    let relay = run.take_output();
+    let relay = relay.map(|live| tokio::spawn(relay_or_cancel(live, run.canceller(), screen)));
+    let (completion, received) = if is_interactive {
+        interact(&runner, run, &mut signals, args.request.size.is_none()).await
+    } else {
+        wait(run, &mut signals, None).await
+    };
 
     let format = args.result.format.unwrap_or_default();
     let mut narration = None;
@@ -96,16 +109,25 @@ fn runner(args: &RunArgs, state: &StateArgs) -> anyhow::Result<Runner> {
     Ok(builder.build())
 }
 
-fn request(RunArgs { request: args, result, .. }: &RunArgs) -> anyhow::Result<Request> {
+fn request(
+    RunArgs { request: args, result, .. }: &RunArgs,
+    is_interactive: bool,
+) -> anyhow::Result<Request> {
     // Live output keeps stdout and stderr apart, so it needs them split.
     let mut request = args
         .command
         .request()
         .with_cwd(args.cwd.clone().unwrap_or_default())
         .with_idempotent(args.idempotent)
+        .with_open_stdin(args.open_stdin)
         .with_tail(result.tail)
         .with_split(result.split || result.has_live_output());
-    if let Some(timeout) = args.timeout {
+    if args.tty {
+        let window = terminal::size().filter(|_| is_interactive);
+        request = request.with_terminal(args.size.or(window).unwrap_or_default());
+    }
+    // A person can stop the command, and would not want an editor to vanish after five minutes.
+    if let Some(timeout) = args.timeout.or(is_interactive.then_some(Timeout::Never)) {
         request = request.with_timeout(timeout);
     }
     if let Some(id) = &args.id {
@@ -118,18 +140,68 @@ fn request(RunArgs { request: args, result, .. }: &RunArgs) -> anyhow::Result<Re
 }
 
 /// Passes live output on. If its reader has gone, the run is cancelled, as in a shell pipeline.
-async fn relay_or_cancel(mut live: LiveOutput, run: Canceller) -> io::Result<Relayed> {
+async fn relay_or_cancel(
+    mut live: LiveOutput,
+    run: Canceller,
+    mut screen: Option<Screen>,
+) -> io::Result<Relayed> {
     let mut passed_on = 0;
     while let Some(chunk) = live.next_chunk().await {
         passed_on += chunk.bytes.len() as u64;
+        if let Some(screen) = &mut screen {
+            screen.push(&chunk.bytes);
+        }
         stdio::write(chunk.stream, chunk.bytes).await.inspect_err(|_| run.cancel())?;
     }
+    stdio::write(Stream::Stdout, screen.as_ref().map(Screen::reset).unwrap_or_default()).await?;
     Ok(Relayed { bytes: passed_on, failure: live.failure().cloned() })
 }
 
+/// A signal before the start cancels the run, and is the error.
+async fn start_or_cancel(run: &mut Run, signals: &mut Signals) -> Result<Status, Signal> {
+    tokio::select! {
+        record = run.started() => Ok(record),
+        signal = signals.next() => {
+            run.cancel();
+            Err(signal)
+        }
+    }
+}
+
+/// As [`wait`], while the person's keys go to the command.
+async fn interact(
+    runner: &Runner,
+    mut run: Run,
+    signals: &mut Signals,
+    follows_the_window: bool,
+) -> (Completion, Option<Signal>) {
+    // Until the command starts, the approver may need the terminal as it is.
+    let started = start_or_cancel(&mut run, signals).await;
+    let Ok(Status::Running(running)) = &started else {
+        return wait(run, signals, started.err()).await;
+    };
+    let pass_keys_on = async {
+        let (_raw_mode, mut connection) =
+            (RawMode::enter()?, runner.connect(&running.details().id).await?);
+        Keyboard { leave_key: None, follows_the_window }.pass_to(&mut connection).await
+    };
+    let keyboard = async {
+        // Without a keyboard the terminal is as it was, so Ctrl-C cancels the run.
+        drop(pass_keys_on.await);
+        pending().await
+    };
+    tokio::select! {
+        waited = wait(run, signals, None) => waited,
+        never = keyboard => never,
+    }
+}
+
 /// Waits for the completion. The first signal cancels the run and is returned. A second kills it.
-async fn wait(mut run: Run, signals: &mut Signals) -> (Completion, Option<Signal>) {
-    let mut received = None;
+async fn wait(
+    mut run: Run,
+    signals: &mut Signals,
+    mut received: Option<Signal>,
+) -> (Completion, Option<Signal>) {
     loop {
         tokio::select! {
             biased;

@@ -11,6 +11,7 @@ mod reach;
 mod revision;
 mod secrets;
 mod sessions;
+mod terminals;
 mod tiers;
 mod timeouts;
 mod work;

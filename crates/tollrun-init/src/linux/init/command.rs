@@ -54,6 +54,9 @@ extern "C" fn main(start: &Start<'_>) -> ! {
 
 fn confine(Start { results, command, ruleset }: &Start<'_>) -> Result<(), Failure> {
     sys::setsid().map_err(cannot("start a session"))?;
+    if command.has_terminal {
+        sys::take_terminal(0).map_err(cannot("take its terminal"))?;
+    }
     if command.reopen_stdin {
         let null = sys::open(c"/dev/null", libc::O_RDONLY);
         null.and_then(|null| sys::duplicate(null.raw(), 0)).map_err(cannot("open /dev/null"))?;

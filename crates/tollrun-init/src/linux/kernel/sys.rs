@@ -129,6 +129,7 @@ calls! {
     fn getpid() = getpid();
     fn getpgid(pid: i32) = getpgid(pid);
     fn setsid() = setsid();
+    fn take_terminal(terminal: RawFd) = ioctl(terminal, libc::TIOCSCTTY, 0);
     fn unshare(flags: i32) = unshare(flags);
     fn setns(namespace: RawFd, kind: i32) = setns(namespace, kind);
     fn kill(pid: i32, signal: i32) = kill(pid, signal);

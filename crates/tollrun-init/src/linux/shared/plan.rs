@@ -88,6 +88,8 @@ pub struct Command {
     /// Whether to open the sandbox's own `/dev/null` as standard input. Through a descriptor of the
     /// host's, root could change that file's mode.
     pub reopen_stdin: bool,
+    /// Whether its standard input is to become its controlling terminal.
+    pub has_terminal: bool,
     /// It is `None` under [`Isolation::Unconfined`](crate::Isolation).
     pub confinement: Option<Confinement>,
 }

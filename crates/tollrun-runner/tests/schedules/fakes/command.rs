@@ -13,7 +13,7 @@ use tollrun_spawn::{
     Spawner,
 };
 
-use super::{Fake, git, input, job, output};
+use super::{Fake, git, input, job, open_input, output};
 use crate::paths::{Branch, Path, Step};
 use crate::schedule::{Call, Fate, OnTerm};
 use crate::world::{DENIED, ERROR, World, milliseconds};
@@ -38,7 +38,11 @@ impl Spawner for Fake {
         let deadline = timeout.map(|timeout| now + timeout);
         let tree = Tree { world: Arc::clone(world), changed: watch::Sender::new(()), deadline };
         let stdin = launch.piped_stdin().then(|| input::pipe(Arc::clone(world)));
-        Ok(Child::new(tree, output::of(Arc::clone(world)), Sandbox::None).with_stdin(stdin))
+        let open_input =
+            launch.request().takes_input().then(|| open_input::device(Arc::clone(world)));
+        world.may_send.notify_one();
+        let child = Child::new(tree, output::of(Arc::clone(world)), Sandbox::None);
+        Ok(child.with_stdin(stdin).with_open_input(open_input))
     }
 
     async fn prepare(

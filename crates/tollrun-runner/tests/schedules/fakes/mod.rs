@@ -5,6 +5,7 @@ mod git;
 mod input;
 pub(crate) mod job;
 mod ledger;
+pub(crate) mod open_input;
 mod output;
 mod store;
 
@@ -97,13 +98,17 @@ impl Fake {
         {
             let facts = &mut *world.facts();
             facts.hook_calls.push(completion);
-            let own_calls = facts.under_way.iter().filter(|&&step| step != Step::SettleJob);
+            let own_calls = facts
+                .under_way
+                .iter()
+                .filter(|&&step| ![Step::SettleJob, Step::WriteInput].contains(&step));
             facts.leftovers.extend(own_calls.map(|step| format!("a call: {step:?}")));
             facts.leftovers.extend((facts.trees > 0).then(|| "a process tree".to_owned()));
             let stage = facts.stage.as_ref().filter(|stage| stage.exists());
             facts.leftovers.extend(stage.map(|_| "the checkout".to_owned()));
         }
         world.hook_was_called.notify_one();
+        world.may_send.notify_one();
         let _over = OnDrop(|| world.facts().hook_is_over = true);
         Ok(world.play(Step::Hook, world.schedule.hook, None).await?)
     }

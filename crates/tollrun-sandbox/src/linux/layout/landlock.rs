@@ -10,7 +10,7 @@ use tollrun_spawn::SpawnError;
 use super::marks::{Mark, Marks};
 use super::paths::c_path;
 use super::zones::ZoneMap;
-use crate::builtin::DEVICES;
+use crate::builtin::{DEVICES, TERMINAL};
 use crate::linux::host::LandlockVersion as Version;
 use crate::linux::network::RunNetwork;
 
@@ -64,6 +64,7 @@ pub(super) fn for_full_tier(
     version: Version,
     zones: &ZoneMap,
     network: &RunNetwork,
+    has_terminal: bool,
 ) -> LandlockRules {
     let gaps = [(Version::REFER, "named-pipes"), (Version::UNIX_SOCKETS, "unix-sockets")];
     let unenforced = version.lacks(&gaps).collect();
@@ -79,7 +80,9 @@ pub(super) fn for_full_tier(
     let scratch = ["/tmp", "/dev/shm"].map(Path::new).into_iter();
     let whole = writable(zones).chain(scratch.filter(|path| zones.at(path) == Zone::Private));
     let files = ["/dev", "/proc"].map(|path| (Path::new(path), FILE_RIGHTS));
-    let grants = whole.map(|path| (path, WRITE)).chain(files);
+    // `/dev/stderr` leads to the terminal through the host's mount, which the grant for `/dev` misses.
+    let terminal = has_terminal.then_some((Path::new(TERMINAL), WRITE_FILE));
+    let grants = whole.map(|path| (path, WRITE)).chain(files).chain(terminal);
     // Runs that share a `/tmp` may connect to each other's sockets in it. That is not granted if any
     // of the host's entries shows in there, because the grant would cover those too.
     let tmp = Path::new("/tmp");
@@ -95,6 +98,7 @@ pub(super) fn for_landlock_tier(
     version: Version,
     zones: &ZoneMap,
     marks: &Marks,
+    terminal: Option<&Path>,
 ) -> Result<LandlockRules, SpawnError> {
     check_enforceable(zones, marks)?;
     let mut unenforced =
@@ -117,6 +121,7 @@ pub(super) fn for_landlock_tier(
     let fixed = fixed.filter(|path| zones.at(path) == Zone::Private);
     let grants = writable(zones).chain(fixed).map(|path| (path, WRITE | READ_FILE | IOCTL_DEV));
     let grants = grants.chain(readable.iter().map(|path| (path.as_path(), READ_FILE)));
+    let grants = grants.chain(terminal.map(|path| (path, WRITE_FILE | READ_FILE | IOCTL_DEV)));
     let grants = grant_actions(grants, zones, ruleset);
     Ok(LandlockRules { ruleset: Some(ruleset), grants, unenforced })
 }

@@ -82,6 +82,7 @@ impl Layout {
         method: CacheMethod,
         network: &RunNetwork,
         session: Option<&SessionDirectory>,
+        terminal: Option<&Path>,
     ) -> Result<Self, SpawnError> {
         if isolation == Isolation::Unconfined {
             return Self::unconfined(host, launch);
@@ -117,11 +118,11 @@ impl Layout {
         let landlock = if isolation == Isolation::Namespaces {
             let tmp = network.namespaces().map(|namespaces| namespaces.mounts);
             let shared = SharedMounts { tmp, proc: network.pid_namespace().and(tmp) };
-            let mounts = mounts::actions(&zones, &caches, shared);
+            let mounts = mounts::actions(&zones, &caches, shared, terminal);
             actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
-            landlock::for_full_tier(host.landlock, &zones, network)
+            landlock::for_full_tier(host.landlock, &zones, network, terminal.is_some())
         } else {
-            landlock::for_landlock_tier(host.landlock, &zones, &rules.marks)?
+            landlock::for_landlock_tier(host.landlock, &zones, &rules.marks, terminal)?
         };
         actions.extend(landlock.grants);
 

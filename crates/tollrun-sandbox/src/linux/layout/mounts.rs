@@ -15,7 +15,7 @@ use tollrun_init::{Action, MAX_TREES, Zone};
 use super::caches::Caches;
 use super::paths::{c_path, path_of};
 use super::zones::{ZoneMap, is_made_by_us};
-use crate::builtin::DEVICES;
+use crate::builtin::{DEVICES, TERMINAL};
 
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
@@ -53,6 +53,7 @@ pub(super) fn actions(
     zones: &ZoneMap,
     caches: &Caches,
     shared: SharedMounts,
+    terminal: Option<&Path>,
 ) -> io::Result<Vec<Action>> {
     let mut view = View { zones, detached: Vec::new(), actions: Vec::new(), made: BTreeSet::new() };
     // A name that is a mount point anywhere in the namespace cannot be renamed. These mounts end up
@@ -60,6 +61,9 @@ pub(super) fn actions(
     zones.pinned().for_each(|pin| view.cover(pin, pin));
     view.restrict(Path::new("/"), true);
     view.mount_system_directories(shared);
+    if let Some(terminal) = terminal {
+        view.show_terminal(terminal);
+    }
 
     let stand_ins = caches.sources.keys().map(PathBuf::as_path);
     let paths: BTreeSet<&Path> =
@@ -128,6 +132,14 @@ impl View<'_> {
         self.make_mount_point(Path::new("/dev/shm"), true);
         self.make_mount_point(Path::new("/dev/pts"), true);
         self.mount(c"devpts", Path::new("/dev/pts"), c"ptmxmode=0666,mode=0620");
+    }
+
+    /// The run's terminal is one of the host's, so the sandbox's own `/dev/pts` has no name for it.
+    fn show_terminal(&mut self, terminal: &Path) {
+        let (tree, attributes) = (self.detached.len(), MOUNT_ATTR_RDONLY);
+        self.detached.push(Action::Detach { tree, source: c_path(terminal), attributes });
+        self.make_mount_point(Path::new(TERMINAL), false);
+        self.actions.push(Action::Attach { tree, target: c_path(TERMINAL) });
     }
 
     fn mount(&mut self, kind: &'static CStr, target: &Path, options: &'static CStr) {

@@ -11,6 +11,7 @@ mod init;
 mod limits;
 mod tree;
 
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use tollrun_completion::Sandbox;
@@ -75,6 +76,10 @@ impl StartingRun {
         &self.network
     }
 
+    pub(super) fn terminal(&self) -> Option<&Path> {
+        self.pipes.terminal()
+    }
+
     /// Blocks until the command runs, or cannot.
     pub(super) fn start_command(
         self,
@@ -84,7 +89,7 @@ impl StartingRun {
         sandbox: Sandbox,
         job: Option<JobPlan>,
     ) -> Result<Child, StartFailure> {
-        let Self { mut init, network, pipes } = self;
+        let Self { mut init, network, mut pipes } = self;
         let isolation = init.shared.isolation;
         let exec = Exec::with_shell_file(launch, &layout.variables, layout.shell_file.as_mut())?;
         let is_in_memory = |path: &&str| {
@@ -120,6 +125,7 @@ impl StartingRun {
             return Ok(child?.with_unenforced(layout.unenforced));
         }
 
+        let open_input = pipes.take_open_input(init.pid);
         let (stdin, output, pipes) = pipes.into_parts();
         let trace = trace_of(init.pid);
         let census = Census { init: init.pid, reaper: network.pid_namespace().map(|(_, id)| id) };
@@ -132,6 +138,7 @@ impl StartingRun {
         };
         let tree = SandboxTree::new(Arc::new(running), pipes);
         let child = Child::new(tree, output, sandbox).with_stdin(stdin).with_trace(trace);
+        let child = child.with_open_input(open_input);
         let child = child.with_unenforced(layout.unenforced).with_shell_file(layout.shell_file);
         Ok(match layout.secret_files {
             Some(files) => child.keeping(files),
@@ -158,7 +165,8 @@ fn command(launch: &Launch, exec: &Exec, isolation: Isolation) -> Command {
         arguments: exec.arguments().to_vec().into(),
         variables: exec.variables().to_vec().into(),
         directory: c_path(launch.directory()),
-        reopen_stdin: has_mounts && !launch.piped_stdin(),
+        reopen_stdin: has_mounts && !launch.piped_stdin() && !launch.request().takes_input(),
+        has_terminal: launch.request().terminal().is_some(),
         confinement: (isolation != Isolation::Unconfined).then(|| Confinement {
             capabilities: identity::capabilities(isolation),
             filter: filter(false),

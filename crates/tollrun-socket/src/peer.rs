@@ -1,9 +1,9 @@
-//! Who may talk to a holder.
+//! Who may call.
 //!
-//! A caller chooses the policy, so reaching a holder from a sandbox would be a way out of it. A sandbox
-//! hides the socket, but only recent kernels can refuse a connection in the landlock tier. So a caller
-//! must also be the same user, prove that it can write the sockets' directory, and be under no more
-//! seccomp filters than the holder. Each sandboxed command is under one more than its host.
+//! A caller can have commands run or typed into, so a call from a sandbox would be a way out of it. A
+//! sandbox hides the sockets, but only recent kernels can refuse a connection in the landlock tier. So a
+//! caller must also be the same user, prove that it can write the sockets' directory, and be under no more
+//! seccomp filters than the listener. Each sandboxed command is under one more than its host.
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -22,7 +22,10 @@ use tokio::net::UnixStream;
 const ROOM_FOR_ONE_DESCRIPTOR: usize = rustix::cmsg_space!(ScmRights(1));
 
 /// Sends one byte, with the descriptor of the directory's lock file, which is open for writing.
-pub(crate) async fn send_proof(stream: &UnixStream, lock: &File) -> io::Result<()> {
+///
+/// # Errors
+/// The other side has gone.
+pub async fn send_proof(stream: &UnixStream, lock: &File) -> io::Result<()> {
     let send = || {
         let (mut room, descriptors) =
             ([MaybeUninit::uninit(); ROOM_FOR_ONE_DESCRIPTOR], [lock.as_fd()]);
@@ -34,7 +37,10 @@ pub(crate) async fn send_proof(stream: &UnixStream, lock: &File) -> io::Result<(
 }
 
 /// Whether the caller has sent that same `lock` file, open for writing.
-pub(crate) async fn receive_proof(stream: &UnixStream, lock: &File) -> io::Result<bool> {
+///
+/// # Errors
+/// The caller has gone.
+pub async fn receive_proof(stream: &UnixStream, lock: &File) -> io::Result<bool> {
     #[cfg(target_os = "linux")]
     let flags = RecvFlags::CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]
@@ -56,13 +62,18 @@ pub(crate) async fn receive_proof(stream: &UnixStream, lock: &File) -> io::Resul
 }
 
 /// Whether the other side is this user's, and is confined no more than this process is.
-pub(crate) fn is_trusted(stream: &UnixStream) -> bool {
+pub fn is_trusted(stream: &UnixStream) -> bool {
     let Ok(peer) = stream.peer_cred() else { return false };
     // Without `/proc` there is nothing to compare, and no sandbox of tollrun's either.
     let is_as_free = seccomp_filters("self").is_none_or(|own| {
         peer.pid().and_then(|pid| seccomp_filters(&pid.to_string())).is_some_and(|it| it <= own)
     });
-    peer.uid() == rustix::process::geteuid().as_raw() && is_as_free
+    is_same_user(stream) && is_as_free
+}
+
+/// Whether the other side is this user's.
+pub fn is_same_user(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
 }
 
 fn seccomp_filters(process: &str) -> Option<u32> {

@@ -8,13 +8,11 @@
 //!   orders, answers, input  <->  Started, questions, output, Settled
 //! ```
 //!
-//! The proof, the [`frames`], `Hello`, `Refused` and `End` never change, so that any release can list and
+//! The proof, the [frames](tollrun_socket::frames), `Hello`, `Refused` and `End` never change, so that any release can list and
 //! end any other's sessions. All else belongs to one [`VERSION`] and one release.
 //!
 //! Neither side ever stops reading, so an order is never stuck behind input, nor a completion behind
 //! output. Instead, input is sent only when it is asked for, and output is acknowledged.
-
-pub(crate) mod frames;
 
 use std::ffi::OsString;
 
@@ -104,6 +102,7 @@ pub(crate) struct RunCall {
     pub(crate) shell: Option<OsString>,
     pub(crate) inherited: Vec<(OsString, OsString)>,
     pub(crate) denial: Option<Reason>,
+    pub(crate) is_attached: bool,
     pub(crate) streams_input: bool,
     pub(crate) wants_output: bool,
 }

@@ -13,25 +13,36 @@ use tokio::sync::mpsc;
 const MAX_FRAME_BYTES: usize = 64 << 20;
 
 /// Queues frames for the other side. The protocol bounds how many can wait.
-#[derive(Clone)]
-pub(crate) struct Outbox(mpsc::UnboundedSender<Vec<u8>>);
+#[derive(Clone, Debug)]
+pub struct Outbox(mpsc::UnboundedSender<Vec<u8>>);
 
-pub(crate) fn encode(message: &impl Serialize, bytes: &[u8]) -> io::Result<Vec<u8>> {
+/// Makes the frame of a message and its bytes.
+///
+/// # Errors
+/// The message cannot be written as JSON, or the frame would be over 64 MiB.
+pub fn encode(message: &impl Serialize, bytes: &[u8]) -> io::Result<Vec<u8>> {
     let json = serde_json::to_vec(message)?;
     let length = |part: &[u8]| u32::try_from(part.len()).unwrap_or(u32::MAX).to_be_bytes();
     check_size(json.len(), bytes.len())?;
     Ok([&length(&json)[..], &length(bytes), &json, bytes].concat())
 }
 
-pub(crate) async fn write(
+/// Writes a message that has no bytes.
+///
+/// # Errors
+/// As for [`encode`], or the stream failed.
+pub async fn write(
     stream: &mut (impl AsyncWrite + Unpin),
     message: &impl Serialize,
 ) -> io::Result<()> {
     stream.write_all(&encode(message, &[])?).await
 }
 
-/// A message that cannot be understood gives [`io::ErrorKind::InvalidData`].
-pub(crate) async fn read<Message: DeserializeOwned>(
+/// Reads a message and its bytes.
+///
+/// # Errors
+/// The stream ended or failed. A frame that cannot be understood gives [`io::ErrorKind::InvalidData`].
+pub async fn read<Message: DeserializeOwned>(
     stream: &mut (impl AsyncRead + Unpin),
 ) -> io::Result<(Message, Vec<u8>)> {
     let (json_length, length) =
@@ -55,7 +66,7 @@ fn check_size(json: usize, bytes: usize) -> io::Result<()> {
 impl Outbox {
     /// Also gives the future that writes the frames. That ends once every clone of the outbox
     /// has been dropped, and not if a write fails: the reading side notices that by itself.
-    pub(crate) fn new(mut stream: impl AsyncWrite + Unpin) -> (Self, impl Future<Output = ()>) {
+    pub fn new(mut stream: impl AsyncWrite + Unpin) -> (Self, impl Future<Output = ()>) {
         let (sender, mut frames) = mpsc::unbounded_channel::<Vec<u8>>();
         let write = async move {
             while let Some(frame) = frames.recv().await.filter(|frame| !frame.is_empty()) {
@@ -68,12 +79,13 @@ impl Outbox {
         (Self(sender), write)
     }
 
-    pub(crate) fn send(&self, message: &impl Serialize) {
+    /// Queues a message that has no bytes.
+    pub fn send(&self, message: &impl Serialize) {
         self.send_with(message, &[]);
     }
 
-    /// A message that cannot be encoded ends the writing, so that nobody waits for it for ever.
-    pub(crate) fn send_with(&self, message: &impl Serialize, bytes: &[u8]) {
+    /// Queues a message with bytes. One that cannot be encoded ends the writing, so that nobody waits for it for ever.
+    pub fn send_with(&self, message: &impl Serialize, bytes: &[u8]) {
         drop(self.0.send(encode(message, bytes).unwrap_or_default()));
     }
 }

@@ -2,16 +2,14 @@
 //!
 //! | file | what it is |
 //! |---|---|
-//! | `lock` | A starting holder locks it, so that a session gets only one. Callers [prove](super::peer) their rights with it. |
+//! | `lock` | A starting holder locks it, so that a session gets only one. Callers [prove](tollrun_socket::peer) their rights with it. |
 //! | `HASH.sock` | A holder's socket. If nothing listens there, the holder was killed. |
 //! | `HASH.ended` | Why a session has ended, if nobody asked for that. The next holder says so. |
 //!
 //! Every function here blocks.
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -23,8 +21,6 @@ use crate::error::{MAX_SESSIONS, SessionError};
 
 const SOCKET: &str = "sock";
 const ENDED: &str = "ended";
-/// A socket's address has room for about this much of a path.
-const LONGEST_ADDRESS: usize = 100;
 /// After this long, nobody is told any more why a session ended.
 const REMEMBER_ENDS_FOR: Duration = Duration::from_hours(7 * 24);
 
@@ -53,15 +49,7 @@ pub(crate) fn hash(parts: &[&[u8]]) -> String {
 
 /// Opens the lock file for writing. It makes the directory if that is missing.
 pub(crate) fn open_lock(directory: &Path) -> Result<File, SessionError> {
-    let mut options = File::options();
-    options.append(true).create(true).mode(0o600);
-    let open = || options.open(directory.join("lock"));
-    let opened = match open() {
-        Err(error) if error.kind() == ErrorKind::NotFound => {
-            DirBuilder::new().recursive(true).mode(0o700).create(directory).and_then(|()| open())
-        }
-        opened => opened,
-    };
+    let opened = tollrun_socket::open_lock(directory);
     opened.map_err(SessionError::cannot(format_args!("use the sessions in {directory:?}")))
 }
 
@@ -94,14 +82,8 @@ impl Address {
 
     /// It gives `None` if no holder listens here.
     pub(crate) fn connect(&self) -> Result<Option<UnixStream>, SessionError> {
-        match self.with_a_short_path(|path| UnixStream::connect(path)) {
-            Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
-                Ok(None)
-            }
-            other => {
-                other.map(Some).map_err(SessionError::cannot(format_args!("reach {:?}", self.0)))
-            }
-        }
+        tollrun_socket::connect(&self.0)
+            .map_err(SessionError::cannot(format_args!("reach {:?}", self.0)))
     }
 
     /// Binds the socket. It gives `None` if the session has a holder already.
@@ -145,9 +127,7 @@ impl Address {
 
         let earlier_end = self.take_remains();
         let bind = || {
-            let listener = self.with_a_short_path(|path| UnixListener::bind(path))?;
-            fs::set_permissions(&self.0, Permissions::from_mode(0o600))?;
-            listener.set_nonblocking(true)?;
+            let listener = tollrun_socket::listen(&self.0)?;
             let file = SocketFile { address: self.clone(), inode: self.0.metadata()?.ino() };
             Ok(Some(Bound { listener, file, earlier_end }))
         };
@@ -161,18 +141,6 @@ impl Address {
         let _ = fs::remove_file(note);
         let was_killed = fs::remove_file(&self.0).is_ok();
         why.or_else(|| was_killed.then(|| "its holder was killed".to_owned()))
-    }
-
-    /// Linux can reach a socket with a long path through a descriptor of its directory.
-    fn with_a_short_path<T>(&self, work: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
-        let is_too_long = cfg!(target_os = "linux") && self.0.as_os_str().len() > LONGEST_ADDRESS;
-        let Some((directory, name)) =
-            self.0.parent().zip(self.0.file_name()).filter(|_| is_too_long)
-        else {
-            return work(&self.0);
-        };
-        let directory = File::open(directory)?;
-        work(&Path::new("/proc/self/fd").join(directory.as_raw_fd().to_string()).join(name))
     }
 }
 

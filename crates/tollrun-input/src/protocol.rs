@@ -1,0 +1,57 @@
+//! What a sender and a command's host say to each other.
+//!
+//! The sender proves its rights, and the host answers with a [`Greeting`]. After that, each [`Call`] gets
+//! one [`Answer`].
+
+use serde::{Deserialize, Serialize};
+use tollrun_completion::{Reason, TerminalSize};
+
+use crate::{Attached, Input, InputState, Key, RunInput};
+
+pub(crate) const VERSION: u32 = 1;
+
+/// The host's version of this protocol, or why it refuses the sender. This form never changes.
+pub(crate) type Greeting = Result<u32, Reason>;
+pub(crate) type Answer = Result<InputState, Reason>;
+
+/// Text comes as the frame's bytes.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Call {
+    State,
+    /// The same, and find out whether the command waits.
+    Examine,
+    Send {
+        keys: Vec<Key>,
+        eof: bool,
+    },
+    /// The sender is a person's terminal, until it hangs up.
+    Attach,
+    Keystrokes,
+    Resize(TerminalSize),
+}
+
+/// The host's side of one connection.
+#[derive(Debug)]
+pub(crate) struct Server {
+    pub(crate) input: RunInput,
+    pub(crate) attached: Option<Attached>,
+}
+
+impl Server {
+    pub(crate) async fn answer(&mut self, call: Call, text: Vec<u8>) -> Answer {
+        let (input, mut is_waiting) = (&self.input, false);
+        match call {
+            Call::State => {}
+            Call::Examine => is_waiting = input.is_waiting().await,
+            Call::Send { keys, eof } => input.send(Input { text, keys, eof }).await?,
+            Call::Attach => {
+                self.attached =
+                    Some(input.attach().ok_or("the run has no terminal; send it input")?);
+            }
+            Call::Keystrokes => input.type_in(text).await?,
+            Call::Resize(size) => input.resize(size),
+        }
+        Ok(InputState { is_waiting, ..input.state() })
+    }
+}
