@@ -31,6 +31,11 @@ impl Expectation {
 
     /// Takes the next bytes of output, and says whether there is a match now.
     pub fn is_met_by(&mut self, bytes: &[u8]) -> bool {
+        // A carriage return may erase a line, so the line is looked at before that too.
+        bytes.split_inclusive(|&byte| byte == b'\r').any(|part| self.push(part))
+    }
+
+    fn push(&mut self, bytes: &[u8]) -> bool {
         self.renderer.push(bytes);
         let text = self.renderer.text();
         if text.lines().any(|line| self.matcher.is_match(line.as_bytes()).unwrap_or(false)) {

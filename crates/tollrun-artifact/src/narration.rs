@@ -181,6 +181,7 @@ fn advice(completion: &Completion) -> Option<&'static str> {
     let outcome = completion.outcome();
     Some(match outcome {
         Outcome::Timeout { .. } => "give it a longer timeout, or run it in the background",
+        Outcome::Cancelled { .. } => return None,
         _ if outcome.failed() && !completion.details().denials.is_empty() => {
             "if a denial is the cause, stay within the sandbox or ask the user to change that rule"
         }

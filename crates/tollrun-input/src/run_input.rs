@@ -1,7 +1,7 @@
 //! All that a host keeps for one command's input.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +18,10 @@ use crate::{Input, OutputGauge, Screen};
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Further answers are dropped, until the command has read these.
 const MAX_ANSWER_BYTES: usize = 4096;
+/// The most bytes times cells that the emulator gets at once.
+const WORK_IN_A_SLICE: usize = 4 << 20;
+/// After a slice that took longer, other tasks get their turn.
+const LONGEST_SLICE: Duration = Duration::from_micros(200);
 const ENDED: &str = "the command has ended, and may not have got all of the input";
 
 /// The input of one running command. Clones are the same input.
@@ -39,12 +43,11 @@ pub struct InputState {
     pub is_waiting: bool,
 }
 
-/// While one exists, a person's terminal answers the command's questions. Dropping it gives the terminal
+/// While one exists, a person's terminal answers the command's questions. Dropping the last gives the terminal
 /// its earlier size back.
 #[derive(Debug)]
 pub struct Attached {
     input: RunInput,
-    earlier_size: TerminalSize,
 }
 
 struct Shared {
@@ -63,9 +66,12 @@ struct State {
     screen: Option<Screen>,
     answers: Vec<u8>,
     attached: usize,
+    /// The terminal's size before the first of those who are attached came.
+    size_when_alone: TerminalSize,
     last_input_at_byte: Option<u64>,
-    writes_begun: u64,
-    writes_ended: u64,
+    /// These two count the writes, and the chunks of output that are emulated.
+    begun: u64,
+    ended: u64,
 }
 
 /// What is to be written.
@@ -94,7 +100,21 @@ impl RunInput {
     }
 
     /// Shows the terminal the command's next output, and has any question in it answered.
-    pub fn observe(&self, output: &[u8]) {
+    pub async fn observe(&self, output: &[u8]) {
+        let Some(size) = self.state().terminal else { return };
+        let _under_way = self.begin();
+        // Four bytes can clear the whole screen, so a large one takes its output in small slices.
+        let cells = usize::from(size.columns().get()) * usize::from(size.rows().get());
+        for slice in output.chunks(WORK_IN_A_SLICE / cells + 1) {
+            let began = Instant::now();
+            self.emulate(slice);
+            if began.elapsed() > LONGEST_SLICE {
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
+    fn emulate(&self, output: &[u8]) {
         let mut state = self.lock();
         let answers = state.screen.as_mut().map(|screen| screen.push(output)).unwrap_or_default();
         let has_room = state.answers.len() + answers.len() <= MAX_ANSWER_BYTES;
@@ -126,9 +146,12 @@ impl RunInput {
 
     /// Notes that a person's terminal is connected. It gives `None` for a pipe.
     pub fn attach(&self) -> Option<Attached> {
-        let earlier_size = self.state().terminal?;
-        self.lock().attached += 1;
-        Some(Attached { input: self.clone(), earlier_size })
+        let (size, mut state) = (self.state().terminal?, self.lock());
+        if state.attached == 0 {
+            state.size_when_alone = size;
+        }
+        state.attached += 1;
+        Some(Attached { input: self.clone() })
     }
 
     /// Whether the command has ended, or its pipe has been closed.
@@ -156,14 +179,12 @@ impl RunInput {
 
     /// A command that is about to get a send or an answer is not waiting.
     pub(crate) async fn is_waiting(&self) -> bool {
-        let (device, writes_ended) = {
+        let (device, ended) = {
             let state = self.lock();
-            (state.device.clone(), state.writes_ended)
+            (state.device.clone(), state.ended)
         };
         let Some(device) = device else { return false };
-        device.is_awaited().await
-            && self.0.gauge.is_all_stored()
-            && self.lock().writes_begun == writes_ended
+        device.is_awaited().await && self.0.gauge.is_all_stored() && self.lock().begun == ended
     }
 
     /// Ends every write, and lets go of the device.
@@ -182,10 +203,14 @@ impl RunInput {
         self.start(write).await.unwrap_or_else(|error| Err(panicked(error)))
     }
 
+    fn begin(&self) -> UnderWay {
+        self.lock().begun += 1;
+        UnderWay(self.clone())
+    }
+
     /// The write has a task of its own, so that a sender who leaves does not cut it short.
     fn start(&self, write: Write) -> JoinHandle<Result<(), Reason>> {
-        self.lock().writes_begun += 1;
-        let under_way = WriteUnderWay(self.clone());
+        let under_way = self.begin();
         tokio::spawn(async move {
             let input = &{ under_way };
             tokio::select! {
@@ -202,8 +227,7 @@ impl RunInput {
             Write::Keystrokes(_) => PATIENCE,
             Write::Answers => Duration::MAX,
         };
-        let busy =
-            "nothing was sent, because the command has not read earlier input; wait until it does";
+        let busy = "nothing was sent, because the command has not read earlier input; wait until it does, or kill it";
         let mut writer = timeout(patience, self.0.writer.lock()).await.map_err(|_| busy)?;
         let device = self.lock().device.clone();
         let device = device.ok_or("nothing was sent, because the command's input has ended")?;
@@ -254,18 +278,24 @@ impl RunInput {
     }
 }
 
-struct WriteUnderWay(RunInput);
+/// While one exists, the command does not count as waiting.
+struct UnderWay(RunInput);
 
-impl Drop for WriteUnderWay {
+impl Drop for UnderWay {
     fn drop(&mut self) {
-        self.0.lock().writes_ended += 1;
+        self.0.lock().ended += 1;
     }
 }
 
 impl Drop for Attached {
     fn drop(&mut self) {
-        self.input.resize(self.earlier_size);
-        self.input.lock().attached -= 1;
+        let mut state = self.input.lock();
+        state.attached -= 1;
+        let size = (state.attached == 0).then_some(state.size_when_alone);
+        drop(state);
+        if let Some(size) = size {
+            self.input.resize(size);
+        }
     }
 }
 

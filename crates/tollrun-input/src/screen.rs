@@ -4,6 +4,10 @@ use std::{fmt, mem};
 
 use tollrun_completion::TerminalSize;
 
+/// The emulator does not follow these, so they are always undone: reports of focus, two ways of reporting
+/// keys, not wrapping, line drawing, and a scrolling region. The last moves the cursor, which is put back.
+const OTHER_MODES_OFF: &str = "\x1b[?1004l\x1b[>4m\x1b[=0u\x1b[?7h\x1b(B\x1b7\x1b[r\x1b8";
+
 /// A terminal's screen. It keeps no lines that have scrolled off, so its memory depends only on its size.
 pub struct Screen {
     parser: vt100::Parser<Answers>,
@@ -56,7 +60,7 @@ impl Screen {
             (!is_plain, "\x1b[m"),
         ];
         let undo = undo.into_iter().filter_map(|(is_needed, text)| is_needed.then_some(text));
-        undo.collect::<String>() + &usual.screen().input_mode_diff(now)
+        undo.collect::<String>() + &usual.screen().input_mode_diff(now) + OTHER_MODES_OFF
     }
 
     pub(crate) fn size(&self) -> TerminalSize {
@@ -157,13 +161,13 @@ mod tests {
     }
 
     #[test]
-    fn a_reset_undoes_only_what_was_set() {
+    fn a_reset_undoes_what_was_set() {
         let mut screen = Screen::new(TerminalSize::default());
         screen.push(b"\x1b[1mbold\x1b[m");
-        assert_eq!(screen.reset(), "");
+        assert_eq!(screen.reset(), OTHER_MODES_OFF);
         screen.push(b"\x1b[?1049h\x1b[?25l\x1b[?1h\x1b[?2004h\x1b[?1000h\x1b[31m");
         screen.push(screen.reset().as_bytes());
-        assert_eq!((screen.reset().as_str(), screen.text().as_str()), ("", "bold\n"));
+        assert_eq!((screen.reset().as_str(), screen.text().as_str()), (OTHER_MODES_OFF, "bold\n"));
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Gets bytes into a command whole, or says how far they came.
 
+use std::future::ready;
 use std::time::Duration;
 
 use tokio::time::{sleep, timeout};
@@ -7,11 +8,10 @@ use tollrun_completion::Reason;
 use tollrun_spawn::OpenInput;
 
 pub(crate) const END_OF_FILE: u8 = 0x04;
-/// These hand a line to the command, or discard it: Ctrl-C, Ctrl-D, Ctrl-U and the two line ends.
-const LINE_ENDS: &[u8] = b"\x03\x04\x15\r\n";
-/// No terminal's line is too short for this many bytes.
-const SHORT_LINE: usize = 255;
-const LOOK_AGAIN: Duration = Duration::from_millis(2);
+const BACKSPACE: u8 = 0x7f;
+/// A terminal's line has room for this many bytes. A longer one is written in such pieces.
+const PIECE: usize = if cfg!(target_os = "linux") { 4000 } else { 1000 };
+const LOOK_AGAIN: Duration = Duration::from_millis(1);
 /// How long a long line waits for the command to be ready for it.
 const READY_WITHIN: Duration = Duration::from_secs(1);
 
@@ -24,33 +24,43 @@ pub(crate) struct Writer {
 
 impl Writer {
     /// Writes to a terminal, which cuts a long line while it is the one that edits lines. Programs turn
-    /// that on and off, so a long line waits until those before it are dealt with, and is checked then.
+    /// that on and off, so each piece of a long line waits until the one before has been read, and is
+    /// checked then.
     pub(crate) async fn write_lines(
         &mut self,
         device: &dyn OpenInput,
         bytes: &[u8],
         patience: Duration,
     ) -> Result<(), Reason> {
-        let lines = || bytes.split_inclusive(|byte| LINE_ENDS.contains(byte));
+        let ends = device.line_ends();
+        let lines = || bytes.split_inclusive(|byte| ends.contains(byte));
+        let length = |line: &[u8]| line.iter().filter(|byte| !ends.contains(byte)).count();
         let mut unfinished = self.unfinished_line;
         for line in lines() {
-            check_length(device, unfinished, line).map_err(|why| stopped(&why, 0, bytes))?;
+            check_length(device, unfinished + length(line))
+                .map_err(|why| stopped(&why, 0, bytes))?;
             unfinished = 0;
         }
         let mut written = 0;
         for line in lines() {
-            if written > 0 && line.len() > SHORT_LINE && device.longest_line().is_none() {
-                let ready = async {
-                    while !device.is_awaited().await {
-                        sleep(LOOK_AGAIN).await;
-                    }
-                };
-                // If that cannot be told, the check goes by the terminal as it is.
-                let _ = timeout(READY_WITHIN, ready).await;
-                check_length(device, 0, line).map_err(|why| stopped(&why, written, bytes))?;
+            if written > 0 && line.len() > PIECE && device.longest_line().is_none() {
+                // If it cannot be told whether the command waits, the terminal counts as it is.
+                let _ = timeout(READY_WITHIN, until(|| device.is_awaited())).await;
             }
-            self.write_part(device, bytes, written..written + line.len(), patience).await?;
-            written += line.len();
+            let line_length = length(line);
+            for (nth, piece) in line.chunks(PIECE).enumerate() {
+                let is_ready = nth == 0
+                    || device.longest_line().is_some()
+                    || timeout(patience, until(|| ready(!device.has_unread()))).await.is_ok();
+                let fits = if is_ready {
+                    check_length(device, line_length)
+                } else {
+                    Err(not_read(patience))
+                };
+                fits.map_err(|why| stopped(&why, written, bytes))?;
+                self.write_part(device, bytes, written..written + piece.len(), patience).await?;
+                written += piece.len();
+            }
         }
         Ok(())
     }
@@ -82,7 +92,7 @@ impl Writer {
                 }
                 Ok(Ok(0)) => "the command's input takes no more".to_owned(),
                 Ok(Err(error)) => format!("the command's input has failed: {error}"),
-                Err(_) => format!("the command has not read for {patience:?}; wait until it does"),
+                Err(_) => not_read(patience),
             };
             return Err(stopped(&why, part.start, bytes));
         }
@@ -90,21 +100,38 @@ impl Writer {
     }
 
     fn note(&mut self, device: &dyn OpenInput, written: &[u8]) {
-        let since_an_end = written.iter().rev().position(|byte| LINE_ENDS.contains(byte));
-        let unfinished = since_an_end.unwrap_or(self.unfinished_line + written.len());
-        self.unfinished_line = device.longest_line().map_or(0, |_| unfinished);
+        if device.longest_line().is_none() {
+            self.unfinished_line = 0;
+            return;
+        }
+        let ends = device.line_ends();
+        self.unfinished_line =
+            written.iter().fold(self.unfinished_line, |length, byte| match byte {
+                _ if ends.contains(byte) => 0,
+                &BACKSPACE => length.saturating_sub(1),
+                _ => length + 1,
+            });
     }
 }
 
-fn check_length(device: &dyn OpenInput, unfinished: usize, line: &[u8]) -> Result<(), String> {
-    let length = unfinished + line.iter().filter(|byte| !LINE_ENDS.contains(byte)).count();
-    match (length > SHORT_LINE).then(|| device.longest_line()).flatten() {
+async fn until<Answer: Future<Output = bool>>(condition: impl Fn() -> Answer) {
+    while !condition().await {
+        sleep(LOOK_AGAIN).await;
+    }
+}
+
+fn check_length(device: &dyn OpenInput, length: usize) -> Result<(), String> {
+    match (length > PIECE).then(|| device.longest_line()).flatten() {
         Some(longest) if length > longest => Err(format!(
             "a line has {length} bytes, and the terminal now takes {longest}; send shorter lines, or \
              use a file"
         )),
         _ => Ok(()),
     }
+}
+
+fn not_read(patience: Duration) -> String {
+    format!("the command has not read for {patience:?}; wait until it does, or kill it")
 }
 
 fn stopped(why: &str, written: usize, bytes: &[u8]) -> Reason {

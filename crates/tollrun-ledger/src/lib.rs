@@ -41,4 +41,4 @@ pub use ledger::{Depth, Interruption, Lease, Ledger, LedgerError};
 pub use memory::MemoryLedger;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteLedger;
-pub use tollrun_completion::{Completion, Reason, RunId, Running, Status};
+pub use tollrun_completion::{Completion, Reason, RunId, Running, Signal, Status};

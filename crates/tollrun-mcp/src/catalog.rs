@@ -77,7 +77,7 @@ const WAIT_SECONDS: Parameter =
 const WAIT_FOR: Parameter = parameter(
     "wait_for",
     Text,
-    "Wait until this regular expression matches a line instead. It sees all output since the last \
+    "Wait until this regular expression matches a line, and not until it wants input. It sees all output since the last \
      input, with its echo.",
 );
 
@@ -126,7 +126,7 @@ pub(crate) const TOOLS: [Tool; 8] = [
             ID,
             WAIT_SECONDS,
             WAIT_FOR,
-            parameter("port", Count(1), "Wait until it listens on this port instead."),
+            parameter("port", Count(1), "Wait until it listens on this port."),
         ],
     },
     Tool {

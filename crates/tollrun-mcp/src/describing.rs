@@ -1,5 +1,7 @@
 //! Describes a run for a model: where it stands, and its output or its screen.
 
+use std::ops::Range;
+
 use tollrun::Status;
 use tollrun::artifact::{Artifact, ArtifactError, Narrator, Query};
 
@@ -12,6 +14,9 @@ use crate::{Reply, Tools};
 const RESERVED_CHARACTERS: usize = 200;
 /// Of new output that does not fit, no more than this much of the end is shown.
 const BYTES_WHEN_CUT: usize = 4000;
+
+/// With this, a program switches to the alternate screen.
+const FULL_SCREEN: &[u8] = b"\x1b[?1049h";
 
 /// Which output a reply has.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,9 +36,9 @@ impl Tools {
                 self.notices.follow(&self.runner, job);
             }
         }
-        let narration = match self.narrate(status, part).await {
+        let narration = match Box::pin(self.narrate(status, part)).await {
             Ok(narration) => narration,
-            Err(_) => self.narrator().narrate(status, None).await.unwrap_or_default(),
+            Err(_) => self.narrator(status).narrate(status, None).await.unwrap_or_default(),
         };
         let (details, mut record) = (status.details(), record(status));
         // Some clients show their model nothing but the record.
@@ -48,7 +53,7 @@ impl Tools {
     }
 
     async fn narrate(&self, status: &Status, part: Part) -> Result<String, ArtifactError> {
-        let (details, narrator) = (status.details(), self.narrator());
+        let (details, narrator) = (status.details(), self.narrator(status));
         let is_running = matches!(status, Status::Running(_));
         let open = async { self.runner.output(&details.id).await.ok()?.artifact().await.ok()? };
         let mut output = if !is_running && details.output_bytes == 0 { None } else { open.await };
@@ -63,31 +68,58 @@ impl Tools {
             && let Ok((screen, _)) = self.runner.screen(&details.id).await
             && screen.is_full_screen()
         {
-            return Ok(format!("{heading}Its screen:\n{}", clip(&screen.text(), room)));
+            let (screen, mut before) = (clip(&screen.text(), room), String::new());
+            if let (Some(output), Some(end)) =
+                (&mut output, self.start_of_full_screen(status, seen).await)
+            {
+                let text =
+                    between(seen..end, output, room.saturating_sub(screen.chars().count())).await?;
+                before = format!("{}\n", text.trim_end());
+            }
+            return Ok(format!("{heading}{before}Its screen:\n{screen}"));
         }
         match &mut output {
-            Some(output) if part == Part::New => Ok(heading + &since(seen, output, room).await?),
+            Some(output) if part == Part::New => {
+                Ok(heading + &between(seen..output.bytes(), output, room).await?)
+            }
             output => narrator.narrate(status, output.as_mut()).await,
         }
     }
 
-    fn narrator(&self) -> Narrator {
+    /// Where a program has taken the screen over, if there is new output before that.
+    async fn start_of_full_screen(&self, status: &Status, seen: u64) -> Option<u64> {
+        let output = self.runner.output(&status.details().id).await.ok()?;
+        let new = output.starting_at(seen).next_chunk().await.ok()??.bytes;
+        let start = new.windows(FULL_SCREEN.len()).position(|it| it == FULL_SCREEN)?;
+        (start > 0).then_some(seen + start as u64)
+    }
+
+    fn narrator(&self, status: &Status) -> Narrator {
         let way_to_read = |query: &Query| {
             format!(
                 "search them with grep_output, or call read_output with {}",
                 arguments_for(query)
             )
         };
+        let way_to_wait = if status.details().terminal.is_some() {
+            "wait_command waits until it ends or wants input; send_input can press ctrl-c"
+        } else {
+            "wait_command waits for its end, or with wait_seconds 0 only looks; kill_command stops it"
+        };
         (self.budget.map_or_else(Narrator::default, Narrator::new))
             .with_way_to_read(way_to_read)
-            .with_way_to_wait("wait_command waits for its end, or with wait_seconds 0 only looks; kill_command stops it")
+            .with_way_to_wait(way_to_wait)
             .with_way_to_send("send_input types into it; kill_command stops it")
     }
 }
 
-/// The output after its first `seen` bytes, or the end of that.
-async fn since(seen: u64, output: &mut Artifact, room: usize) -> Result<String, ArtifactError> {
-    let end = output.bytes();
+/// These bytes of the output, or the end of them.
+async fn between(
+    new: Range<u64>,
+    output: &mut Artifact,
+    room: usize,
+) -> Result<String, ArtifactError> {
+    let Range { start: seen, end } = new;
     if seen >= end {
         return Ok("No new output.\n".to_owned());
     }

@@ -69,7 +69,8 @@ impl Tools {
                 self.runner.status(&id).await?
             }
         };
-        Ok(Reply { is_error: false, ..self.reply_about(&status, Part::All).await })
+        let part = if status.details().terminal.is_some() { Part::New } else { Part::All };
+        Ok(Reply { is_error: false, ..self.reply_about(&status, part).await })
     }
 
     pub(crate) async fn end_session(&self, arguments: &Arguments) -> Result<Reply, CallError> {

@@ -36,7 +36,11 @@ impl Tools {
         let keys = keys.iter().map(|name| name.parse()).collect::<Result<Vec<Key>, _>>();
         let keys = keys.map_err(|error| format!("`keys`: {error}"))?;
         let input = keys.into_iter().fold(Input::text(text.unwrap_or_default()), Input::with_key);
-        self.runner.send(&arguments.id()?, input.with_eof(eof)).await?;
+        let id = arguments.id()?;
+        if !self.runner.status(&id).await?.details().takes_input() {
+            return Err("that run takes no input; run the command again with `tty`".into());
+        }
+        self.runner.send(&id, input.with_eof(eof)).await?;
         self.wait_and_reply(arguments, condition, context, Part::New).await
     }
 

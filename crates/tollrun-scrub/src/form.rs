@@ -8,6 +8,7 @@ pub(crate) const FEWEST_CHARACTERS: usize = 8;
 const HEX_DIGITS: &[u8; 16] = b"0123456789abcdef";
 
 /// One byte string to look for, such as the value itself or its hexadecimal digits.
+#[derive(Clone)]
 pub(crate) struct Form {
     pub(crate) spelling: Spelling,
     pub(crate) bytes: Vec<u8>,
@@ -18,6 +19,8 @@ pub(crate) struct Form {
 pub(crate) enum Spelling {
     /// No encoding.
     Exact,
+    /// No encoding, but a program has broken it over the rows of a terminal.
+    Wrapped,
     /// Any byte may be percent-encoded, as in `%2F`, and a space may be `+`. Each byte is optional
     /// on its own, because encoders differ in which bytes they leave alone.
     Percent,

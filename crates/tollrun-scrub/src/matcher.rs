@@ -59,9 +59,7 @@ enum Spacing {
 /// What `byte` could be if it came after the first `matched` bytes of the form.
 pub(crate) fn role_of(form: &Form, matched: usize, byte: u8) -> ByteRole {
     let is_skipped = || {
-        break_length(form.spelling, &[byte], matched, Spacing::WithinLine)
-            + invisible::length(&[byte])
-            > 0
+        break_length(form, &[byte], matched, Spacing::WithinLine) + invisible::length(&[byte]) > 0
     };
     match next_unit(form.spelling, &[byte], &form.bytes[matched..]) {
         Unit::Fits { .. } => ByteRole::Plain,
@@ -88,7 +86,7 @@ pub(crate) fn match_at(form: &Form, input: &[u8], start: usize) -> Match {
             Unit::Differs => {}
         }
         // The next byte does not continue the form, so the match goes on only if it can be skipped.
-        let line_break = break_length(form.spelling, rest, matched, spacing);
+        let line_break = break_length(form, rest, matched, spacing);
         let (is_break, within_reach) = (line_break > 0, &rest[..rest.len().min(LONGEST_GAP + 1)]);
         if line_break > rest.len() {
             return Match::Partial(span_start);
@@ -114,12 +112,17 @@ pub(crate) fn match_at(form: &Form, input: &[u8], start: usize) -> Match {
 }
 
 /// The length of the white space that an encoder may have inserted here, or 0. It exceeds the
-/// input's length if the input ends in a backslash that may begin `\n`.
-fn break_length(spelling: Spelling, input: &[u8], matched: usize, spacing: Spacing) -> usize {
+/// input's length if the input ends in what may begin a break, such as the backslash of `\n`.
+fn break_length(form: &Form, input: &[u8], matched: usize, spacing: Spacing) -> usize {
     let is_indenting = spacing == Spacing::AfterBreak;
-    match (spelling, input) {
-        (Spelling::Base64 | Spelling::Hex, [b'\r' | b'\n', ..]) => 1,
-        (Spelling::Base64, [b'\\'] | [b'\\', b'r' | b'n', ..]) => 2,
+    match (form.spelling, input) {
+        (Spelling::Wrapped, [b'\n', ..])
+        | (Spelling::Base64 | Spelling::Hex, [b'\r' | b'\n', ..]) => 1,
+        // To make a terminal wrap, less and readline print a space and go back. vim prints the next
+        // character twice.
+        (Spelling::Wrapped, [b' '] | [b' ', b'\r' | 0x08, ..])
+        | (Spelling::Base64, [b'\\'] | [b'\\', b'r' | b'n', ..]) => 2,
+        (Spelling::Wrapped, [byte, ..]) => (matched > 1 && *byte == form.bytes[matched - 1]).into(),
         (Spelling::Base64, [b' ' | b'\t', ..]) => is_indenting.into(),
         (Spelling::Hex, [b' ' | b'\t', ..]) => (is_indenting || matched.is_multiple_of(2)).into(),
         _ => 0,

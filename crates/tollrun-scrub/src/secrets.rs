@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::Scrubber;
-use crate::form::{self, FEWEST_CHARACTERS};
+use crate::form::{self, FEWEST_CHARACTERS, Spelling};
 use crate::table::{Pattern, Table, debug_markers};
 
 const MOST_BYTES: usize = 64 << 10;
@@ -53,6 +53,21 @@ impl Secrets {
             );
         }
         Ok(Self { table: (!patterns.is_empty()).then(|| Arc::new(Table::new(markers, patterns))) })
+    }
+
+    /// The same secrets for a terminal's output, where a pager or an editor may break one over rows.
+    #[must_use]
+    pub fn on_a_terminal(&self) -> Self {
+        let with_wrapping = |table: &Table| {
+            let exact = table.patterns.iter().filter(|it| it.form.spelling == Spelling::Exact);
+            let wrapped = exact.cloned().map(|mut pattern| {
+                pattern.form.spelling = Spelling::Wrapped;
+                pattern
+            });
+            let patterns = table.patterns.iter().cloned().chain(wrapped).collect();
+            Arc::new(Table::new(table.markers.clone(), patterns))
+        };
+        Self { table: self.table.as_deref().map(with_wrapping) }
     }
 
     /// Makes a scrubber for one stream.

@@ -9,13 +9,14 @@ use crate::prefilter::Prefilter;
 pub(crate) struct Table {
     /// The text that replaces each secret, such as `[secret:TOKEN]`.
     pub(crate) markers: Vec<String>,
-    patterns: Vec<Pattern>,
+    pub(crate) patterns: Vec<Pattern>,
     /// For each byte, the indices of the patterns that may start with it.
     by_first_byte: Vec<Vec<usize>>,
     pub(crate) prefilter: Prefilter,
 }
 
 /// One form of one secret.
+#[derive(Clone)]
 pub(crate) struct Pattern {
     /// The secret's index in [`Table::markers`].
     pub(crate) secret: usize,

@@ -16,3 +16,4 @@ pub mod frames;
 pub mod peer;
 
 pub use files::{connect, listen, open_lock};
+pub use tokio::net::UnixStream;

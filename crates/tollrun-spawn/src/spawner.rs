@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 
 use crate::unix::inspect;
-use crate::{Child, Environment, EnvironmentOptions, Launch, Report, SpawnError};
+use crate::{Child, Environment, EnvironmentOptions, Launch, LostRun, Report, SpawnError};
 
 /// Starts commands.
 #[async_trait]
@@ -92,16 +92,6 @@ pub struct Trimmed {
     pub removed_bytes: u64,
     /// The size of what is left.
     pub kept_bytes: u64,
-}
-
-/// What is known of a run whose host died.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct LostRun {
-    /// Its launch's [tag](Launch::with_tag).
-    pub tag: Option<String>,
-    /// Its child's [trace](Child::trace), if the host lived to record that.
-    pub trace: Option<String>,
 }
 
 macro_rules! spawner_behind {

@@ -55,6 +55,16 @@ pub trait OpenInput: Send + Sync + 'static {
         None
     }
 
+    /// The bytes that end a line at this moment, or discard it.
+    fn line_ends(&self) -> Vec<u8> {
+        b"\r\n".into()
+    }
+
+    /// Whether a terminal holds input that the command could read, and has not.
+    fn has_unread(&self) -> bool {
+        false
+    }
+
     /// Changes a terminal's size, and tells the command.
     fn resize(&self, _size: TerminalSize) {}
 }

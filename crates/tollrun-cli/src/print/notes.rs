@@ -7,9 +7,14 @@ use super::text;
 
 /// The notes on how a run ended. There are none for a command that simply exited.
 pub(crate) fn about(completion: &Completion) -> String {
-    let outcome = completion.outcome();
+    let (outcome, details) = (completion.outcome(), completion.details());
     let headline = match outcome {
         Outcome::Exited { .. } => None,
+        Outcome::Timeout { .. }
+            if details.takes_input() && details.last_input_at_byte.is_none() =>
+        {
+            Some(format!("{outcome}; if it wanted input, give that with --stdin or `tollrun send`"))
+        }
         Outcome::Timeout { .. } => Some(format!("{outcome}; --timeout gives it longer")),
         _ => Some(outcome.to_string()),
     };

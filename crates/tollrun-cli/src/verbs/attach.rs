@@ -1,8 +1,12 @@
 //! `tollrun attach`, and the keyboard of `tollrun run --tty`: a person uses a run's terminal.
 
+use std::time::Duration;
+
 use anyhow::{Context, ensure};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+use tokio::time::sleep;
 use tollrun::input::{Connection, Screen};
 use tollrun::{LookupError, StoredOutput, Stream};
 
@@ -14,6 +18,10 @@ use crate::process::{exit_status, stdio};
 
 /// Ctrl-], which is how telnet is left too.
 const LEAVE: u8 = 0x1d;
+/// That is 4 MiB of pasted text at most.
+const QUEUED_READS: usize = 1024;
+/// How long the keys before the one that leaves get to arrive.
+const LAST_KEYS_WITHIN: Duration = Duration::from_millis(200);
 
 /// How the keyboard is passed on.
 #[derive(Clone, Copy)]
@@ -43,7 +51,7 @@ pub(crate) async fn run(state: &StateArgs, run: &RunChoice) -> anyhow::Result<u8
     stdio::print(screen.reset()).await?;
 
     let (note, status) = if let Some(status) = left_with? {
-        (format!("\n{}", notes::line("the run goes on; `tollrun attach` comes back to it")), status)
+        (format!("\n{}", notes::line(&format!("the run {:?} goes on", id.as_str()))), status)
     } else {
         let completion = runner.wait(&id).await?;
         (notes::about(&completion), exit_status::of(completion.outcome(), None))
@@ -65,29 +73,52 @@ async fn show(screen: &mut Screen, rest: StoredOutput) -> anyhow::Result<()> {
 }
 
 impl Keyboard {
-    /// Returns when the person has left.
+    /// Returns when the person has left. Keys are read even while the command takes none, so that leaving
+    /// always works.
     pub(crate) async fn pass_to(self, connection: &mut Connection) -> anyhow::Result<()> {
+        let (queue, queued) = mpsc::channel(QUEUED_READS);
+        let read_until_leaving = async {
+            self.read(queue).await;
+            sleep(LAST_KEYS_WITHIN).await;
+        };
+        tokio::select! {
+            () = read_until_leaving => Ok(()),
+            written = self.write(queued, connection) => written,
+        }
+    }
+
+    async fn read(self, queue: mpsc::Sender<Vec<u8>>) {
+        let (mut keys, mut buffer) = (stdio::stdin(), [0; 4096]);
+        while let Ok(count @ 1..) = keys.read(&mut buffer).await {
+            let leaves_at = buffer[..count].iter().position(|&key| Some(key) == self.leave_key);
+            // A real terminal also drops keys that nobody reads.
+            drop(queue.try_send(buffer[..leaves_at.unwrap_or(count)].into()));
+            if leaves_at.is_some() {
+                return;
+            }
+        }
+    }
+
+    /// The calls here fail if the command has ended, which its output shows, or if it does not read.
+    async fn write(
+        self,
+        mut queued: mpsc::Receiver<Vec<u8>>,
+        connection: &mut Connection,
+    ) -> anyhow::Result<()> {
         let mut resized = signal(SignalKind::window_change()).context("cannot catch signals")?;
-        let (mut keys, mut buffer, mut size) = (stdio::stdin(), [0; 4096], None);
+        let mut size = None;
         loop {
-            // These two calls fail if the command has ended, which its output shows, or does not read. A
-            // real terminal drops keys then too.
             if let Some(window) = terminal::size().filter(|_| self.follows_the_window)
                 && size.replace(window) != Some(window)
             {
                 drop(connection.resize(window).await);
             }
-            let count = tokio::select! {
-                count = keys.read(&mut buffer) => count.unwrap_or(0),
-                Some(()) = resized.recv() => continue,
-            };
-            let typed = buffer[..count].split(|&key| Some(key) == self.leave_key).next();
-            let typed = typed.unwrap_or_default();
-            if !typed.is_empty() {
-                drop(connection.type_in(typed).await);
-            }
-            if count == 0 || typed.len() < count {
-                return Ok(());
+            tokio::select! {
+                keys = queued.recv() => match keys {
+                    Some(keys) => drop(connection.type_in(&keys).await),
+                    None => return Ok(()),
+                },
+                Some(()) = resized.recv() => {}
             }
         }
     }

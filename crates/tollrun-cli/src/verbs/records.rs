@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::ensure;
 use tokio::time::timeout;
 use tollrun::ledger::Depth;
 use tollrun::session::Sessions;
@@ -50,6 +51,10 @@ async fn wait_for(
         let status = exit_status::of(completion.outcome(), None);
         return Ok((Status::Settled(completion), status));
     };
+    if matches!(condition, Condition::WaitsForInput) {
+        let takes_input = runner.status(id).await?.details().takes_input();
+        ensure!(takes_input, "the run takes no input; start it with --tty or --open-stdin");
+    }
     let waited = runner.wait_until(id, condition).await?;
     let status = match &waited.status {
         Status::Settled(it) if !waited.is_met => exit_status::of(it.outcome(), None).max(1),

@@ -158,7 +158,7 @@ impl Server {
         let Definition { name, description, input_schema, output_schema, is_read_only } =
             definition;
         let object = |schema: Value| Arc::new(schema.as_object().cloned().unwrap_or_default());
-        let runs = name == "run_shell_command";
+        let runs = matches!(name, "run_shell_command" | "send_input");
         let is_closed = self.tools.runner.policy().is_some_and(|policy| {
             policy.tier() != Tier::None && *policy.network() == tollrun::policy::Network::default()
         });

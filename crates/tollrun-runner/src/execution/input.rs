@@ -3,6 +3,7 @@
 use std::future::pending;
 use std::io;
 use std::pin::Pin;
+use std::sync::Arc;
 
 use futures_util::TryStreamExt;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -12,7 +13,7 @@ use tollrun_request::Request;
 use tollrun_spawn::{Input, Output};
 
 use super::cause::Cause;
-use super::control::Control;
+use super::control::{Control, TreeState};
 use crate::plugins::containment;
 
 const WHO: &str = "reading the command's input";
@@ -53,9 +54,21 @@ impl Open {
 
 /// Shows the output to the terminal's emulator as it is read. That cannot wait for the scrubber, which may
 /// hold back a question that the command is waiting on.
-pub(crate) fn observe(output: Output, open: Option<&Open>) -> Output {
+pub(crate) fn observe(output: Output, open: Option<&Open>, control: &Arc<Control>) -> Output {
     let Some(input) = open.map(|open| open.serving.input().clone()) else { return output };
-    Box::pin(output.inspect_ok(move |chunk| input.observe(&chunk.bytes)))
+    let control = Arc::clone(control);
+    Box::pin(output.and_then(move |chunk| {
+        let (input, control) = (input.clone(), Arc::clone(&control));
+        async move {
+            tokio::select! {
+                biased;
+                // Nothing is answered any more, and slow emulation must not delay the end.
+                () = control.reaches(TreeState::Gone) => {}
+                () = input.observe(&chunk.bytes) => {}
+            }
+            Ok(chunk)
+        }
+    }))
 }
 
 /// Copies the source to the command's standard input. It never returns: the run's end drops it.

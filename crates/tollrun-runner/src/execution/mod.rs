@@ -75,7 +75,7 @@ impl Execution<'_> {
         self.control.attach(child.stopper());
 
         let (config, control) = (Arc::clone(self.config), Arc::clone(self.control));
-        let output = input::observe(child.take_output(), streams.open.as_ref());
+        let output = input::observe(child.take_output(), streams.open.as_ref(), self.control);
         let limit = self.output_limit;
         let reader =
             OutputReader::new(config.clone(), control.clone(), output, self.secrets, limit);

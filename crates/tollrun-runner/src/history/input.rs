@@ -9,7 +9,7 @@ use tollrun_input::{Connection, InputState};
 use crate::config::Config;
 
 /// A host that is stopped does not hold up a look at its run for longer than this.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// It gives `None` unless the run takes input and its command runs on this machine.
 pub(crate) async fn connect(

@@ -30,6 +30,7 @@ pub(super) fn check(request: &Request) -> CheckedSecrets {
         let scrubbed = secrets.scrub(telling.as_str());
         refusal = Some(format!("the id {scrubbed:?} holds a secret; choose another").into());
     }
+    let secrets = if request.terminal().is_some() { secrets.on_a_terminal() } else { secrets };
     CheckedSecrets { secrets, id, refusal }
 }
 

@@ -57,7 +57,7 @@ impl Runner {
     }
 
     /// What a person would see of the run now, and the output that comes after that. It is drawn from the
-    /// stored output, so it shows no secret. A run without a terminal is shown at the default size.
+    /// stored output, which has had its secrets taken out. A run without a terminal is shown at the default size.
     ///
     /// # Errors
     /// As for [`output`](Self::output), and for reading that.

@@ -5,10 +5,12 @@ use std::io::ErrorKind;
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use nix::libc;
 use syscalls::Sysno;
 
+use super::blocked::{Blocked, Foreground};
 use super::lost::{FIRST, HOST, traced};
 use super::procfs::{ProcessInfo, all_pids, descendants, with_descendants};
 
@@ -29,30 +31,35 @@ struct Thread<'a> {
     has_the_terminal: bool,
 }
 
-/// Whether `first` or a descendant sleeps in a call that returns when `input` can be read. If that is a
-/// terminal, `session` is the session that it belongs to. It gives `None` if none is seen to, and one of
-/// them may not be looked at.
+/// Whether `first` or a descendant sleeps in a call that returns when `input` can be read.
 pub(super) fn is_blocked_on(
     first: i32,
     input: BorrowedFd<'_>,
-    session: Option<i32>,
-) -> Option<bool> {
-    let input = File::from(input.try_clone_to_owned().ok()?).metadata().ok()?;
-    let mut has_seen_all = true;
+    terminal: Option<Foreground>,
+) -> Blocked {
+    let Ok(input) = input.try_clone_to_owned().and_then(|it| File::from(it).metadata()) else {
+        return Blocked::No;
+    };
+    let mut found = Blocked::No;
     for process in family(first).into_iter().filter_map(ProcessInfo::read) {
-        let has_the_terminal = Some(process.session) == session;
+        let own_terminal = terminal.filter(|it| it.session == process.session);
+        // A job in the background cannot read.
+        if own_terminal.is_some_and(|it| it.group != process.group) {
+            continue;
+        }
         for directory in entries(format!("/proc/{}/task", process.pid)) {
             // This holds the call's number and its arguments, or else the word `running`.
             let call = fs::read_to_string(directory.join("syscall"));
-            let thread = Thread { directory, input: &input, has_the_terminal };
-            match call {
-                Ok(call) if thread.waits_for_input(&call) == Some(true) => return Some(true),
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => has_seen_all = false,
-                _ => {}
-            }
+            let thread =
+                Thread { directory, input: &input, has_the_terminal: own_terminal.is_some() };
+            found = found.max(match call {
+                Ok(call) => thread.waits_for_input(&call).map_or(Blocked::No, Blocked::For),
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => Blocked::Unknown,
+                Err(_) => Blocked::No,
+            });
         }
     }
-    has_seen_all.then_some(false)
+    found
 }
 
 /// A process and its descendants. Where the kernel lists children, no other process is read.
@@ -76,22 +83,41 @@ fn entries(directory: String) -> impl Iterator<Item = PathBuf> {
 }
 
 impl Thread<'_> {
-    fn waits_for_input(&self, call: &str) -> Option<bool> {
+    /// If this call waits for the input, it gives the call's timeout.
+    fn waits_for_input(&self, call: &str) -> Option<Duration> {
         let mut words = call.split(' ');
         let name = Sysno::new(words.next()?.parse().ok()?)?.name();
-        let mut argument = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+        let mut next = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+        let arguments = [next()?, next()?, next()?, next()?, next()?];
         // An `int` is passed in a wider register, whose upper half may hold anything.
-        let (first, second, int) = (argument()?, argument()?, u64::from(u32::MAX));
-        let descriptors = match name {
-            "read" | "readv" | "preadv2" | "splice" | "tee" | "epoll_wait" | "epoll_pwait"
-            | "epoll_pwait2" => vec![first & int],
-            "poll" | "ppoll" => self.polled(first, second & int)?,
-            "select" | "pselect6" => self.selected(second, first & int)?,
+        let int = |nth: usize| arguments[nth] & u64::from(u32::MAX);
+        // A timeout of -1, which means none, comes out as 49 days.
+        let milliseconds = |nth| Duration::from_millis(int(nth));
+        let timespec = |nth: usize| self.timeout_at(arguments[nth], Duration::from_nanos);
+        let timeval = |nth: usize| self.timeout_at(arguments[nth], Duration::from_micros);
+        let (descriptors, timeout) = match name {
+            "read" | "readv" | "preadv2" | "splice" | "tee" => (vec![int(0)], Duration::MAX),
+            "epoll_wait" | "epoll_pwait" => (vec![int(0)], milliseconds(3)),
+            "epoll_pwait2" => (vec![int(0)], timespec(3)),
+            "poll" => (self.polled(arguments[0], int(1))?, milliseconds(2)),
+            "ppoll" => (self.polled(arguments[0], int(1))?, timespec(2)),
+            "select" => (self.selected(arguments[1], int(0))?, timeval(4)),
+            "pselect6" => (self.selected(arguments[1], int(0))?, timespec(4)),
             _ => return None,
         };
         let is_the_input = descriptors.into_iter().any(|it| self.leads_to_input(it, MAX_NESTING));
         // A thread that is stopped shows its call too.
-        Some(is_the_input && self.read("stat")?.rsplit_once(") ")?.1.starts_with('S'))
+        (is_the_input && self.read("stat")?.rsplit_once(") ")?.1.starts_with('S'))
+            .then_some(timeout)
+    }
+
+    /// Reads a pair of seconds and their `fraction`. A null address stands for no timeout.
+    fn timeout_at(&self, address: u64, fraction: fn(u64) -> Duration) -> Duration {
+        match self.memory(address, 16).unwrap_or_default().as_chunks().0 {
+            &[seconds, rest] => Duration::from_secs(u64::from_ne_bytes(seconds))
+                .saturating_add(fraction(u64::from_ne_bytes(rest))),
+            _ => Duration::MAX,
+        }
     }
 
     /// The descriptors that an array of `struct pollfd` is to read.

@@ -2,12 +2,14 @@
 
 use std::os::fd::BorrowedFd;
 
+use super::blocked::{Blocked, Foreground};
+
 pub(super) fn is_blocked_on(
     _first: i32,
     _input: BorrowedFd<'_>,
-    _session: Option<i32>,
-) -> Option<bool> {
-    Some(false)
+    _terminal: Option<Foreground>,
+) -> Blocked {
+    Blocked::No
 }
 
 pub(crate) fn is_listening(_trace: &str, _port: u16) -> Option<bool> {

@@ -7,6 +7,7 @@
 //!
 //! Most of these touch files, so call them on a thread that may block.
 
+mod blocked;
 mod exec;
 mod failed_exec;
 mod idle;

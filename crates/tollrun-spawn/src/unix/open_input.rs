@@ -5,24 +5,34 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::{Errno, FdFlags};
-use rustix::process::Pid;
 use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{self, InputModes, LocalModes, OptionalActions, Winsize};
+use rustix::termios::{self, InputModes, LocalModes, OptionalActions, SpecialCodeIndex, Winsize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
 use tollrun_completion::TerminalSize;
 
+use super::blocked::{Blocked, Foreground};
 use super::inspect;
 use crate::OpenInput;
 
 /// While a terminal edits lines itself, the kernel drops what goes beyond this, without an error.
 const LONGEST_LINE: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
+
+/// The longest timeouts of a wait that is brief. After Escape, vim waits a second unless it is set up.
+const BRIEF: Duration = Duration::from_millis(250);
+const BRIEF_AFTER_ESCAPE: Duration = Duration::from_secs(1);
+const LOOK_AGAIN: Duration = Duration::from_millis(10);
 
 /// The host's two descriptors of a command's input.
 #[derive(Debug)]
@@ -37,9 +47,17 @@ pub(super) struct Device {
 
 /// A [`Device`] whose command has started.
 pub(super) struct Started {
-    pub(super) device: Arc<Device>,
+    device: Arc<Device>,
     /// The process that all of the command's descend from.
-    pub(super) first: i32,
+    first: i32,
+    /// Whether the last byte that was written is the Escape key's.
+    ended_in_escape: AtomicBool,
+}
+
+impl Started {
+    pub(super) fn new(device: Device, first: i32) -> Self {
+        Self { device: device.into(), first, ended_in_escape: AtomicBool::new(false) }
+    }
 }
 
 impl Device {
@@ -74,16 +92,24 @@ impl Device {
 
     /// The order matters. A process that has just taken its input is running again when it is looked at,
     /// and what it wrote before it blocked is seen last.
-    fn is_awaited(&self, first: i32) -> bool {
+    fn look(&self, first: i32) -> Blocked {
         if is_readable(&self.reader) {
-            return false;
+            return Blocked::No;
         }
         if self.terminal.is_none() {
-            return inspect::is_blocked_on(first, self.reader.as_fd(), None).unwrap_or(false);
+            return inspect::is_blocked_on(first, self.reader.as_fd(), None);
         }
-        let session = termios::tcgetsid(&*self.writer).ok().map(Pid::as_raw_pid);
-        let is_blocked = inspect::is_blocked_on(first, self.reader.as_fd(), session);
-        is_blocked.unwrap_or_else(|| self.has_a_blocked_reader()) && !is_readable(&*self.writer)
+        let owners =
+            termios::tcgetsid(&*self.writer).ok().zip(termios::tcgetpgrp(&*self.writer).ok());
+        let foreground = owners.map(|(session, group)| Foreground {
+            session: session.as_raw_pid(),
+            group: group.as_raw_pid(),
+        });
+        let blocked = match inspect::is_blocked_on(first, self.reader.as_fd(), foreground) {
+            Blocked::Unknown if self.has_a_blocked_reader() => Blocked::For(Duration::MAX),
+            blocked => blocked,
+        };
+        if is_readable(&*self.writer) { Blocked::No } else { blocked }
     }
 
     /// This is for programs that `/proc` does not show, such as `sudo` and `ssh`. Linux lets one process at
@@ -100,12 +126,50 @@ impl Device {
 impl OpenInput for Started {
     async fn write(&self, bytes: &[u8]) -> io::Result<usize> {
         let write = |writer: &OwnedFd| Ok(rustix::io::write(writer, bytes)?);
-        self.device.writer.async_io(Interest::WRITABLE, write).await
+        let count = self.device.writer.async_io(Interest::WRITABLE, write).await?;
+        self.ended_in_escape.store(bytes[..count].ends_with(b"\x1b"), Relaxed);
+        Ok(count)
     }
 
+    /// Programs wait briefly for a terminal's answer, or after Escape for the rest of an arrow key, and then
+    /// go on by themselves. So a brief wait counts only if there is still one when it has run out.
     async fn is_awaited(&self) -> bool {
-        let (device, first) = (Arc::clone(&self.device), self.first);
-        tokio::task::spawn_blocking(move || device.is_awaited(first)).await.unwrap_or(false)
+        let longest_brief =
+            if self.ended_in_escape.load(Relaxed) { BRIEF_AFTER_ESCAPE } else { BRIEF };
+        let mut runs_out_at = None;
+        loop {
+            let (device, first, now) = (Arc::clone(&self.device), self.first, Instant::now());
+            let Ok(Blocked::For(timeout)) = spawn_blocking(move || device.look(first)).await else {
+                return false;
+            };
+            if timeout > longest_brief
+                || now > *runs_out_at.get_or_insert(now + timeout + LOOK_AGAIN)
+            {
+                return true;
+            }
+            sleep(LOOK_AGAIN).await;
+        }
+    }
+
+    fn has_unread(&self) -> bool {
+        self.device.terminal.is_some() && is_readable(&self.device.reader)
+    }
+
+    fn line_ends(&self) -> Vec<u8> {
+        let modes = termios::tcgetattr(&self.device.reader).ok();
+        let Some(modes) = modes.filter(|it| it.local_modes.contains(LocalModes::ICANON)) else {
+            return b"\r\n".into();
+        };
+        let (input, code) = (modes.input_modes, |index| modes.special_codes[index]);
+        let ends = [
+            (b'\n', !input.contains(InputModes::INLCR)),
+            (b'\r', input.contains(InputModes::ICRNL) && !input.contains(InputModes::IGNCR)),
+            (code(SpecialCodeIndex::VEOF), true),
+            (code(SpecialCodeIndex::VKILL), true),
+            (code(SpecialCodeIndex::VINTR), modes.local_modes.contains(LocalModes::ISIG)),
+        ];
+        // A zero stands for a key that is turned off.
+        ends.into_iter().filter_map(|(byte, is_on)| (is_on && byte != 0).then_some(byte)).collect()
     }
 
     fn longest_line(&self) -> Option<usize> {

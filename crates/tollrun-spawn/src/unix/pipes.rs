@@ -72,7 +72,7 @@ impl Pipes {
 
     /// Takes the input of a command that takes input. All of its processes descend from `first`.
     pub fn take_open_input(&mut self, first: i32) -> Option<Arc<dyn OpenInput>> {
-        Some(Arc::new(Started { device: self.open_input.take()?.into(), first }))
+        Some(Arc::new(Started::new(self.open_input.take()?, first)))
     }
 
     /// Gives the input and the output for the [`Child`](crate::Child), and the watch for its tree.

@@ -14,7 +14,7 @@ pub struct ProcessInfo {
     /// When it started. This tells a process from a later one that has the same id.
     pub(crate) started: u64,
     pub(crate) parent: i32,
-    group: i32,
+    pub(super) group: i32,
     pub(crate) session: i32,
     resident_pages: u64,
     name: String,

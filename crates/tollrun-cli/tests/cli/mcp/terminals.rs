@@ -41,13 +41,30 @@ fn a_pager_is_shown_as_its_screen() {
     }
     let user = User::default();
     let mut client = user.unconfined_mcp(&[]);
-    client.run(json!({"command": "seq 900 >file; less file", "tty": true, "id": "it"}));
+    let command = "seq 900 >file; echo before; less file";
+    let (text, _) = client.run(json!({"command": command, "tty": true, "id": "it"}));
+    assert!(text.contains("\nbefore\nIts screen:\n1\n"), "{text}");
     let (text, _) = client.call("send_input", json!({"id": "it", "text": "G"}));
     let screen = client.call("read_output", json!({"id": "it", "screen": true})).0;
     assert!(
         screen.starts_with("862\n") && text.ends_with(&format!("Its screen:\n{screen}")),
         "{text}"
     );
+}
+
+#[test]
+fn the_reply_to_leaving_an_editor_has_its_end() {
+    if !host_has(&["vim"]) {
+        return;
+    }
+    let user = User::default();
+    let mut client = user.unconfined_mcp(&[]);
+    client.run(json!({"command": "vim -n file", "tty": true, "id": "it"}));
+    let (text, _) =
+        client.call("send_input", json!({"id": "it", "text": "ihello", "keys": ["escape"]}));
+    assert!(text.contains("Its screen:\nhello\n") && !text.contains("INSERT"), "{text}");
+    let (text, record) = client.call("send_input", json!({"id": "it", "text": ":q!\n"}));
+    assert_eq!(record["exitCode"], 0, "{text}");
 }
 
 #[test]

@@ -97,6 +97,7 @@ fn git_rebase_in_vim() {
     let vim = Talk::with(user, "EDITOR=vim git rebase -i HEAD~2");
     assert!(vim.screen().starts_with("pick "), "{}", vim.screen());
     vim.send(&["--key", "down"]).send(&["cwfixup", "--key", "escape"]).ready().shows("\nfixup ");
+    assert!(!vim.screen().contains("INSERT"), "{}", vim.screen());
     vim.send(&[":wq", "--key", "enter"]).succeeds();
     assert_eq!(
         vim.user.outside("git log --format=%s; ls"),

@@ -135,3 +135,37 @@ fn no_sandboxed_command_can_send() {
         talk.send(&["--eof"]).end().prints("");
     }
 }
+
+#[test]
+fn a_secret_is_kept_from_the_screen_of_a_program_that_wraps_it() {
+    if !host_has(&["less", "vim"]) {
+        return;
+    }
+    for program in ["less", "vim -n"] {
+        let user = User::default();
+        let lines = (30..40).map(|indent| format!("{}open-sesame\n", "_".repeat(indent)));
+        user.0.write("workspace/file", lines.collect::<String>());
+        let flags = ["--tty", "--size", "40x30", "--secret", "TOKEN"];
+        let screen = Talk::start(user, &flags, &format!("{program} file")).ready().screen();
+        assert!(screen.contains("[secret") && !screen.contains("me\n"), "{program}:\n{screen}");
+    }
+}
+
+#[test]
+fn a_line_is_not_cut_when_the_terminals_rules_are_unusual_or_change() {
+    let half = "y".repeat(3000);
+    let talk = Talk::with(User::default(), "stty -icrnl -echo; head -1 | wc -c");
+    assert!(talk.try_to_send(&[&format!("{half}\r{half}\n")]).stderr.contains("nothing was sent"));
+
+    let text = "stty -icanon -echo; echo raw; read -N 1; stty icanon; head -1 | wc -c";
+    let talk = Talk::with(User::default(), text);
+    let refused = talk.try_to_send(&[&format!("{}\n", half.repeat(5))]);
+    assert!(refused.stderr.contains("only the first 4000 of 15001"), "{refused:?}");
+}
+
+#[test]
+fn an_erased_line_gets_one_end_of_input() {
+    let talk = Talk::with(User::default(), "cat; echo first; cat; echo second");
+    let screen = talk.send(&["a", "--key", "backspace", "--eof"]).ready().screen();
+    assert_eq!(screen, "first\n");
+}

@@ -31,6 +31,7 @@ fn each_way_of_blocking_on_the_input_counts_and_no_other_wait_does() {
     let waits = [
         "os.readv(F, [bytearray(1)])",
         "select.select([F], [], [])",
+        "while True: select.select([F], [], [], 0.05)",
         "p = select.poll(); p.register(F, select.POLLIN); p.poll()",
         "e = select.epoll(); e.register(F, select.EPOLLIN); e.poll()",
         "e = select.epoll(); e.register(F, select.EPOLLIN); select.select([e], [], [])",
@@ -51,6 +52,7 @@ fn each_way_of_blocking_on_the_input_counts_and_no_other_wait_does() {
             let timeout = if is_waiting { "30" } else { "100ms" };
             let waited = talk.user.verb(&["wait", "it", "--input", "--timeout", timeout]);
             assert_eq!(waited.status, if is_waiting { 0 } else { 124 }, "{kind} {wait}");
+            assert_eq!(talk.record()["waitingForInput"] == true, is_waiting, "{kind} {wait}");
         }
     }
 }
@@ -83,7 +85,7 @@ fn a_pattern_is_looked_for_since_the_last_send() {
     assert_eq!([wait("three", "30"), wait("two", "30")], [(0, false), (1, false)]);
     assert_eq!(wait("(", "30").0, 125);
 
-    talk.user.run(&["--id", "failed", "-c", "echo plain; exit 3"]);
+    talk.user.run(&["--id", "failed", "-c", "printf 'plain\\rover'; exit 3"]);
     let status = |pattern| talk.user.verb(&["wait", "failed", "--for", pattern]).status;
     assert_eq!([status("plain"), status("other")], [0, 3]);
 }
