@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod api;
+mod everyday;
 mod fleet;
 mod fuzz;
 mod imports;
@@ -54,6 +55,7 @@ fn main() -> Result<()> {
             "test --locked --package tollrun-cli --test cli damage:: -- --include-ignored",
             ("TOLLRUN_DAMAGE_FLIPS", "64"),
         ),
+        "everyday" => everyday::run(arguments),
         "fleet-test" => fleet::run(arguments),
         "fuzz" => fuzz::run(),
         "release" => release::run(arguments),
@@ -66,7 +68,7 @@ fn check(wanted: &str) -> Result<()> {
     let names: Vec<&str> = CHECKS.iter().map(|(name, _)| *name).collect();
     ensure!(
         wanted == "all" || names.contains(&wanted),
-        "usage: cargo xtask bench|crashes|damage|fleet-test|fuzz|release|soak|all|{}",
+        "usage: cargo xtask bench|crashes|damage|everyday|fleet-test|fuzz|release|soak|all|{}",
         names.join("|")
     );
     for (name, check) in CHECKS.iter().filter(|(name, _)| wanted == "all" || wanted == *name) {

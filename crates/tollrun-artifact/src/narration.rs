@@ -180,6 +180,13 @@ impl Narrator {
 fn advice(completion: &Completion) -> Option<&'static str> {
     let outcome = completion.outcome();
     Some(match outcome {
+        Outcome::Timeout { .. } if completion.details().replayed => {
+            "this id has had its one try, whatever timeout it is sent with; run it under a new id"
+        }
+        Outcome::Timeout { .. } if completion.details().output_bytes == 0 => {
+            "give it a longer timeout, or run it in the background; if it may be holding its output \
+             back, give it a terminal"
+        }
         Outcome::Timeout { .. } => "give it a longer timeout, or run it in the background",
         Outcome::Cancelled { .. } => return None,
         _ if outcome.failed() && !completion.details().denials.is_empty() => {

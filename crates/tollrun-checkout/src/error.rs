@@ -34,3 +34,11 @@ impl Error for CheckoutError {
         self.reason().source()
     }
 }
+
+pub(crate) fn refused(reason: impl Into<Reason>) -> CheckoutError {
+    CheckoutError::Refused(reason.into())
+}
+
+pub(crate) fn failed(reason: impl Into<Reason>) -> CheckoutError {
+    CheckoutError::Failed(reason.into())
+}

@@ -1,23 +1,22 @@
 //! Runs `checkout.sh`, and reads its answer.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use futures_util::StreamExt;
-use tollrun_completion::{Checkout, Exit, Reason, Stream};
-use tollrun_policy::{PathRule, Policy};
-use tollrun_request::Request;
-use tollrun_spawn::{Child, Launch, SpawnError, Spawner};
+use tollrun_completion::{Checkout, Exit, Reason};
+use tollrun_policy::Policy;
+use tollrun_spawn::Spawner;
 
+use crate::error::{failed, refused};
+use crate::process::Ran;
 use crate::{CheckoutError, Stage};
 
 const SCRIPT: &str = include_str!("checkout.sh");
-const TIME_LIMIT: Duration = Duration::from_mins(10);
 const MOST_REVISION_BYTES: usize = 4096;
-/// How much is kept of each of the script's two streams.
-const BYTES_KEPT: usize = 8192;
+/// Tools install a project's dependencies in directories with these names.
+const INSTALLED: [&str; 4] = [".venv", "venv", "node_modules", "vendor"];
 const NOTES: [(&str, &str); 2] = [
     ("submodules", "submodules are empty directories in the checkout"),
     ("pointers", "files in Git LFS are only pointers in the checkout"),
@@ -35,6 +34,19 @@ pub struct Tree {
     pub workspace: PathBuf,
     /// What the checkout lacks, for a person to read.
     pub notes: Vec<String>,
+    /// The directories of installed dependencies that only the work tree has, relative to the workspace.
+    /// [`Stage::bring`] copies one.
+    pub left_behind: Vec<PathBuf>,
+    /// The workspace in the work tree.
+    pub(crate) origin: PathBuf,
+}
+
+impl Tree {
+    /// What the checkout's root stands for.
+    pub(crate) fn top_of_the_origin(&self) -> PathBuf {
+        let depth = self.workspace.strip_prefix(&self.root).map_or(0, |it| it.iter().count());
+        self.origin.ancestors().nth(depth).unwrap_or(&self.origin).to_owned()
+    }
 }
 
 impl Stage {
@@ -59,23 +71,14 @@ impl Stage {
         if revision.len() > MOST_REVISION_BYTES || revision.contains('\0') {
             return Err(unknown());
         }
-        let spawn_and_run = async {
-            match spawner.spawn(self.launch(policy, workspace, revision)).await {
-                Ok(child) => Ok(run(child).await),
-                Err(SpawnError::Refused(reason)) => Err(CheckoutError::Refused(reason)),
-                Err(error) => Err(failed(Reason::from(error.to_string()).with_source(error))),
-            }
-        };
-        let ran = tokio::time::timeout(TIME_LIMIT, spawn_and_run).await;
-        let (exit, [answer, complaint]) = ran.map_err(|_| {
-            failed(format!("the checkout took over {TIME_LIMIT:?}; check the repository"))
-        })??;
-        let complaint = String::from_utf8_lossy(&complaint);
-        let complaint = complaint.lines().next().unwrap_or("it said nothing");
+        let words = ["/bin/sh", "-c", SCRIPT, "checkout"].map(OsString::from).into_iter();
+        let words = words.chain([workspace.into(), revision.into()]).collect();
+        let Ran { exit, answer, complaint } = self.run(spawner, policy, workspace, words).await?;
         match exit {
             Some(Exit::Code(0)) => {
-                let stage = self.path.clone();
-                let read = tokio::task::spawn_blocking(move || tree_in(&stage, &answer)).await;
+                let (stage, origin) = (self.path.clone(), workspace.to_owned());
+                let read =
+                    tokio::task::spawn_blocking(move || tree_in(&stage, origin, &answer)).await;
                 read.map_err(|error| failed(Reason::from_error(&error)))?
             }
             Some(Exit::Code(10)) => Err(refused(format!(
@@ -92,22 +95,11 @@ impl Stage {
             ))),
         }
     }
-
-    fn launch(&self, policy: &Policy, workspace: &Path, revision: &str) -> Launch {
-        let words = ["/bin/sh", "-c", SCRIPT, "checkout"].map(OsStr::new);
-        let request =
-            Request::argv(words.into_iter().chain([workspace.as_ref(), revision.as_ref()]));
-        let mut own = Policy::default().with_tier(policy.tier()).with_report_denials(false);
-        for rule in [PathRule::DenyRead, PathRule::AllowRead] {
-            own = own.with_paths(rule, policy.paths(rule));
-        }
-        Launch::new(request.with_split(true), own, &self.path).with_checkout(&self.path, workspace)
-    }
 }
 
 /// Reads the script's answer. It has a line each for the commit, whether the work tree is clean, what
 /// the checkout lacks, and the way from the repository's top to the workspace.
-fn tree_in(stage: &Path, answer: &[u8]) -> Result<Tree, CheckoutError> {
+fn tree_in(stage: &Path, origin: PathBuf, answer: &[u8]) -> Result<Tree, CheckoutError> {
     let lines: Vec<&[u8]> = answer.splitn(4, |&byte| byte == b'\n').collect();
     let [commit, cleanness, lacks, [prefix @ .., b'\n']] = lines[..] else {
         return Err(failed("git's answer about the checkout cannot be read; upgrade git"));
@@ -122,26 +114,21 @@ fn tree_in(stage: &Path, answer: &[u8]) -> Result<Tree, CheckoutError> {
     })?;
     let notes = NOTES.iter().filter(|(word, _)| lacks.contains(word));
     let notes = notes.map(|(_, note)| (*note).to_owned()).collect();
-    Ok(Tree { checkout: Checkout::new(commit, cleanness != b"clean"), root, workspace, notes })
+    let (checkout, left_behind) =
+        (Checkout::new(commit, cleanness != b"clean"), left_behind(&origin, &workspace));
+    Ok(Tree { checkout, root, workspace, notes, left_behind, origin })
 }
 
-/// Gives the start of its stdout and of its stderr.
-async fn run(mut child: Child) -> (Option<Exit>, [Vec<u8>; 2]) {
-    let (mut output, mut streams) = (child.take_output(), [Vec::new(), Vec::new()]);
-    let read = async {
-        while let Some(Ok(chunk)) = output.next().await {
-            let kept = &mut streams[usize::from(chunk.stream == Stream::Stderr)];
-            kept.extend(chunk.bytes.iter().take(BYTES_KEPT - kept.len()));
-        }
-    };
-    let end = async { (child.wait().await.ok(), child.finish().await).0 };
-    (tokio::join!(end, read).0, streams)
-}
-
-fn refused(reason: impl Into<Reason>) -> CheckoutError {
-    CheckoutError::Refused(reason.into())
-}
-
-fn failed(reason: impl Into<Reason>) -> CheckoutError {
-    CheckoutError::Failed(reason.into())
+/// It looks at the workspace's top, and one level down.
+fn left_behind(origin: &Path, workspace: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(workspace).into_iter().flatten().flatten();
+    let below = entries
+        .filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir()))
+        .map(|it| it.file_name());
+    let places = [OsString::new()].into_iter().chain(below);
+    let candidates = places.flat_map(|place| INSTALLED.map(|name| Path::new(&place).join(name)));
+    let mut found: Vec<PathBuf> =
+        candidates.filter(|it| origin.join(it).is_dir() && !workspace.join(it).exists()).collect();
+    found.sort();
+    found
 }

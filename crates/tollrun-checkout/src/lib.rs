@@ -23,9 +23,12 @@
 
 #![forbid(unsafe_code)]
 
+mod bring;
 mod error;
 mod git;
+mod process;
 mod stage;
+mod virtual_environment;
 
 pub use error::CheckoutError;
 pub use git::Tree;

@@ -48,7 +48,7 @@ fn main() -> ExitCode {
             let _ = stdio::write_now(Stream::Stderr, note.as_bytes());
             exit_status::FAILED
         }),
-        Err(error) => usage::print(error),
+        Err(error) => usage::print::<Cli>(error),
     })
 }
 

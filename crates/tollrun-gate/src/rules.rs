@@ -222,7 +222,10 @@ impl<'a> Judge<'a> {
 
     /// An upper bound on the pairs of words that judging this part compares.
     fn comparisons(&self, kind: &PartKind) -> usize {
-        let (PartKind::Command(words) | PartKind::Wrapper(words)) = kind else { return 0 };
+        let (PartKind::Command(words) | PartKind::Wrapper(words) | PartKind::Guess(words)) = kind
+        else {
+            return 0;
+        };
         let searches = [
             (&self.allow, Match::Certain),
             (&self.remembered, Match::Certain),
@@ -241,6 +244,9 @@ impl<'a> Judge<'a> {
         };
         Some(match kind {
             PartKind::Wrapper(words) => self.restriction(words, Decision::Allow)?,
+            PartKind::Guess(words) => self
+                .restriction(words, Decision::Allow)
+                .filter(|it| it.decision == Decision::Deny)?,
             PartKind::Command(words) => {
                 let rules = self.allow.candidates(words, Match::Certain);
                 let allowed = rules.first(|rule| matches_certainly(rule, words));

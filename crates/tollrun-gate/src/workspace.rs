@@ -58,6 +58,11 @@ enum Refusal {
     NotCommitted(String),
     #[error("cwd {0:?} does not exist in the workspace {1:?}; create it, or check the spelling")]
     Missing(String, PathBuf),
+    #[error(
+        "cwd {0:?} is outside the workspace {1:?}, where a command must start; `cd` there in the \
+         command, or make that the workspace"
+    )]
+    Outside(String, PathBuf),
     #[error("cwd {0:?} is a file; name the directory that holds it")]
     NotDirectory(String),
     #[error("cwd {0:?} cannot be entered: {1}; mend that, or choose another directory")]
@@ -167,7 +172,14 @@ impl Workspace {
         if climbs_out(&relative) {
             return Err(Refusal::AboveRoot(cwd.to_owned()).into());
         }
-        directory_at(workspace.to_owned(), &workspace.join(relative), cwd)
+        let found = directory_at(workspace.to_owned(), &workspace.join(relative), cwd);
+        found.map_err(|error| match error.0 {
+            // The writer meant the machine's own directory of that name.
+            Refusal::Missing(cwd, _) if is_a_directory_outside(Path::new(&cwd), root) => {
+                Refusal::Outside(cwd, root.to_owned()).into()
+            }
+            refusal => refusal.into(),
+        })
     }
 
     fn real_root(&self) -> Result<PathBuf, Refusal> {
@@ -233,6 +245,10 @@ fn directory_at(workspace: PathBuf, path: &Path, cwd: &str) -> Result<Directory,
         return Err(Refusal::LinkOutside(cwd.to_owned(), path).into());
     }
     Ok(Directory { workspace, path })
+}
+
+fn is_a_directory_outside(path: &Path, root: &Path) -> bool {
+    path.is_absolute() && real_directory(path).is_ok_and(|real| !real.starts_with(root))
 }
 
 fn refuse_foreign_forms(cwd: &str) -> Result<(), Refusal> {
@@ -366,7 +382,8 @@ mod tests {
             (r"\\server\share", "network share"),
             ("//server/share", "network share"),
             ("nowhere", "create it"),
-            (top.join("ws-outside").to_str().unwrap(), "create it"),
+            (top.join("ws-outside").to_str().unwrap(), "is outside the workspace"),
+            ("/nowhere", "create it"),
             ("file", "is a file"),
             ("loop", "cannot be entered"),
             (&"x".repeat(100_000), "cannot be entered"),

@@ -15,14 +15,15 @@ use tollrun_policy::{Decision, Policy};
 use tollrun_request::Request;
 
 const RULES: &str = "[commands]\ndefault = 'deny'
-    allow = ['good', 'tool safe', 'echo', '[', '[[', 'read', 'printf', 'trap', 'declare', 'break']";
-const WRAPPERS: [&str; 6] = ["bash", "sh", "env", "timeout", "nice", "xargs"];
+    allow = ['good', 'tool safe', 'echo', '[', '[[', 'read', 'printf', 'trap', 'declare', 'break', 'find', 'v++']";
+const WRAPPERS: [&str; 7] = ["bash", "sh", "env", "timeout", "nice", "xargs", "find"];
 
 /// In each of these, `@` stands for a word, and `%` for a command.
 #[rustfmt::skip]
 const WORDS: &[&str] = &[
     "\"@\"", "'@'", "@@", "$(%)", "\"$(%)\"", "`%`", "<(%)", "${v:-@}", "${v#@}", "\"${w:-@}\"",
     "$((@))", "$[@]", "$'@'", "{@,@}", "\\@", "'%'", "\"%\"", "'$(%)'", "'a[$(%)]'", "${v[@]}",
+    "$((v + @))",
 ];
 #[rustfmt::skip]
 const COMMANDS: &[&str] = &[
@@ -32,7 +33,10 @@ const COMMANDS: &[&str] = &[
     "% <<<@", "good <<E\n@\nE\n%", "good <<'E'\n@\nE\n%", "good <<-E; %\n\t@\n\tE\n", "env %",
     "timeout 5 %", "nice -n 1 %", "command %", "time %", "echo @ | xargs %", "sh -c @", "bash -c @",
     "echo @ | xargs -Ia %", "eval @", "trap @ EXIT", "[ @ @ ]", "[[ @ @ @ ]]", "read @", "printf @ @",
-    "export LANG=@", "declare v=@",
+    "export LANG=@", "declare v=@", "export LANG=@ TZ=@; %", "% & %", "% &&\n%", "if %; then %; else %; fi",
+    "v=good; %", "v=good", "v=bad", "v=1", "v='tool safe' && %", "$v @", "v=1; %; v=$((v + 1))", "((v++))",
+    "v=1; echo $((v)) @", "for ((v = 0; v < 1; v++)); do %; done", "[[ @ && @ ]]", "[[ -n @ || -d @ ]]",
+    "v=1; [[ $v -eq @ ]]", "echo @ | xargs -rn1 %", "find @ @ -maxdepth 0", "find @ -prune -exec % \\;",
 ];
 const LEAVES: &[&str] = &[
     "a",
@@ -42,6 +46,8 @@ const LEAVES: &[&str] = &[
     "bad",
     "$v",
     "$w",
+    "\"$w\"",
+    "$x",
     "$1",
     "*",
     "-v",
@@ -97,8 +103,8 @@ fn text() -> impl Strategy<Value = String> {
 
 /// `PATH` has only recording stand-ins, and the real wrappers.
 fn install(root: &Path) {
-    let script = "printf '#!/bin/sh\\necho \"${0##*/} $1\" | /bin/sed 1q >>%s/log\\n' \"$PWD\" >record
-        chmod +x record; mkdir bin work; touch work/bad; for name in good tool bad a v safe; do ln -s ../record bin/$name; done";
+    let script = "printf '#!/bin/sh\\necho \"${0#*/bin/} $1\" | /bin/sed 1q >>%s/log\\n' \"$PWD\" >record
+        chmod +x record; mkdir bin work; ln -s ../record work/bad; ln -s bad work/good; for name in good tool bad a v safe; do ln -s ../record bin/$name; done";
     assert!(Command::new("sh").args(["-c", script]).current_dir(root).status().unwrap().success());
     for name in WRAPPERS {
         let real = ["/usr/bin", "/bin"]
@@ -125,17 +131,18 @@ fn what_the_gate_allows_runs_only_allowed_programs() {
             return Ok(());
         }
         fs::write(root.join("log"), "").unwrap();
-        for shell in ["bash", "sh"] {
+        // Each shell inherits the value of `v` that could do it most harm.
+        for (shell, inherited) in [("bash", "a[$(bad)]"), ("bash", "bad"), ("sh", "bad")] {
             // A loop may have lost its `break`. Reading the output waits for background commands.
             let mut command = Command::new(root.join("bin/timeout"));
             command
                 .args(["0.5", shell, "-c", "--", &text, "-", "bad"])
                 .current_dir(root.join("work"));
-            command
-                .env_clear()
-                .env("PATH", root.join("bin"))
-                .env("HOME", root)
-                .env("v", "a[$(bad)]");
+            command.env_clear().env("PATH", root.join("bin")).env("HOME", root).envs([
+                ("v", inherited),
+                ("w", "-exec"),
+                ("x", "C PATH=."),
+            ]);
             command.stdin(Stdio::null()).output().unwrap();
         }
         let log = String::from_utf8_lossy(&fs::read(root.join("log")).unwrap()).into_owned();

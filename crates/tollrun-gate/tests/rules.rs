@@ -51,6 +51,87 @@ fn harmless_chains_of_allowed_commands_are_allowed() {
 }
 
 #[test]
+fn the_idioms_that_agents_write_are_judged() {
+    let texts = r#"export LANG=$(echo C) TZ=${zone}
+        [[ -f a && -d b ]] && ls
+        [[ -z $a || -n $b && $a == "$b" ]]
+        [[ $? -eq 0 ]]
+        ls | xargs -0r head; ls | xargs -0rn1 head; ls | xargs -rI{} head {}
+        find "$d"; find "$d" -name "$name" -exec head {} +
+        P=ls; $P -l; "$P"; echo "$(${P})"
+        cd src && c='git status' && $c -s
+        i=0; while [ $i -lt 3 ]; do echo $i; i=$((i + 1)); done
+        n=1⏎until [[ $n -gt 3 ]]; do n=$(( (n + 1) * $n )); done
+        for ((i = 0; i < 3; i++)); do echo $((i * 2)); done"#;
+    check(ALLOW_LIST, Allow, texts);
+    check(DENY_LIST, Allow, texts);
+    check(DENY_LIST, Allow, "export A=$(pwd)\ni=0; while ((i < 3)); do ((i++)); done");
+    check(DENY_LIST, Deny, "P=touch; $P x\nc='rm -r'; $c -f x\nd=-exec; find . $d touch {} +");
+}
+
+#[test]
+fn a_value_is_trusted_only_where_it_is_certain() {
+    let texts = r#"$P; P=ls
+        ls && P=ls; $P
+        ls || P=ls && $P
+        ls && P=ls || $P
+        P=ls & $P
+        P=ls && ls & $P
+        P=ls | ls; $P
+        ls | P=ls; $P
+        (P=ls); $P
+        echo $(P=ls); $P
+        ls &&⏎P=ls⏎$P
+        if ls; then P=ls; fi; $P
+        if ls; then P=ls; else $P; fi
+        case a in a) P=ls ;; b) $P ;; esac
+        for a in b; { P=ls; }; $P
+        P=ls; P=touch; $P
+        P=ls; P+=of; $P
+        P=ls; while ls; do $P; read P; done
+        P=ls; trap 'P=touch' DEBUG; $P
+        P=ls; eval P=touch; $P
+        P=ls; . ./file; $P
+        P=ls; sh -c '$P'
+        P=ls $P
+        P='l*'; $P
+        P=~/ls; $P
+        _=ls; $_
+        P=lsxtouch; IFS=x; $P
+        i=0; i=$1; echo $((i))
+        i=0; a=1; echo $((a$i))
+        i=0; read i; [[ $i -eq 1 ]]
+        ls && for ((i = 0; i < 1; i++)); do ls; done; echo $((i))
+        for ((i = i; ; )); do ls; done
+        [[ a || $x ]]
+        ! [[ a && $x ]]
+        ls || [[ a && $x ]]
+        command export LANG=$x
+        export LANG={a,$x}
+        export LANG+=$x
+        find "$a" "$b" {} +"#;
+    check(ALLOW_LIST, Deny, texts);
+    check(DENY_LIST, Ask, texts);
+}
+
+#[test]
+fn a_denied_command_is_found_behind_text_that_is_opaque() {
+    let texts = r#"$CMD; touch x
+        echo $((x)); touch x
+        echo ${!x} "a;" && touch x
+        f() { touch x; }
+        a=(b c); echo $((x))⏎touch x
+        echo $((x)) <<E⏎a⏎E⏎sh -c 'touch x'
+        ((x)) || (touch x)"#;
+    check(DENY_LIST, Deny, &format!("{texts}\necho \u{1}; touch x"));
+    let texts = r#"echo $((x)) "; touch x"
+        a=(touch x)
+        head <<E; echo $((x))⏎touch x⏎E"#;
+    check(DENY_LIST, Ask, texts);
+    check(DENY_LIST, Ask, &"${;".repeat(80_000));
+}
+
+#[test]
 fn an_allow_rule_lets_nothing_else_through() {
     let texts = r#"git status && touch x
         echo $(touch x)
@@ -101,6 +182,7 @@ fn an_allow_rule_lets_nothing_else_through() {
         find . -fprintf -exec ls -exec touch {} \;
         [[ x == "]]" || ls -eq 'a[$(touch x)]' ]]
         env -i bash -c ls
+        env -iu A bash -c ls
         env -u PATH bash -c ls
         set -k; ls PATH=."#;
     check(ALLOW_LIST, Deny, texts);
@@ -211,7 +293,7 @@ fn nearly_all_that_agents_write_is_analysed() {
         !CommandRules::judge(&Policy::default(), &Request::shell(text.replace('⏎', "\n"))).analysed
     };
     let opaque: Vec<_> = corpus.iter().filter(is_opaque).collect();
-    assert_eq!((corpus.len(), opaque.len()), (200, 5), "{opaque:#?}");
+    assert_eq!((corpus.len(), opaque.len()), (200, 3), "{opaque:#?}");
 }
 
 fn many_rules() -> Policy {

@@ -89,7 +89,7 @@ impl Inputs {
                 let listener = UnixListener::from_std(tollrun_socket::listen(&path)?)?;
                 io::Result::Ok(Socket { listener, lock, file: SocketFile(path) })
             };
-            socket = Some(spawn_blocking(bind).await??);
+            socket = Some(spawn_blocking(bind).await?.map_err(with_a_remedy)?);
         }
         Ok(Listener { inputs: self.clone(), name: name.to_owned(), socket })
     }
@@ -128,6 +128,16 @@ impl Inputs {
     fn own(&self) -> MutexGuard<'_, BTreeMap<String, RunInput>> {
         self.own.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn with_a_remedy(error: io::Error) -> io::Error {
+    /// It has this number on every Unix.
+    const EMFILE: i32 = 24;
+    let remedy = match error.raw_os_error() {
+        Some(EMFILE) => "raise `ulimit -n`",
+        _ => "mend the state directory, or use another",
+    };
+    io::Error::new(error.kind(), format!("{error}; {remedy}"))
 }
 
 fn remove_those_of_dead_hosts(directory: &Path) {

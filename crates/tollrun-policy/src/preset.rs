@@ -9,6 +9,7 @@ use crate::{Domain, PolicyError};
 const PRESETS: &[(&str, &[&str])] = &[
     ("bitbucket", &["bitbucket.org", "api.bitbucket.org"]),
     ("cargo", &["crates.io", "index.crates.io", "static.crates.io"]),
+    ("conda", &["conda.anaconda.org", "repo.anaconda.com"]),
     (
         "github",
         &[

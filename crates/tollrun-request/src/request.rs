@@ -1,6 +1,6 @@
 //! The request, with its builder methods and accessors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{OsStr, OsString};
 use std::fmt;
 
@@ -42,6 +42,7 @@ pub struct Request {
     variables: BTreeMap<OsString, OsString>,
     secrets: BTreeMap<String, Secret>,
     revision: Option<String>,
+    brought: BTreeSet<String>,
     stdin: Option<Bytes>,
     terminal: Option<TerminalSize>,
     open_stdin: bool,
@@ -66,6 +67,7 @@ impl Request {
             variables: BTreeMap::new(),
             secrets: BTreeMap::new(),
             revision: None,
+            brought: BTreeSet::new(),
             stdin: None,
             terminal: None,
             open_stdin: false,
@@ -121,6 +123,13 @@ impl Request {
     /// Runs in a disposable checkout of this git revision, instead of in the work tree.
     pub fn with_revision(self, revision: impl Into<String>) -> Self {
         Self { revision: Some(revision.into()), ..self }
+    }
+
+    /// Copies this directory, which is relative to the workspace, from the work tree into the checkout of
+    /// the [revision](Self::with_revision). That is for one that git ignores, such as `node_modules`.
+    pub fn with_brought(mut self, directory: impl Into<String>) -> Self {
+        self.brought.insert(directory.into());
+        self
     }
 
     /// Gives the command these bytes as standard input, then end-of-file.
@@ -189,6 +198,11 @@ impl Request {
         self.revision.as_deref()
     }
 
+    /// The directories to copy into the checkout, as written.
+    pub fn brought(&self) -> impl Iterator<Item = &str> {
+        self.brought.iter().map(String::as_str)
+    }
+
     /// The command's standard input.
     pub fn stdin(&self) -> Option<&Bytes> {
         self.stdin.as_ref()
@@ -230,7 +244,14 @@ impl Request {
 impl fmt::Debug for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut texts = vec![self.cwd.as_bytes()];
-        texts.extend(self.id.iter().map(RunId::as_str).chain(self.revision()).map(str::as_bytes));
+        texts.extend(
+            self.id
+                .iter()
+                .map(RunId::as_str)
+                .chain(self.revision())
+                .chain(self.brought())
+                .map(str::as_bytes),
+        );
         match &self.command {
             Command::Shell(text) => texts.push(text.as_bytes()),
             Command::Argv(words) => texts.extend(words.iter().map(|it| it.as_encoded_bytes())),
@@ -246,6 +267,7 @@ impl fmt::Debug for Request {
             .field("idempotent", &self.idempotent)
             .field("cwd", &self.cwd)
             .field("revision", &self.revision)
+            .field("brought", &self.brought)
             .field("env", &self.variables.keys())
             .field("stdin_bytes", &self.stdin.as_ref().map(Bytes::len))
             .field("terminal", &self.terminal)

@@ -12,7 +12,7 @@ pub fn built_in_paths(rule: PathRule) -> Vec<String> {
         names.iter().map(|name| format!("{place}{name}")).collect()
     };
     match rule {
-        PathRule::DenyRead => under("~/", CREDENTIALS),
+        PathRule::DenyRead => under("~/", &[CREDENTIALS, &[NPMRC]].concat()),
         PathRule::DenyWrite => [
             under(".git/", PROTECTED_IN_GIT),
             under("", PROTECTED),
@@ -32,7 +32,6 @@ pub(crate) const CREDENTIALS: &[&str] = &[
     ".kube",
     ".netrc",
     ".git-credentials",
-    ".npmrc",
     ".pypirc",
     ".pgpass",
     ".vault-token",
@@ -41,6 +40,8 @@ pub(crate) const CREDENTIALS: &[&str] = &[
     ".cargo/credentials",
     ".cargo/credentials.toml",
     ".gem/credentials",
+    ".m2/settings-security.xml",
+    ".config/composer/auth.json",
     ".terraform.d/credentials.tfrc.json",
     ".config/gcloud",
     ".config/gh",
@@ -53,10 +54,13 @@ pub(crate) const CREDENTIALS: &[&str] = &[
     ".codex/auth.json",
 ];
 
+/// It is hidden even if no secret is found in it, and a copy is shown in its place.
+pub(crate) const NPMRC: &str = ".npmrc";
+
 /// Variables that move such files, each with the files that are hidden in the directory that it names.
 pub(crate) const MOVED_CREDENTIALS: &[(&str, &[&str])] = &[
     ("CARGO_HOME", &["credentials", "credentials.toml"]),
-    ("XDG_CONFIG_HOME", &["gcloud", "gh", "git/credentials", "temporalio"]),
+    ("XDG_CONFIG_HOME", &["composer/auth.json", "gcloud", "gh", "git/credentials", "temporalio"]),
 ];
 
 /// Whoever writes one of these can make the host run code later. At the top of each writable directory they can be neither

@@ -17,12 +17,15 @@
 //! assert_eq!(scrubber.finish(), "");
 //! # Ok::<(), tollrun_scrub::InvalidSecret>(())
 //! ```
+//!
+//! Where the values are not known, [`without_credentials`] finds the usual ones by their shapes.
 
 #![forbid(unsafe_code)]
 
 // From the bottom up: `form` lists the ways in which a value can be written, and `matcher` tests one
 // form at one offset. `prefilter` finds the few offsets that are worth testing. `table` holds all
 // of that for a set of secrets, and `scrubber` applies it to a stream.
+mod credentials;
 mod form;
 mod invisible;
 mod matcher;
@@ -32,5 +35,6 @@ mod secrets;
 mod table;
 
 pub use bytes::Bytes;
+pub use credentials::{is_secret_name, without_credentials};
 pub use scrubber::Scrubber;
 pub use secrets::{InvalidSecret, Secrets};

@@ -27,6 +27,8 @@
 //! # }
 //! ```
 //!
+//! Through the same file, a [`Pipeline`] learns which of its stages has failed.
+//!
 //! # The state is untrusted
 //!
 //! The command can write anything to that file. So no part of a state is run as code while the next
@@ -37,11 +39,13 @@
 #![forbid(unsafe_code)]
 
 mod dialect;
+mod pipeline;
 mod quoting;
 mod record;
 mod script;
 mod state;
 
+pub use pipeline::Pipeline;
 pub use record::{MAX_BYTES, NotKept};
 pub use script::Script;
 pub use state::{Function, ShellState, Variables};

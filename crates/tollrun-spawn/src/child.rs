@@ -234,9 +234,13 @@ impl Child {
         if kept.is_some() || shell_file.is_some() {
             let release = move || {
                 drop(kept);
-                shell_file?.read_state()
+                let mut of_the_shell = Report::default();
+                shell_file.into_iter().for_each(|file| file.add_to(&mut of_the_shell));
+                of_the_shell
             };
-            report.shell_state = tokio::task::spawn_blocking(release).await.unwrap_or_default();
+            let of_the_shell = tokio::task::spawn_blocking(release).await.unwrap_or_default();
+            report.diagnostics.extend(of_the_shell.diagnostics);
+            report.shell_state = of_the_shell.shell_state;
         }
         report
     }

@@ -36,6 +36,9 @@ pub struct Step {
     /// A git revision to run at.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<String>,
+    /// Directories that git ignores, to copy from the worker's workspace into that revision's checkout.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub bring: Vec<String>,
     /// A timeout to use in place of the policy's. It cannot exceed the policy's maximum.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub timeout_seconds: Option<f64>,
@@ -103,6 +106,7 @@ impl Step {
         request =
             self.env.iter().fold(request, |request, (name, value)| request.with_env(name, value));
         request = self.at.iter().fold(request, Request::with_revision);
+        request = self.bring.iter().fold(request, Request::with_brought);
         if let Some(seconds) = self.timeout_seconds {
             let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
             request = request.with_timeout(timeout.ok_or("`timeoutSeconds` must be above 0")?);

@@ -53,6 +53,10 @@ pub(crate) struct RequestArgs {
     #[arg(long, value_name = "REV")]
     pub(crate) at: Option<String>,
 
+    /// Copy this ignored directory, such as .venv, into that checkout
+    #[arg(long, value_name = "DIR", requires = "at")]
+    pub(crate) bring: Vec<String>,
+
     /// Pass standard input on, instead of end-of-file
     #[arg(long)]
     pub(crate) stdin: bool,

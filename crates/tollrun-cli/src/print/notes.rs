@@ -10,6 +10,9 @@ pub(crate) fn about(completion: &Completion) -> String {
     let (outcome, details) = (completion.outcome(), completion.details());
     let headline = match outcome {
         Outcome::Exited { .. } => None,
+        Outcome::Timeout { .. } if details.replayed => {
+            Some(format!("{outcome}; an id runs only once, so use a new id to try again"))
+        }
         Outcome::Timeout { .. }
             if details.takes_input() && details.last_input_at_byte.is_none() =>
         {

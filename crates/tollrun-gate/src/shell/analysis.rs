@@ -1,5 +1,6 @@
 //! The parts that have been found so far, and the ways in which an analysis can stop.
 
+use super::known::Assignments;
 use super::word::{SHOWN_CHARACTERS, Word};
 
 pub(crate) const MAX_BYTES: usize = 256 << 10;
@@ -17,6 +18,8 @@ pub(crate) enum PartKind {
     Command(Vec<Word>),
     /// A program that only runs another part, such as `nice`. It needs no allow rule of its own.
     Wrapper(Vec<Word>),
+    /// What seems to be a command, in text that was not understood. Only a deny rule counts for it.
+    Guess(Vec<Word>),
     /// Something that is not a command, such as writing a file. The text describes it.
     Effect(&'static str),
     /// It may run anything. The words name what was not understood.
@@ -48,6 +51,9 @@ pub(super) struct Analysis {
     pub(super) parts: Vec<Part>,
     /// How deeply the current text is nested in other commands. Limiting it bounds the recursion.
     pub(super) depth: usize,
+    pub(super) assignments: Assignments,
+    /// How much text has been read again after something that was not understood.
+    pub(super) bytes_read_again: usize,
 }
 
 impl Analysis {

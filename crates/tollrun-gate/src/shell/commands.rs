@@ -109,6 +109,20 @@ impl Analysis {
             |word: &Word| ["-exec", "-execdir", "-ok", "-okdir"].iter().any(|it| word.could_be(it));
         while let Some(start) = arguments.iter().position(starts) {
             let (action, rest) = (&arguments[start], &arguments[start + 1..]);
+            // If a word such as `"$d"` were an action, the next would be its program. None has the name of
+            // an option.
+            let is_no_program = |word: &Word| {
+                word.fixed().is_some_and(|it| {
+                    it.starts_with(['-', '(', ')', '!']) && !it.contains(['/', '{'])
+                })
+            };
+            if action.is_single()
+                && action.fixed().is_none()
+                && rest.first().is_none_or(is_no_program)
+            {
+                arguments = rest;
+                continue;
+            }
             let ends = |index: &usize| {
                 let after_files = || *index > 0 && rest[index - 1].fixed() == Some("{}");
                 rest[*index].could_be(";") || rest[*index].could_be("+") && after_files()

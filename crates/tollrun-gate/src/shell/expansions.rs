@@ -1,6 +1,7 @@
 //! Parses one word: its quoting, patterns and substitutions.
 
 use super::analysis::{Parsed, Stop};
+use super::known::Value;
 use super::parser::{ListEnd, Parser, Quoting};
 use super::syntax::{ends_a_word, name_length};
 use super::word::{Word, WordBuilder};
@@ -107,16 +108,17 @@ impl Parser<'_, '_> {
         let is_quoted = quoting != Quoting::Unquoted;
         let mut splits = !is_quoted;
         if self.eat("((") {
-            // Arithmetic evaluates a variable's value in turn, and that value could hold a command.
-            if !self.take_through("))")?.bytes().all(|it| b"0123456789+-*/% ".contains(&it)) {
-                return Err(Stop::Opaque("arithmetic on variables"));
-            }
+            let expression = self.take_through("))")?;
+            self.arithmetic(expression)?;
             splits = false;
         } else if self.eat("(") {
             self.substitution()?;
         } else if self.eat("{") {
             let inside = self.take_through("}")?;
             check_parameter(inside)?;
+            if self.known_value(inside, word, quoting) {
+                return Ok(());
+            }
             splits |= inside.contains('@');
         } else if !is_quoted && self.eat("'") {
             // A shell that lacks `$'…'` would end the quote at `\'`, and read the rest differently.
@@ -131,7 +133,11 @@ impl Parser<'_, '_> {
         } else if self.rest.starts_with(|it: char| it.is_ascii_digit() || "@*-!".contains(it)) {
             splits |= self.take(1) == "@";
         } else if name_length(self.rest) > 0 {
-            self.take(name_length(self.rest));
+            let name = self.take(name_length(self.rest));
+            // zsh would read a subscript or a modifier here.
+            if !self.rest.starts_with(['[', ':']) && self.known_value(name, word, quoting) {
+                return Ok(());
+            }
         } else if self.rest.starts_with(['[', '\\']) && !(is_quoted && self.is_at_plain_escape())
             || !is_quoted && self.is_at_a_word()
         {
@@ -148,6 +154,18 @@ impl Parser<'_, '_> {
         Ok(())
     }
 
+    /// Adds the variable's value if that is known and stays within the word, and says whether it did.
+    fn known_value(&mut self, name: &str, word: &mut WordBuilder, quoting: Quoting) -> bool {
+        match self.value_of(name) {
+            Value::Text(text) if quoting != Quoting::Unquoted || !text.contains(' ') => {
+                word.text(&text)
+            }
+            Value::Number => word.unknown(),
+            Value::Text(_) | Value::Unknown => return false,
+        }
+        true
+    }
+
     fn is_at_plain_escape(&self) -> bool {
         self.rest.starts_with('\\') && !self.rest.starts_with("\\\n")
     }
@@ -157,7 +175,9 @@ impl Parser<'_, '_> {
         if !self.here_documents.is_empty() {
             return unsupported;
         }
+        let separator = self.scopes.last_separator;
         self.nested(|parser| parser.list(ListEnd::ClosingParenthesis))?;
+        self.scopes.last_separator = separator;
         if self.here_documents.is_empty() { Ok(()) } else { unsupported }
     }
 

@@ -45,7 +45,7 @@ impl Analysis {
                     }
                 }
                 PartKind::Opaque(_) => std::mem::take(&mut uncalled).into_values().collect(),
-                PartKind::Effect(_) | PartKind::OverLimit => Vec::new(),
+                PartKind::Guess(_) | PartKind::Effect(_) | PartKind::OverLimit => Vec::new(),
             };
             for body in called {
                 self.function(body);

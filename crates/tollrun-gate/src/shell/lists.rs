@@ -1,109 +1,103 @@
-//! Parses lists of commands, compound commands and simple commands.
+//! Parses lists of commands, and compound commands.
 //!
 //! It does not check that each `if` has its `fi`. Text that breaks the grammar makes the shell run
 //! fewer of the commands that are found here, never others.
 
 use super::analysis::{Analysis, MAX_BYTES, Parsed, Stop};
+use super::known::Separator;
 use super::parser::{ListEnd, Parser};
 use super::syntax::{PLAIN_KEYWORDS, name_length};
 use super::word::Word;
+
+/// An operator comes before any that is a prefix of it.
+const OPERATORS: [(&str, Separator); 6] = [
+    ("&&", Separator::And),
+    ("||", Separator::Or),
+    ("|&", Separator::Pipe),
+    ("|", Separator::Pipe),
+    (";", Separator::Sequence),
+    ("&", Separator::Background),
+];
 
 impl Parser<'_, '_> {
     /// Reads commands up to and including `end`.
     pub(super) fn list(&mut self, end: ListEnd) -> Parsed {
         let in_parentheses = end == ListEnd::ClosingParenthesis;
-        let mut open_cases = 0_usize;
+        let (mut open_cases, mut is_negated) = (0_usize, false);
+        self.scopes.open();
         loop {
             self.skip_blanks();
+            if !in_parentheses {
+                self.command_start = self.rest;
+            }
             if self.rest.is_empty() && !in_parentheses && self.here_documents.is_empty()
                 || in_parentheses && open_cases == 0 && self.eat(")")
             {
+                self.scopes.close();
                 return Ok(());
             } else if self.rest.is_empty() || self.rest.starts_with(')') {
                 return Err(Stop::Opaque("a parenthesis or here-document that is not closed"));
             } else if self.eat("\n") {
                 self.here_document_bodies()?;
+                self.scopes.end_a_line();
             } else if open_cases > 0 && (self.eat(";;&") || self.eat(";;") || self.eat(";&")) {
+                self.scopes.branch();
                 self.case_patterns()?;
-            } else if self.rest.starts_with("((") {
-                return Err(Stop::Opaque("arithmetic"));
             } else if self.eat("(") {
-                self.nested(|parser| parser.list(ListEnd::ClosingParenthesis))?;
+                self.parentheses()?;
             } else if self.keyword("for") {
                 self.for_head()?;
             } else if self.keyword("case") {
                 open_cases += 1;
+                self.scopes.open();
                 self.case_head()?;
             } else if open_cases > 0 && self.keyword("esac") {
                 open_cases -= 1;
-            } else if !self.operator() && !PLAIN_KEYWORDS.iter().any(|it| self.keyword(it)) {
-                self.simple_command()?;
+                self.scopes.close();
+            } else if let Some(keyword) = PLAIN_KEYWORDS.into_iter().find(|it| self.keyword(it)) {
+                is_negated |= keyword == "!";
+                self.scopes.keyword(keyword);
+            } else if !self.operator() {
+                self.simple_command(std::mem::take(&mut is_negated))?;
             }
         }
+    }
+
+    /// Reads what follows an opening parenthesis.
+    fn parentheses(&mut self) -> Parsed {
+        // To bash `(( … ))` is arithmetic, and to other shells two subshells, so it is judged as both.
+        if let Some(inner) = self.rest.strip_prefix('(') {
+            self.arithmetic(inner.split_once("))").ok_or(Stop::Opaque("arithmetic"))?.0)?;
+        }
+        self.nested(|parser| parser.list(ListEnd::ClosingParenthesis))
     }
 
     fn operator(&mut self) -> bool {
-        !self.rest.starts_with("&>") && ["&&", "|&", ";", "&", "|"].iter().any(|it| self.eat(it))
-    }
-
-    fn simple_command(&mut self) -> Parsed {
-        let (start, mut end, mut last_word) = (self.rest, self.rest, "");
-        let (mut words, mut assigned) = (Vec::new(), Vec::new());
-        // A shell that lacks `&>` reads the `&` as the end of the command. A later word would then
-        // start another command, so such text means different things to different shells.
-        let mut may_have_ended = false;
-        loop {
-            self.skip_blanks();
-            may_have_ended |= self.rest.starts_with("&>");
-            if self.redirection()? {
-                continue;
-            }
-            if self.rest.starts_with('(') {
-                return Err(Stop::Opaque("a function, an array or a stray parenthesis"));
-            }
-            if !self.is_at_a_word() {
-                break;
-            }
-            if may_have_ended {
-                return Err(Stop::Opaque("a word after &>"));
-            }
-            let (name, after) = self.rest.split_at(name_length(self.rest));
-            let (before, word) = (self.rest, self.word()?);
-            last_word = &before[..before.len() - self.rest.len()];
-            if words.is_empty()
-                && !name.is_empty()
-                && (after.starts_with('=') || after.starts_with("+="))
-            {
-                assigned.push(name);
-            } else {
-                words.push(word);
-            }
-            end = self.rest;
-        }
-        for name in assigned {
-            if words.is_empty() { self.analysis.assign(name) } else { self.analysis.export(name) }
-        }
-        let text = &start[..start.len() - end.len()];
-        // `&&` or `||` inside `[[ … ]]` was taken for the end of the command, so its `]]` is
-        // missing.
-        if words.first().and_then(Word::fixed) == Some("[[") && last_word != "]]" {
-            return Err(Stop::Opaque("this form of [["));
-        }
-        if !words.is_empty() {
-            self.analysis.command(&words, text);
-        }
-        Ok(())
+        let found =
+            (!self.rest.starts_with("&>")).then(|| OPERATORS.iter().find(|it| self.eat(it.0)));
+        found.flatten().map(|&(_, separator)| self.scopes.separate(separator)).is_some()
     }
 
     fn for_head(&mut self) -> Parsed {
+        self.scopes.open();
         self.skip_blanks();
-        let name = self.take(name_length(self.rest));
-        self.skip_blanks();
-        if name.is_empty() || !self.keyword("in") {
-            return Err(Stop::Opaque("this form of `for`"));
+        if self.eat("((") {
+            let head = self.take_through("))")?;
+            self.counting_loop(head)?;
+        } else {
+            let name = self.take(name_length(self.rest));
+            self.skip_blanks();
+            if name.is_empty() || !self.keyword("in") {
+                return Err(Stop::Opaque("this form of `for`"));
+            }
+            self.analysis.assign(name);
+            while self.next_word()?.is_some() {}
         }
-        self.analysis.assign(name);
-        while self.next_word()?.is_some() {}
+        // With braces in place of `do` and `done`, the block that was opened here would never be closed.
+        let body = self.rest.trim_start_matches([' ', '\t', '\n', ';']);
+        if !body.starts_with("do") {
+            self.scopes.give_up();
+        }
         Ok(())
     }
 
@@ -152,10 +146,18 @@ impl Analysis {
             }
             // bash uses some control characters as internal markers, so they could change the
             // meaning.
-            if text.bytes().any(|byte| byte.is_ascii_control() && !b"\t\n\r\x1b".contains(&byte)) {
-                return Err(Stop::Opaque("a control character"));
+            let is_a_marker = |byte: u8| byte.is_ascii_control() && !b"\t\n\r\x1b".contains(&byte);
+            let (depth, mut parser) = (analysis.depth, Parser::new(text, analysis));
+            let parsed = parser.list(ListEnd::EndOfText);
+            if matches!(parsed, Err(Stop::Opaque(_))) {
+                parser.guess_at_the_rest(depth);
             }
-            Parser::new(text, analysis).list(ListEnd::EndOfText)
+            parsed?;
+            if text.bytes().any(is_a_marker) {
+                Err(Stop::Opaque("a control character"))
+            } else {
+                Ok(())
+            }
         });
     }
 }

@@ -1,6 +1,7 @@
 //! The parser's state, and the methods that move through the text.
 
 use super::analysis::{Analysis, MAX_NESTING, Parsed, Stop};
+use super::known::{Scopes, Value};
 use super::syntax::ends_a_word;
 
 pub(super) struct Parser<'text, 'analysis> {
@@ -9,6 +10,9 @@ pub(super) struct Parser<'text, 'analysis> {
     pub(super) analysis: &'analysis mut Analysis,
     /// The here-documents that were opened on this line. Their bodies start on the next.
     pub(super) here_documents: Vec<HereDocument<'text>>,
+    pub(super) scopes: Scopes,
+    /// The text from the start of the outermost command that is being read.
+    pub(super) command_start: &'text str,
 }
 
 pub(super) struct HereDocument<'text> {
@@ -37,7 +41,19 @@ pub(super) enum Quoting {
 
 impl<'text, 'analysis> Parser<'text, 'analysis> {
     pub(super) fn new(text: &'text str, analysis: &'analysis mut Analysis) -> Self {
-        Self { rest: text, analysis, here_documents: Vec::new() }
+        Self {
+            rest: text,
+            analysis,
+            here_documents: Vec::new(),
+            scopes: Scopes::default(),
+            command_start: text,
+        }
+    }
+
+    /// What the variable is known to hold at this place.
+    pub(super) fn value_of(&mut self, name: &str) -> Value {
+        let defined = self.scopes.value_of(name);
+        defined.map_or(Value::Unknown, |value| self.analysis.assignments.rely_on(name, value))
     }
 
     pub(super) fn is_at_a_word(&self) -> bool {

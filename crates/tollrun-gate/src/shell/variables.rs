@@ -1,6 +1,7 @@
 //! Reports the variables that could make an allowed program run something else, as `PATH` can.
 
 use super::analysis::{Analysis, PartKind};
+use super::known::Value;
 
 /// Variables that change a program's output, but never what it loads or runs. A trailing `*`
 /// matches any ending.
@@ -38,6 +39,11 @@ impl Analysis {
     /// Notes a variable that a program will receive. Unless it is harmless, that is a part to
     /// judge.
     pub(super) fn export(&mut self, name: &str) {
+        self.assignments.add(name, &Value::Unknown);
+        self.pass_on(name);
+    }
+
+    fn pass_on(&mut self, name: &str) {
         let is_harmless = HARMLESS.iter().any(|pattern| match pattern.strip_suffix('*') {
             Some(start) => name.starts_with(start),
             None => name == *pattern,
@@ -50,12 +56,18 @@ impl Analysis {
         }
     }
 
+    /// Notes a plain shell assignment of any value.
+    pub(super) fn assign(&mut self, name: &str) {
+        self.assign_value(name, &Value::Unknown);
+    }
+
     /// Notes a plain shell assignment. It reaches programs only if the variable is exported
     /// already, which is assumed for the kinds of name that exported variables have.
-    pub(super) fn assign(&mut self, name: &str) {
-        let is_upper = name.contains(|it: char| it.is_ascii_uppercase());
+    pub(super) fn assign_value(&mut self, name: &str, value: &Value) {
+        self.assignments.add(name, value);
+        let is_upper = name.len() > 1 && name.contains(|it: char| it.is_ascii_uppercase());
         if is_upper || name.starts_with("npm_") || name.ends_with("_proxy") {
-            self.export(name);
+            self.pass_on(name);
         }
     }
 }

@@ -41,8 +41,20 @@ const WRAPPERS: &[Wrapper] = &[
     wrapper("exec", &[], &[]),
     wrapper(
         "xargs",
-        &["-0", "-r", "-t", "--null", "--no-run-if-empty"],
-        &["-n", "-P", "-L", "-d", "-I", "--max-args", "--max-procs"],
+        &["-0", "-r", "-t", "-x", "--null", "--no-run-if-empty", "--verbose"],
+        &[
+            "-n",
+            "-P",
+            "-L",
+            "-d",
+            "-I",
+            "-a",
+            "-s",
+            "--arg-file",
+            "--delimiter",
+            "--max-args",
+            "--max-procs",
+        ],
     ),
     Wrapper {
         operands: 1,
@@ -97,7 +109,7 @@ impl Analysis {
             _ if command.is_empty() => return Ok(Some(Role::Acts)),
             // A later option can cancel the placeholder, so words may be added either way.
             ("xargs", Some(mark)) => {
-                self.inner_command(&[with_placeholder(command, mark), vec![Word::Any]].concat());
+                self.inner_command(&[with_placeholder(command, &mark), vec![Word::Any]].concat());
             }
             ("xargs", None) => self.inner_command(&[command, &[Word::Any]].concat()),
             _ => self.inner_command(command),
@@ -107,19 +119,29 @@ impl Analysis {
 }
 
 impl Wrapper {
+    /// Takes the switches off the start of a word such as `-0rn1`, which leaves `-n1`.
+    fn after_a_cluster(&self, text: &str) -> String {
+        let is_a_switch = |letter: char| self.switches.contains(&format!("-{letter}").as_str());
+        format!("-{}", text[1..].trim_start_matches(is_a_switch))
+    }
+
     /// Returns the wrapped command, and the placeholder that `xargs -I` names.
-    fn skip_options<'a>(&self, mut words: &'a [Word]) -> Parsed<(&'a [Word], Option<&'a str>)> {
+    fn skip_options<'a>(&self, mut words: &'a [Word]) -> Parsed<(&'a [Word], Option<String>)> {
         let mut placeholder = None;
         while let [first, rest @ ..] = words
             && first.start().starts_with('-')
         {
-            let text = first.fixed().ok_or(UNKNOWN)?;
+            let text = first.fixed().filter(|it| *it != "-").ok_or(UNKNOWN)?;
             words = rest;
             if text == "--" {
                 break;
             } else if self.switches.contains(&text)
                 || self.name == "nice" && text[1..].parse::<u8>().is_ok()
             {
+                continue;
+            }
+            let text = &*self.after_a_cluster(text);
+            if text == "-" {
                 continue;
             }
             let (option, attached) = match text.strip_prefix("--") {
@@ -141,7 +163,8 @@ impl Wrapper {
                 _ => return Err(UNKNOWN),
             };
             if option == "-I" {
-                placeholder = Some(value.filter(|mark| !mark.is_empty()).ok_or(UNKNOWN)?);
+                placeholder =
+                    Some(value.filter(|mark| !mark.is_empty()).ok_or(UNKNOWN)?.to_owned());
             }
         }
         let (operands, command) = words.split_at(self.operands.min(words.len()));
@@ -155,7 +178,8 @@ impl Wrapper {
 
 fn may_unset_path(option: &Word) -> bool {
     option.fixed().is_none_or(|it| {
-        matches!(it, "-i" | "--ignore-environment" | "PATH" | "-uPATH" | "--unset=PATH")
+        it.starts_with("-i")
+            || matches!(it, "--ignore-environment" | "PATH" | "-uPATH" | "--unset=PATH")
     })
 }
 

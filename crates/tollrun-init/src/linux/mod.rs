@@ -27,11 +27,13 @@ pub use kernel::sys::{Ruleset, effective_capabilities, landlock_version};
 pub use process::Process;
 pub use program::{ENTRY_POINT, Namespaces};
 pub use shared::absent::{AbsentPaths, Renamed};
-pub use shared::denials::{BoundPorts, DenialList, LoggedDenial, Operation, Target};
+pub use shared::denials::{BoundPorts, CallLog, LoggedCall, Observation, Operation, Target};
 pub use shared::pid_namespace::{PidNamespace, ReaperLog};
 pub use shared::plan::{
-    Action, CStringArray, Command, Confinement, FILE_RIGHTS, JobPlan, MAX_TREES, Plan,
+    Action, CStringArray, Clues, Command, Confinement, Copies, FILE_RIGHTS, JobPlan, MAX_TREES,
+    Plan,
 };
+pub use shared::question::{Answer, Question};
 pub use shared::results::{Consumed, FailedAt, Failure, Results};
 pub use shared::rule::Rule;
 pub use shared::set_once::SetOnce;

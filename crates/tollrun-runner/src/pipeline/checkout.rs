@@ -1,5 +1,7 @@
 //! The phases of a run at a revision, which happens in a checkout and not in the work tree.
 
+use std::path::{Path, PathBuf};
+
 use tollrun_checkout::{CheckoutError, Stage, Tree};
 use tollrun_completion::{Checkout, Outcome};
 use tollrun_policy::Policy;
@@ -39,12 +41,36 @@ pub(super) async fn check_out(
     let commit = earlier.map(|checkout| checkout.commit.as_str());
     let revision = commit.or(call.request.revision()).unwrap_or_default();
     // The future is large, and most runs do not need it.
-    let work = Box::pin(stage.check_out(&*call.config.spawner, policy, origin.path(), revision));
+    let work = Box::pin(async {
+        let spawner = &*call.config.spawner;
+        let tree = stage.check_out(spawner, policy, origin.path(), revision).await?;
+        for directory in call.request.brought() {
+            stage.bring(spawner, policy, &tree, directory).await?;
+        }
+        Ok(tree)
+    });
     let contained = containment::unwinding(WHO, work);
     let tree = call.cancellable(contained).await?.map_err(failed)?.map_err(outcome_of)?;
     let facts =
         Facts { checkout: Some(Verbatim(tree.checkout.clone())), ..Facts::notes(&tree.notes) };
     Ok((Some(tree), facts))
+}
+
+/// A command that fails in a checkout may have missed its dependencies.
+pub(super) fn note_on_what_was_left(call: &Call, tree: Option<&Tree>, outcome: &Outcome) -> Facts {
+    const MOST_NAMED: usize = 5;
+    let is_brought = |left: &PathBuf| {
+        call.request.brought().any(|it| Path::new(it.trim_start_matches("./")).starts_with(left))
+    };
+    let left = tree.iter().flat_map(|tree| &tree.left_behind).filter(|it| !is_brought(it));
+    let flags: Vec<String> = left.take(MOST_NAMED).map(|it| format!("--bring {it:?}")).collect();
+    Facts::notes((matches!(outcome, Outcome::Exited { code: 1.. }) && !flags.is_empty()).then(|| {
+        format!(
+            "[checkout] it has only the commit's files, and not what is installed in the work tree; if \
+             the command needs that, add {}",
+            flags.join(" ")
+        )
+    }))
 }
 
 pub(super) async fn remove(stage: Option<Stage>) -> Facts {

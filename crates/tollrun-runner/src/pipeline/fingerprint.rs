@@ -8,7 +8,8 @@ use tollrun_gate::DirectoryName;
 use tollrun_request::{Command, Request};
 use tollrun_scrub::Secrets;
 
-/// A hash of the command, workspace, directory, variables, secret names, revision and session.
+/// A hash of the command, workspace, directory, variables, secret names, revision, brought directories and
+/// session.
 ///
 /// Ledgers keep it, so it must never change for a request that can be made today. A new part is
 /// added only where a request uses it.
@@ -43,6 +44,7 @@ pub(crate) fn of(
         .filter(|it| !it.is_withheld())
         .for_each(|secret| part("secret", secret.name().as_bytes()));
     request.revision().inspect(|revision| part("revision", revision.as_bytes()));
+    request.brought().for_each(|directory| part("brought", directory.as_bytes()));
     if let Some(name) = session.filter(|name| !name.is_generated()) {
         part("session", name.as_str().as_bytes());
     }

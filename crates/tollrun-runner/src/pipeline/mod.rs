@@ -115,6 +115,7 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
         let ended_in = executed.report.as_mut().and_then(|report| report.shell_state.take());
         let (outcome, facts) = command::account_for(executed);
         draft.join(facts);
+        draft.join(checkout::note_on_what_was_left(call, checked_out.as_ref(), &outcome));
         draft.join(of_the_job.into_inner().unwrap_or_default());
         draft.join(session::keep_state(
             call,

@@ -5,7 +5,7 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | [`sockets`], [`identity`] | Read the host's sockets, and its user's ids and capabilities. |
+//! | [`files`], [`sockets`], [`identity`] | Read the host's files and sockets, and its user's ids and capabilities. |
 //! | [`missing_tier`], [`failure`] | Say why nothing ran, and whether to try another way. |
 //! | [`state`] | Keeps package caches and quarantined files in the state directory. |
 //! | [`host`] | Holds what one spawner knows about this machine. |
@@ -34,6 +34,7 @@
 mod doctor;
 mod environment;
 mod failure;
+mod files;
 mod filter;
 mod host;
 mod identity;

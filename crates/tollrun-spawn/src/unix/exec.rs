@@ -15,6 +15,9 @@ use crate::shell_file::ShellFile;
 use crate::variables::DEFAULT_PATH;
 use crate::{Launch, SpawnError};
 
+/// Linux refuses a longer one.
+const LONGEST_ARGUMENT: usize = 128 << 10;
+
 /// A launch's program, arguments and variables, in the form that `exec` takes.
 pub struct Exec {
     /// The first argument, as written.
@@ -55,6 +58,9 @@ impl Exec {
             }
             Command::Shell(text) => {
                 let shell = find_shell(launch.shell())?;
+                let reporting = file.as_ref().and_then(|file| file.reporting(&shell, text));
+                let text =
+                    reporting.as_ref().filter(|it| it.len() < LONGEST_ARGUMENT).unwrap_or(text);
                 if let Some((file, state)) = file.zip(launch.shell_state())
                     && let Some(script) =
                         Script::new(&shell, state.clone(), variables.clone(), own_variables(launch))

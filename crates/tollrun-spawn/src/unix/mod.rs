@@ -35,7 +35,7 @@ pub use notes::{leftovers_note, survivors_note};
 pub use output::PipeWatch;
 pub use pipes::{CommandEnds, Pipes, above_stdio};
 #[cfg(target_os = "linux")]
-pub use procfs::{ProcessInfo, descendants, proc_is_ours};
+pub use procfs::{ProcessInfo, all_processes, descendants, proc_is_ours};
 pub use removal::{make_accessible, remove_tree};
 pub use secret_files::SecretFiles;
 pub use unconfined::{UNENFORCED_WITHOUT_A_SANDBOX, check_needs_no_sandbox};

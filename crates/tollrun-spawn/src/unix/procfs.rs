@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::Read;
 use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
 use std::{fmt, fs};
 
 use rustix::process::{Pid, PidfdFlags, Signal};
@@ -30,6 +31,28 @@ impl ProcessInfo {
     /// How many pages of memory it had resident, shared ones included.
     pub fn resident_pages(&self) -> u64 {
         self.resident_pages
+    }
+
+    /// Its id in the innermost PID namespace that it is in.
+    pub fn innermost_pid(&self) -> Option<i32> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid)).ok()?;
+        let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
+        ids.split_whitespace().last()?.parse().ok()
+    }
+
+    /// When it started, by today's setting of the clock.
+    pub fn start_time(&self) -> Option<SystemTime> {
+        /// `/proc` counts in these, on every processor that Linux still supports.
+        const TICK_MILLISECONDS: u64 = 10;
+        let uptime = fs::read_to_string("/proc/uptime").ok()?;
+        let uptime = Duration::try_from_secs_f64(uptime.split(' ').next()?.parse().ok()?).ok()?;
+        let since_boot = Duration::from_millis(self.started.checked_mul(TICK_MILLISECONDS)?);
+        SystemTime::now().checked_sub(uptime.saturating_sub(since_boot))
+    }
+
+    /// Whether it is one of the kernel's own threads, which have no memory of their own.
+    pub fn is_the_kernels(&self) -> bool {
+        self.resident_pages == 0 && self.group == 0
     }
 
     /// Sends SIGTERM and then SIGCONT, which wakes it if it is stopped. If it has ended, no other
@@ -129,10 +152,14 @@ pub(crate) fn with_descendants(
     members
 }
 
+/// The living processes that `/proc` shows.
+pub fn all_processes() -> impl Iterator<Item = ProcessInfo> {
+    all_pids().into_iter().filter_map(ProcessInfo::read)
+}
+
 /// The living processes that descend from the one with this id.
 pub fn descendants(pid: i32) -> Vec<ProcessInfo> {
-    let all = all_pids().into_iter().filter_map(ProcessInfo::read);
-    let (children, others) = all.partition(|process| process.parent == pid);
+    let (children, others) = all_processes().partition(|process| process.parent == pid);
     with_descendants(children, others)
 }
 

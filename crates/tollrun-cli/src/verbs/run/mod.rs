@@ -136,6 +136,7 @@ fn request(
     if let Some(revision) = &args.at {
         request = request.with_revision(revision);
     }
+    request = args.bring.iter().fold(request, Request::with_brought);
     Ok(args.secrets.read()?.into_iter().fold(request, Request::with_secret))
 }
 

@@ -3,6 +3,7 @@
 mod caches;
 mod denials;
 mod ending;
+mod everyday;
 mod globs;
 mod network;
 mod outer_filter;
@@ -104,6 +105,12 @@ impl Done {
     fn fails_with(&self, denials: &[&str]) -> &Self {
         assert!(self.0["outcome"] == "exited" && self.0["failed"] == true, "{}", self.0);
         assert_eq!(self.denials(), denials, "{}", self.0);
+        self
+    }
+
+    #[track_caller]
+    fn notes(&self, part: &str) -> &Self {
+        assert!(self.list("diagnostics").iter().any(|it| it.contains(part)), "{}", self.0);
         self
     }
 

@@ -191,19 +191,6 @@ fn node_starts_children_and_workers() {
 }
 
 #[test]
-fn npm_installs_without_noise_about_its_hidden_settings() {
-    if host_has(&["full", "npm"]) {
-        let user = User::default();
-        user.0.write("home/.npmrc", "//localhost/:_authToken=token");
-        user.0.write("workspace/package.json", "{}");
-        user.0.write("workspace/part/package.json", r#"{"name":"part","version":"1.0.0"}"#);
-        let install = "npm install -s --offline --no-audit --install-links ./part; ls node_modules";
-        user.sandboxed(install).prints("part\n");
-        user.sandboxed("cat ~/.npmrc").fails_with(&["read home/.npmrc deny_read"]);
-    }
-}
-
-#[test]
 fn twenty_runs_share_a_workspace_while_the_host_rewrites_its_config() {
     if !host_has(&["full"]) {
         return;

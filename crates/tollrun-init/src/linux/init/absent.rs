@@ -14,6 +14,7 @@ use core::time::Duration;
 
 use syscalls::{Errno, Sysno};
 
+use super::watch::Answered;
 use super::watch::call::is_watched;
 use crate::linux::bytes::path;
 use crate::linux::bytes::text::{self, Text};
@@ -51,7 +52,10 @@ impl<'a> AbsentMonitor<'a> {
 
     /// Call this before each watched call goes on. A thread that makes a call has finished its
     /// previous one.
-    pub(super) fn note_call(&mut self, thread: u32, may_create: bool) {
+    pub(super) fn note_call(&mut self, &Answered { thread, may_create, written }: &Answered<'_>) {
+        // The host has checked the content of a file that it writes, so that may stay.
+        let accepted = self.absent.paths.iter().filter(|it| Some(it.path.as_bytes()) == written);
+        accepted.for_each(|absent| absent.is_the_users.store(true, Relaxed));
         self.creating.iter_mut().filter(|it| **it == thread).for_each(|it| *it = 0);
         if !may_create {
             return;

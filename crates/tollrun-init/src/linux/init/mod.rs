@@ -8,6 +8,7 @@
 
 mod absent;
 mod command;
+mod home;
 mod members;
 mod processes;
 mod setup;
@@ -44,7 +45,7 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
 
     let ruleset = plan.ruleset.as_ref().map(sys::landlock_create).transpose();
     let ruleset = ruleset.map_err(cannot("use Landlock"))?.map(Fd::from_result);
-    setup::perform_all(&plan.actions, ruleset.as_ref())?;
+    setup::perform_all(plan, ruleset.as_ref())?;
     if shared.has_own_pid_namespace() {
         // The actions have mounted a new one.
         enter_proc()?;
@@ -61,13 +62,15 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
 
 /// Keeps only the descriptors that init needs, and makes the command's streams its own.
 fn leave_the_host(shared: &Shared) -> sys::Result<()> {
-    let Descriptors { channel, host, host_root, joined_mounts, stdio } = shared.descriptors;
+    let Descriptors { channel, host, questions, host_root, joined_mounts, stdio } =
+        shared.descriptors;
     for (from, to) in stdio.into_iter().zip([0, 1, 2]) {
         sys::duplicate(from, to)?;
     }
     let [namespace, reaper, news] = (shared.pid_namespace.as_ref())
         .map_or([-1; 3], |session| [session.namespace, session.reaper, session.log.event]);
-    let kept = [channel, host, host_root, joined_mounts.unwrap_or(-1), namespace, reaper, news];
+    let kept =
+        [channel, host, questions, host_root, joined_mounts.unwrap_or(-1), namespace, reaper, news];
     inherited::leave_the_host(c"tollrun-init", &kept)
 }
 

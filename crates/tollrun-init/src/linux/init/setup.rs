@@ -7,22 +7,27 @@ use syscalls::Errno;
 
 use crate::linux::bytes::text::{self, Text};
 use crate::linux::kernel::sys::{self, Fd};
-use crate::linux::shared::plan::{Action, FILE_RIGHTS, MAX_TREES};
+use crate::linux::shared::plan::{Action, Copies, FILE_RIGHTS, MAX_TREES, Plan};
 use crate::linux::shared::results::{FailedAt, Failure};
 
 /// How often a mount is tried on a file that the host keeps replacing, as `git config` does.
 const TRIES: usize = 4;
 
-pub(super) fn perform_all(actions: &[Action], ruleset: Option<&Fd>) -> Result<(), Failure> {
+pub(super) fn perform_all(plan: &Plan, ruleset: Option<&Fd>) -> Result<(), Failure> {
     let mut trees = [const { None }; MAX_TREES];
-    for (index, action) in (0..actions.len()).zip(actions) {
-        let performed = perform(action, &mut trees, ruleset);
+    for (index, action) in (0..plan.actions.len()).zip(&plan.actions) {
+        let performed = perform(action, &plan.copies, &mut trees, ruleset);
         performed.map_err(|errno| Failure { at: FailedAt::Action(index), errno })?;
     }
     Ok(())
 }
 
-fn perform(action: &Action, trees: &mut [Option<Fd>], ruleset: Option<&Fd>) -> sys::Result<usize> {
+fn perform(
+    action: &Action,
+    copies: &Copies,
+    trees: &mut [Option<Fd>],
+    ruleset: Option<&Fd>,
+) -> sys::Result<usize> {
     match action {
         Action::Mount { kind, target, options } => {
             sys::mount(kind, target, libc::MS_NOSUID, options)
@@ -52,6 +57,11 @@ fn perform(action: &Action, trees: &mut [Option<Fd>], ruleset: Option<&Fd>) -> s
         }
         Action::MakeDirectory { path, mode } => unless_it_exists(sys::mkdir(path, *mode)),
         Action::MakeFile(path) => unless_it_exists(sys::make_file(path)),
+        Action::WriteCopy { path, nth } => {
+            let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL;
+            let file = Fd::from_result(sys::open_in(libc::AT_FDCWD, path, flags, 0o644)?);
+            sys::write_all(&file, &copies.0.get(*nth).ok_or(Errno::ENOENT)?.1)
+        }
         Action::MakeLink { path, content } => unless_it_exists(sys::symlink(content, path)),
         Action::Grant { path, rights } => grant(ruleset.ok_or(Errno::EBADF)?, path, *rights),
     }

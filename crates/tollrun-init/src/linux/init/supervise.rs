@@ -4,8 +4,9 @@
 use core::time::Duration;
 
 use super::absent::AbsentMonitor;
+use super::home::HomeRefresher;
 use super::processes::Processes;
-use super::watch::Watcher;
+use super::watch::{Watcher, look_for_temporary_files};
 use crate::deadline::{Deadline, GRACE};
 use crate::linux::kernel::sys::{self, Fd};
 use crate::linux::shared::plan::Plan;
@@ -21,6 +22,7 @@ pub(super) struct EventLoop<'a> {
     /// Whether the timeout that counts is the job's, and no longer the command's.
     is_a_job: bool,
     absent: AbsentMonitor<'a>,
+    home: Option<HomeRefresher<'a>>,
 }
 
 /// What is left of the command when init stops serving it.
@@ -38,7 +40,9 @@ impl<'a> EventLoop<'a> {
             sys::set_timer(timer.raw(), wait, GRACE)?;
         }
         let absent = AbsentMonitor::new(&plan.absent)?;
-        Ok(Self { shared, plan, processes, timer, is_a_job: false, absent })
+        let home = plan.overlaid_home.as_deref();
+        let home = home.and_then(|path| HomeRefresher::new(path, shared.descriptors.host_root));
+        Ok(Self { shared, plan, processes, timer, is_a_job: false, absent, home })
     }
 
     /// Returns when no process is left. `first` is the command's first process.
@@ -49,6 +53,9 @@ impl<'a> EventLoop<'a> {
         }
         self.absent.catch_up();
         let results = &self.shared.results;
+        if results.status.get().is_none() {
+            look_for_temporary_files(self.shared, self.plan);
+        }
         self.processes.first_status.map(|status| results.status.set(status));
         self.processes.last_status.map(|status| results.last_status.set(status));
     }
@@ -57,23 +64,32 @@ impl<'a> EventLoop<'a> {
     fn serve(&mut self) -> Remaining {
         let Shared { results, descriptors, .. } = self.shared;
         let listener = results.listener.get().and_then(|listener| listener.ok());
-        let mut watcher = listener.map(|it| Watcher::new(self.shared, &self.plan.zones, it));
+        let mut watcher = listener.map(|it| Watcher::new(self.shared, self.plan, it));
         if watcher.is_none() {
             self.absent.suspect_throughout();
         }
         let (calls, deaths) = (listener.unwrap_or(-1), self.processes.source());
         let (timer, absent_timer) = (self.timer.raw(), self.absent.timer.raw());
+        let [home_signals, home_timer] =
+            self.home.as_ref().map_or([-1; 2], |home| [home.signals.raw(), home.timer.raw()]);
+        let (channel, host) = (descriptors.channel, descriptors.host);
         let mut sources =
-            [calls, deaths, timer, absent_timer, descriptors.channel, descriptors.host]
+            [home_signals, home_timer, calls, deaths, timer, absent_timer, channel, host]
                 .map(sys::readable);
         let mut is_past_the_timeout = false;
 
         while sys::poll(&mut sources).is_ok() {
-            let [calls, deaths, timer, absent_timer, channel, host] = &mut sources;
+            let [home_signals, home_timer, calls, deaths, timer, absent_timer, channel, host] =
+                &mut sources;
+            // This comes first, so that a call which waits sees the change.
+            self.home
+                .iter()
+                .filter(|_| home_signals.revents != 0)
+                .for_each(HomeRefresher::on_signal);
+            self.home.iter().filter(|_| home_timer.revents != 0).for_each(HomeRefresher::on_timer);
             match &mut watcher {
                 Some(watcher) if calls.revents & libc::POLLIN != 0 => {
-                    let note = |thread, may_create| self.absent.note_call(thread, may_create);
-                    if watcher.answer_one(note).is_err() {
+                    if watcher.take_a_call(|call| self.absent.note_call(&call)).is_err() {
                         // Nobody could answer the command's calls, so it would hang.
                         break;
                     }
@@ -90,7 +106,8 @@ impl<'a> EventLoop<'a> {
                     self.outlive_the_first(status);
                 }
             }
-            if absent_timer.revents != 0 {
+            let is_asking = watcher.as_ref().is_some_and(Watcher::is_asking);
+            if absent_timer.revents != 0 && !is_asking {
                 self.absent.on_timer();
             }
             if host.revents != 0 {
@@ -100,8 +117,20 @@ impl<'a> EventLoop<'a> {
                 None => {}
                 Some(Message::Terminate) => self.terminate(),
                 Some(Message::Signal(number)) => self.processes.signal_all(number.into()),
+                Some(Message::Answer(answer)) => {
+                    let resumed = watcher
+                        .as_mut()
+                        .map(|it| it.resume(answer, |call| self.absent.note_call(&call)));
+                    if resumed.is_some_and(|resumed| resumed.is_err()) {
+                        break;
+                    }
+                }
                 Some(Message::Kill | Message::Start) => break,
             }
+            // While the host works on an answer, it may make a protected file. Other calls and the look at
+            // those files wait until then.
+            let is_asking = watcher.as_ref().is_some_and(Watcher::is_asking);
+            [calls.events, absent_timer.events] = [if is_asking { 0 } else { libc::POLLIN }; 2];
             // The read fails if the timer has been set again since it fired.
             if timer.revents != 0 && sys::read(timer.fd, &mut [0; 8]).is_ok() {
                 let is_running = self.is_a_job || results.status.get().is_none();
@@ -121,6 +150,7 @@ impl<'a> EventLoop<'a> {
     /// Reports that the first process has ended, while others go on.
     fn outlive_the_first(&mut self, status: i32) {
         let results = &self.shared.results;
+        look_for_temporary_files(self.shared, self.plan);
         if let Some(job) = self.plan.job
             && libc::WIFEXITED(status)
             && !results.deadline.is_claimed()

@@ -3,6 +3,7 @@
 #![expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "register values")]
 
 use core::ffi::CStr;
+use core::net::{Ipv4Addr, Ipv6Addr};
 use core::time::Duration;
 use core::{mem, ptr};
 
@@ -100,6 +101,10 @@ const LANDLOCK_VERSION: u32 = 1;
 const LANDLOCK_PATH_BENEATH: u32 = 1;
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
 const NOTIFY_SYNC_WAKE_UP: u32 = 1;
+/// `DN_CREATE | DN_DELETE | DN_MULTISHOT`. A rename counts as both.
+const NAMES_CHANGE: u32 = 0x8000_000c;
+const FSPICK_CLOEXEC: u32 = 1;
+const FSCONFIG_RECONFIGURE: u32 = 7;
 const OPEN_TREE_CLONE: i32 = 1;
 /// `MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH`.
 const BOTH_PATHS_ARE_EMPTY: u32 = 0x44;
@@ -123,6 +128,14 @@ struct PathBeneath(u64, RawFd);
 /// `struct ifreq`, holding flags.
 #[repr(C, align(8))]
 struct InterfaceFlags([u8; 16], i32, [u8; 20]);
+
+/// `struct ifreq`, holding a `struct sockaddr_in`: the family, the port and the address.
+#[repr(C, align(8))]
+struct InterfaceAddress([u8; 16], i16, u16, [u8; 4], [u8; 16]);
+
+/// `struct in6_ifreq`: an address, the length of its prefix, and the interface's number.
+#[repr(C)]
+struct InterfaceAddress6([u8; 16], u32, i32);
 
 calls! {
     fn exit_group() = exit_group(0);
@@ -184,7 +197,19 @@ calls! {
     fn set_loopback_up(socket: RawFd) = ioctl(
         socket, libc::SIOCSIFFLAGS, &InterfaceFlags(*b"lo\0\0\0\0\0\0\0\0\0\0\0\0\0\0", libc::IFF_UP, [0; 20])
     );
+    fn add_loopback_address(socket: RawFd, address: Ipv4Addr) = ioctl(
+        socket, libc::SIOCSIFADDR,
+        &InterfaceAddress(*b"lo:1\0\0\0\0\0\0\0\0\0\0\0\0", libc::AF_INET as i16, 0, address.octets(), [0; 16])
+    );
+    fn add_loopback_address6(socket: RawFd, address: Ipv6Addr)
+        = ioctl(socket, libc::SIOCSIFADDR, &InterfaceAddress6(address.octets(), 128, 1));
 
+    fn open_in(directory: RawFd, path: &CStr, flags: i32, mode: u32)
+        = openat(directory, path, flags | libc::O_CLOEXEC, mode);
+    fn make_memory_file() = memfd_create(c"tollrun-copy", libc::MFD_CLOEXEC);
+    fn rewind(fd: RawFd) = lseek(fd, 0, libc::SEEK_SET);
+    /// Asks for SIGIO whenever a name in the directory comes or goes.
+    fn signal_on_changes(directory: RawFd) = fcntl(directory, libc::F_NOTIFY, NAMES_CHANGE);
     fn openat2(path: &CStr, flags: i32, resolve: u64) = openat2(
         AT_FDCWD, path, &[(flags | libc::O_CLOEXEC) as u64, 0, resolve], 24
     );
@@ -208,6 +233,8 @@ calls! {
 
     fn mount(kind: &CStr, target: &CStr, flags: u64, options: &CStr)
         = mount(kind, target, kind, flags, options);
+    fn pick_file_system(path: &CStr) = fspick(AT_FDCWD, path, FSPICK_CLOEXEC);
+    fn reconfigure(file_system: RawFd) = fsconfig(file_system, FSCONFIG_RECONFIGURE);
     fn clone_tree(root: RawFd) = open_tree(
         root, c"", libc::AT_EMPTY_PATH | libc::AT_RECURSIVE | libc::O_CLOEXEC | OPEN_TREE_CLONE
     );
@@ -237,6 +264,9 @@ calls! {
         = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, call);
     fn answer_call(listener: RawFd, answer: &libc::seccomp_notif_resp)
         = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, answer);
+    /// Gives the caller a copy of one of init's descriptors, and returns its number there.
+    fn give_descriptor(listener: RawFd, gift: &libc::seccomp_notif_addfd)
+        = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, gift);
     fn read_memory(pid: u32, address: u64, buffer: &mut [u8]) = process_vm_readv(
         pid, &[(&mut *buffer).register(), buffer.len()], 1, &[address as usize, buffer.len()], 1
     );
@@ -319,10 +349,27 @@ pub(crate) fn drain_signals(signals: &Fd) {
     let _ = read(signals.raw(), &mut [0; size_of::<libc::signalfd_siginfo>()]);
 }
 
+/// The loopback's second IPv6 address. It is from the range for private use.
+pub(crate) const SECOND_LOOPBACK: Ipv6Addr = Ipv6Addr::new(0xfd74, 0x6f6c, 0x6c72, 0, 0, 0, 0, 1);
+
 /// Switches on the loopback interface, which is off in a new network namespace.
+///
+/// It also gets a second address of each family. With `AI_ADDRCONFIG`, libc takes a machine that has
+/// only `127.0.0.1` to lack IPv4, and then finds no address even for `localhost`.
 pub(crate) fn raise_loopback() -> Result<usize> {
-    let socket = Fd::from_result(socket(libc::AF_INET, libc::SOCK_DGRAM)?);
-    set_loopback_up(socket.raw())
+    let open = |family: i32| socket(family, libc::SOCK_DGRAM).map(Fd::from_result);
+    let socket = open(libc::AF_INET)?;
+    set_loopback_up(socket.raw())?;
+    // The kernel may have no IPv6.
+    let _ = open(libc::AF_INET6).and_then(|it| add_loopback_address6(it.raw(), SECOND_LOOPBACK));
+    add_loopback_address(socket.raw(), Ipv4Addr::new(127, 0, 0, 2))
+}
+
+pub(crate) fn write_all(file: &Fd, mut bytes: &[u8]) -> Result<usize> {
+    while !bytes.is_empty() {
+        bytes = bytes.get(write(file.raw(), bytes)?..).unwrap_or_default();
+    }
+    Ok(0)
 }
 
 /// The version of this kernel's Landlock interface, or 0 if it has none.

@@ -62,6 +62,7 @@ fn memory_is_kept_if_init_died_while_it_was_starting_the_command() {
             descriptors: Descriptors {
                 channel: fd,
                 host: fd,
+                questions: -1,
                 host_root: fd,
                 joined_mounts: None,
                 stdio: [fd; 3],

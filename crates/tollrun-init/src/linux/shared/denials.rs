@@ -1,14 +1,13 @@
-//! The denials of one run, in lists of a fixed size.
+//! The calls that init has noted in one run, in lists of a fixed size.
 
 use core::net::SocketAddr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::rule::Rule;
 use super::set_once::SetOnce;
 use crate::linux::bytes::text::Text;
 
-const DISTINCT_DENIALS: usize = 50;
+const DISTINCT_CALLS: usize = 50;
 /// A longer target is cut to this length, and ends in [`CUT`].
 const TARGET_BYTES: usize = 512;
 const CUT: &[u8] = "…".as_bytes();
@@ -33,51 +32,89 @@ pub enum Target<'a> {
     Address(SocketAddr),
 }
 
-/// One entry of a [`DenialList`].
+/// A call that is no denial by itself, but may explain how the run went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Observation {
+    /// A tool looked for credentials, and got none or only a copy without them.
+    Credentials,
+    /// The file is in the host's `/tmp`, and not in the sandbox's.
+    HostsTemporaryFile,
+    /// A program that often does well without an answer asked a name server.
+    NameLookup,
+    /// A program tried to make a sandbox of its own.
+    NestedSandbox,
+    /// The command used a way to the outside that the policy has given it.
+    WayOut,
+    /// A command in a checkout read one of the work tree's files.
+    WorkTreeFile,
+}
+
+/// The start of a program's name, with NULs after a short one.
+pub(crate) type ProgramName = [u8; 16];
+
+/// One entry of a [`CallLog`].
 #[derive(Clone, Copy, Debug)]
-pub struct LoggedDenial<'a> {
+pub struct LoggedCall<'a, Kind> {
     /// What was tried.
     pub operation: Operation,
     /// What it was tried on.
     pub target: Target<'a>,
-    /// What would have to change.
-    pub rule: Rule,
+    /// Why it was noted: the [`Rule`](crate::Rule) that would have to change, or an [`Observation`].
+    pub kind: Kind,
+    /// The name of the first program that tried it.
+    pub program: &'a [u8],
     /// How often it was tried.
     pub count: u64,
 }
 
-/// The first 50 distinct denials, each with a count.
+/// The first 50 distinct calls, each with a count.
 #[derive(Debug)]
-pub struct DenialList {
-    slots: [Slot; DISTINCT_DENIALS],
+pub struct CallLog<Kind> {
+    slots: [Slot<Kind>; DISTINCT_CALLS],
     overflow: AtomicU64,
 }
 
-#[derive(Debug, Default)]
-struct Slot {
-    entry: SetOnce<Entry>,
+#[derive(Debug)]
+struct Slot<Kind> {
+    entry: SetOnce<Entry<Kind>>,
     count: AtomicU64,
 }
 
 #[derive(Debug)]
-struct Entry {
+struct Entry<Kind> {
     operation: Operation,
-    rule: Rule,
+    kind: Kind,
+    program: ProgramName,
     /// The target is this address if there is one, and else the text.
     address: Option<SocketAddr>,
     text: Text<{ TARGET_BYTES + CUT.len() + 1 }>,
 }
 
-impl Default for DenialList {
+impl<Kind> Default for CallLog<Kind> {
     fn default() -> Self {
-        Self { slots: core::array::from_fn(|_| Slot::default()), overflow: AtomicU64::new(0) }
+        let empty = |_| Slot { entry: SetOnce::default(), count: AtomicU64::new(0) };
+        Self { slots: core::array::from_fn(empty), overflow: AtomicU64::new(0) }
     }
 }
 
-impl DenialList {
-    pub(crate) fn add(&self, operation: Operation, target: Target<'_>, rule: Rule) {
-        let new = Entry::new(operation, target, rule);
-        let is_same = |old: &Entry| old.operation == operation && old.target() == new.target();
+impl<Kind: Copy> CallLog<Kind> {
+    pub(crate) fn add(
+        &self,
+        operation: Operation,
+        target: Target<'_>,
+        kind: Kind,
+        program: ProgramName,
+    ) {
+        let (address, text) = match target {
+            Target::Address(address) => (Some(address), None),
+            Target::Text(text) => match text.split_at_checked(TARGET_BYTES) {
+                Some((start, [_, ..])) => (None, Text::join(&[start, CUT])),
+                _ => (None, Text::join(&[text])),
+            },
+        };
+        let new = Entry { operation, kind, program, address, text: text.unwrap_or_else(Text::new) };
+        let is_same =
+            |old: &Entry<Kind>| old.operation == operation && old.target() == new.target();
         match self.slots.iter().find(|slot| slot.entry.get().is_none_or(is_same)) {
             Some(slot) => {
                 slot.entry.set(new);
@@ -87,12 +124,13 @@ impl DenialList {
         };
     }
 
-    /// The denials, in the order in which each first happened.
-    pub fn entries(&self) -> impl Iterator<Item = LoggedDenial<'_>> {
+    /// The calls, in the order in which each first happened.
+    pub fn entries(&self) -> impl Iterator<Item = LoggedCall<'_, Kind>> {
         self.slots.iter().map_while(|slot| {
             let (entry, count) = (slot.entry.get()?, slot.count.load(Relaxed));
-            let &Entry { operation, rule, .. } = entry;
-            Some(LoggedDenial { operation, target: entry.target(), rule, count })
+            let program = entry.program.split(|&byte| byte == 0).next()?;
+            let &Entry { operation, kind, .. } = entry;
+            Some(LoggedCall { operation, target: entry.target(), kind, program, count })
         })
     }
 
@@ -102,18 +140,7 @@ impl DenialList {
     }
 }
 
-impl Entry {
-    fn new(operation: Operation, target: Target<'_>, rule: Rule) -> Self {
-        let (address, text) = match target {
-            Target::Address(address) => (Some(address), None),
-            Target::Text(text) => match text.split_at_checked(TARGET_BYTES) {
-                Some((start, [_, ..])) => (None, Text::join(&[start, CUT])),
-                _ => (None, Text::join(&[text])),
-            },
-        };
-        Self { operation, rule, address, text: text.unwrap_or_else(Text::new) }
-    }
-
+impl<Kind> Entry<Kind> {
     fn target(&self) -> Target<'_> {
         self.address.map_or(Target::Text(self.text.as_bytes()), Target::Address)
     }

@@ -8,6 +8,7 @@ pub(crate) mod absent;
 pub(crate) mod denials;
 pub(crate) mod pid_namespace;
 pub(crate) mod plan;
+pub(crate) mod question;
 pub(crate) mod results;
 pub(crate) mod rule;
 pub(crate) mod set_once;
@@ -16,6 +17,7 @@ pub(crate) mod zones;
 use super::kernel::sys::{self, RawFd};
 use pid_namespace::PidNamespace;
 use plan::Plan;
+use question::Answer;
 use results::Results;
 use set_once::SetOnce;
 
@@ -56,6 +58,8 @@ pub struct Descriptors {
     /// A pidfd of the host. The channel cannot tell that the host has died, because a forked child
     /// of the host may keep it open.
     pub host: RawFd,
+    /// The writing end of the pipe for init's [questions](crate::Question).
+    pub questions: RawFd,
     /// The root directory as the host sees it.
     pub host_root: RawFd,
     /// If init starts in [`Namespaces`](crate::Namespaces) that exist already, this is the mount
@@ -76,10 +80,15 @@ pub enum Message {
     Kill,
     /// Send them the signal with this number, which is from 1 to 64.
     Signal(u8),
+    /// This is the answer to init's question.
+    Answer(Answer),
 }
 
 impl Message {
     const START: u8 = 0;
+    const GO_ON: u8 = 251;
+    const DONE: u8 = 252;
+    const REFUSE: u8 = 253;
     const TERMINATE: u8 = 254;
     const KILL: u8 = 255;
 
@@ -90,6 +99,9 @@ impl Message {
             Self::Terminate => Self::TERMINATE,
             Self::Kill => Self::KILL,
             Self::Signal(number) => number,
+            Self::Answer(Answer::GoOn) => Self::GO_ON,
+            Self::Answer(Answer::Done) => Self::DONE,
+            Self::Answer(Answer::Refuse) => Self::REFUSE,
         }
     }
 }
@@ -113,6 +125,9 @@ impl Shared {
             (Ok(1), [Message::START]) => Message::Start,
             (Ok(1), [Message::TERMINATE]) => Message::Terminate,
             (Ok(1), [number @ 1..=64]) => Message::Signal(number),
+            (Ok(1), [Message::GO_ON]) => Message::Answer(Answer::GoOn),
+            (Ok(1), [Message::DONE]) => Message::Answer(Answer::Done),
+            (Ok(1), [Message::REFUSE]) => Message::Answer(Answer::Refuse),
             _ => Message::Kill,
         }
     }

@@ -31,10 +31,45 @@ pub struct Plan {
     pub zones: Zones,
     /// The protected paths that must not come to exist.
     pub absent: AbsentPaths,
+    /// The files that the command gets in place of the host's.
+    pub copies: Copies,
+    /// What init is to look out for, beside denials.
+    pub clues: Clues,
+    /// The home directory, if an overlay stands in for it.
+    pub overlaid_home: Option<CString>,
     /// If the command has a timeout, this is [`Deadline::wait_before_sigterm`](crate::Deadline) of it.
     pub wait_before_sigterm: Option<Duration>,
     /// This is set if what outlives the first process may go on as a job.
     pub job: Option<JobPlan>,
+}
+
+/// Files that the command gets in place of the host's, each with its path.
+///
+/// A mount shows each in the full tier. In the other, init hands it to whoever opens the path.
+#[derive(Default)]
+pub struct Copies(pub Vec<(CString, Vec<u8>)>);
+
+impl Copies {
+    pub(crate) fn of(&self, path: &[u8]) -> Option<&[u8]> {
+        self.0.iter().find(|(it, _)| it.as_bytes() == path).map(|(_, content)| content.as_slice())
+    }
+}
+
+impl fmt::Debug for Copies {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(path, _)| path)).finish()
+    }
+}
+
+/// What init needs to know to make its [observations](crate::Observation).
+#[derive(Debug, Default)]
+pub struct Clues {
+    /// The ports on the command's loopback that lead to the outside.
+    pub ways_out: Vec<u16>,
+    /// The paths in `/tmp` that the command's text names. A look at one may be no watched call.
+    pub temporary_files: Vec<CString>,
+    /// If the command is in a checkout, this is the work tree that it stands in for.
+    pub work_tree: Option<CString>,
 }
 
 /// The terms on which a run's other processes go on, once the first has exited by itself.
@@ -69,6 +104,8 @@ pub enum Action {
     MakeDirectory { path: CString, mode: u32 },
     /// Makes an empty file, unless it exists.
     MakeFile(CString),
+    /// Makes a file with the content of the plan's nth [copy](Copies).
+    WriteCopy { path: CString, nth: usize },
     /// Makes a symbolic link, unless it exists.
     MakeLink { path: CString, content: CString },
     /// Adds a Landlock rule, unless the path is gone or out of the user's reach.

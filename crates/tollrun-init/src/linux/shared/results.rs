@@ -4,7 +4,8 @@ use core::sync::atomic::AtomicBool;
 
 use syscalls::Errno;
 
-use super::denials::{BoundPorts, DenialList};
+use super::denials::{BoundPorts, CallLog, Observation};
+use super::rule::Rule;
 use super::set_once::SetOnce;
 use crate::deadline::Deadline;
 use crate::linux::kernel::sys::{self, Blank, RawFd};
@@ -25,10 +26,12 @@ pub struct Results {
     /// What the command's processes consumed. It is set last, when none of them is left.
     pub final_usage: SetOnce<Consumed>,
     /// What the policy refused.
-    pub denials: DenialList,
+    pub denials: CallLog<Rule>,
     /// The local addresses and sockets that the command dialled. Each is a denial only if the host
     /// has a server there, which the host looks up afterwards.
-    pub dialled: DenialList,
+    pub dialled: CallLog<Rule>,
+    /// The calls that may explain a failure.
+    pub observed: CallLog<Observation>,
     /// The ports on which the command has had a server of its own.
     pub bound_ports: BoundPorts,
     /// Whether init had to enforce the timeout.

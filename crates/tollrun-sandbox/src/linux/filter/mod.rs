@@ -107,7 +107,9 @@ fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 7] {
     let (allow, forbid) = (|| verdict(ALLOW), || verdict(FORBID));
     // In a user namespace of its own, a command would have the capabilities to undo mounts.
     let new_user = Test::HasAnyBitOf(libc::CLONE_NEWUSER.cast_unsigned());
-    let no_new_user = || when(Word::Low(0), new_user, forbid(), allow());
+    // If init watches, it refuses these itself, and notes which program has tried.
+    let refusal = if options.is_watched { WATCH } else { FORBID };
+    let no_new_user = || when(Word::Low(0), new_user, verdict(refusal), allow());
     // These two type into a terminal, whose reader may be a shell outside the sandbox.
     let no_typing =
         [libc::TIOCSTI, libc::TIOCLINUX].into_iter().fold(allow(), |others, request| {

@@ -65,6 +65,7 @@ fn cases_by_argument(options: FilterOptions) -> Vec<Case> {
     const NEW_USER: u64 = 0x1000_0000;
     let watch = if options.is_watched { Watch } else { Allow };
     let no_ip = if options.is_watched { Watch } else { Fail(libc::EACCES) };
+    let new_user = if options.is_watched { Watch } else { EPERM };
     let ip = if options.has_ip { Allow } else { no_ip };
     let other_netlink = if options.isolation == Isolation::Namespaces { Allow } else { NO_FAMILY };
     let mut rows: Vec<(&str, Vec<u64>, Verdict)> = vec![
@@ -82,7 +83,7 @@ fn cases_by_argument(options: FilterOptions) -> Vec<Case> {
         ("socket", vec![HIGH | 2], ip),
     ];
     for call in ["clone", "unshare"] {
-        rows.extend([NEW_USER, u64::MAX].map(|flags| (call, vec![flags], EPERM)));
+        rows.extend([NEW_USER, u64::MAX].map(|flags| (call, vec![flags], new_user)));
         rows.extend([0, !NEW_USER].map(|flags| (call, vec![flags, NEW_USER], Allow)));
     }
     for family in 0..64 {

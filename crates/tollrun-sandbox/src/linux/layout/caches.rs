@@ -1,12 +1,14 @@
 //! Lets commands write to package caches without touching the host's copies.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use tollrun_init::{Action, Zone};
 
+use super::known_caches::{self, KnownCache, MAVEN_OPTIONS, Need};
 use super::marks::Mark;
 use super::paths::c_path;
 use super::rules::Rules;
@@ -15,52 +17,17 @@ use crate::linux::host::CacheMethod;
 use crate::linux::state::directories::make_directories;
 use crate::linux::state::slot::Slot;
 
-/// A tool's package cache.
-struct KnownCache {
-    /// The variable that moves it.
-    variable: Option<&'static str>,
-    /// Its usual place in the home directory.
-    in_home: Option<&'static str>,
-    need: Need,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Need {
-    /// Its tools fail unless they can write there.
-    Writable,
-    /// Its tools can build from a read-only one, and make it if it is missing.
-    Existing,
-    /// It gets an overlay if that is possible, and is otherwise left as it is.
-    Optional,
-}
-
-const KNOWN: [KnownCache; 12] = [
-    KnownCache { variable: Some("XDG_CACHE_HOME"), in_home: Some(".cache"), need: Need::Writable },
-    KnownCache { variable: Some("npm_config_cache"), in_home: Some(".npm"), need: Need::Writable },
-    KnownCache { variable: Some("CARGO_HOME"), in_home: Some(".cargo"), need: Need::Existing },
-    KnownCache {
-        variable: Some("GRADLE_USER_HOME"),
-        in_home: Some(".gradle"),
-        need: Need::Writable,
-    },
-    KnownCache { variable: Some("GOCACHE"), in_home: None, need: Need::Writable },
-    KnownCache { variable: Some("GOPATH"), in_home: Some("go/pkg"), need: Need::Existing },
-    KnownCache { variable: Some("GOMODCACHE"), in_home: None, need: Need::Optional },
-    KnownCache { variable: None, in_home: Some(".m2"), need: Need::Optional },
-    KnownCache { variable: None, in_home: Some(".bun/install/cache"), need: Need::Optional },
-    KnownCache { variable: None, in_home: Some(".local/share/pnpm/store"), need: Need::Optional },
-    KnownCache { variable: None, in_home: Some(".yarn/berry"), need: Need::Optional },
-    KnownCache { variable: None, in_home: Some(".nuget/packages"), need: Need::Optional },
-];
-
-/// The command finds these even if the host lacks them. The list is short, since each costs a mount.
-const ALWAYS_THERE: [&str; 3] = [".cache", ".npm", ".cargo"];
+/// An overlay stands in only for a home with at most this many directories, since each takes a mount.
+const MAX_DIRECTORIES_IN_THE_HOME: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Caches {
     pub(super) overlays: Vec<Action>,
-    /// For each directory that an overlay stands in for, where that overlay shows it.
+    /// For each directory that an overlay stands in for, where that overlay shows it. A directory that is
+    /// to be the host's own, although an overlay stands in for the home around it, is its own source.
     pub(super) sources: BTreeMap<PathBuf, PathBuf>,
+    /// The home directory, if an overlay stands in for it.
+    pub(super) overlaid_home: Option<PathBuf>,
     /// This must be held until the overlays are unmounted.
     pub(super) slot: Option<Slot>,
 }
@@ -80,20 +47,28 @@ impl Caches {
                 && home.parent().is_some()
                 && can_overlay(home, rules)
         });
-        // To add a missing cache, the overlay stands in for the whole home. That puts a workspace
-        // in there on another device than its parent, so it is worth it only for `~/.cache`.
+        let known = known_caches::list(variables, home.as_deref());
+        // To add a missing cache, the overlay stands in for the whole home. That puts a workspace in
+        // there on another device than its parent, so then it is done only for the caches that tools
+        // look for in spite of any variable.
         let holds_a_writable_path =
             |home: &Path| rules.marks.with(Mark::AllowWrite).any(|it| it.starts_with(home));
-        let home_for_missing_caches = overlaid_home
-            .filter(|home| !holds_a_writable_path(home) || !home.join(".cache").exists());
+        let home_for_missing_caches = overlaid_home.filter(|&home| {
+            let wanted =
+                known.iter().filter(|it| it.is_always_there && it.place.parent() == Some(home));
+            let mut missing = wanted.filter(|it| !it.place.exists());
+            let cannot_move =
+                |it: &KnownCache| it.place.ends_with(".cache") || it.place.ends_with(".conda");
+            missing.any(|it| cannot_move(it) || !holds_a_writable_path(home))
+        });
+        let hosts_directories = home_for_missing_caches.and_then(directories_in);
+        let home_for_missing_caches =
+            home_for_missing_caches.filter(|_| hosts_directories.is_some());
         if home_for_missing_caches.is_some_and(holds_a_writable_path) {
             variables.entry("GIT_DISCOVERY_ACROSS_FILESYSTEM".into()).or_insert("1".into());
         }
         let mut overlaid = BTreeSet::new();
-        for KnownCache { variable, in_home, need } in KNOWN {
-            let Some(written) = place(variable, in_home, variables, home.as_deref()) else {
-                continue;
-            };
+        for KnownCache { place: written, variable, need, is_always_there } in known {
             let real = written.exists().then(|| written.canonicalize().ok()).flatten();
             if real.is_some() {
                 rules.reveal(&written);
@@ -101,9 +76,10 @@ impl Caches {
             let place = real.as_ref().unwrap_or(&written);
             let zone = rules.marks.zone(place);
             let takes_an_overlay = match &real {
+                _ if need == Need::Elsewhere => false,
                 Some(real) => method != CacheMethod::Variables && can_overlay(real, rules),
                 None => {
-                    in_home.is_some_and(|name| ALWAYS_THERE.contains(&name))
+                    is_always_there
                         && place.parent() == home_for_missing_caches
                         && !place.is_symlink()
                 }
@@ -113,16 +89,25 @@ impl Caches {
                 overlaid.insert(place.clone());
             } else if let Some(variable) = variable
                 && (zone == Zone::DEFAULT || zone == Zone::Hidden)
-                && (need == Need::Writable || need == Need::Existing && real.is_none())
+                && (matches!(need, Need::Writable | Need::Elsewhere)
+                    || need == Need::Existing && real.is_none())
             {
-                let directory = substitute(cache_directory, overlaid.first(), rules)?;
-                variables.insert(variable.into(), directory.join(variable).into());
+                point_to(&substitute(cache_directory, &overlaid, rules)?, variable, variables);
             }
         }
         if overlaid.is_empty() {
             return Ok(Self::default());
         }
-        Self::overlay(&overlaid, overlaid_home, Slot::take(cache_directory)?)
+        let mut caches = Self::overlay(&overlaid, overlaid_home, Slot::take(cache_directory)?)?;
+        // An overlay would not show the host's later changes in these.
+        for directory in
+            hosts_directories.into_iter().flatten().filter(|_| caches.overlaid_home.is_some())
+        {
+            if matches!(rules.marks.zone(&directory), Zone::ReadOnly(_)) {
+                caches.sources.insert(directory.clone(), directory);
+            }
+        }
+        Ok(caches)
     }
 
     fn overlay(places: &BTreeSet<PathBuf>, home: Option<&Path>, slot: Slot) -> io::Result<Self> {
@@ -149,23 +134,31 @@ impl Caches {
             if !place.exists() {
                 // A mount needs a target, and only the overlay's view of the home has one.
                 caches.sources.insert(lower.to_owned(), root.clone());
+                caches.overlaid_home = Some(lower.to_owned());
             }
         }
         Ok(Self { slot: Some(slot), ..caches })
     }
 }
 
-fn place(
-    variable: Option<&str>,
-    in_home: Option<&str>,
-    variables: &Variables,
-    home: Option<&Path>,
-) -> Option<PathBuf> {
-    // Beside its downloads, `GOPATH` may hold the user's own sources.
-    let below = if variable == Some("GOPATH") { "pkg" } else { "" };
-    let moved = variable.and_then(|name| path_in(variables, name)).map(|path| path.join(below));
-    let usual = || Some(home?.join(in_home?));
-    Some(moved.or_else(usual)?.components().collect())
+/// The directories at the top of the home. It gives `None` if there are too many.
+fn directories_in(home: &Path) -> Option<Vec<PathBuf>> {
+    let entries = fs::read_dir(home).ok()?.flatten();
+    let directories = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+    let found: Vec<PathBuf> =
+        directories.take(MAX_DIRECTORIES_IN_THE_HOME + 1).map(|it| it.path()).collect();
+    (found.len() <= MAX_DIRECTORIES_IN_THE_HOME).then_some(found)
+}
+
+fn point_to(directory: &Path, variable: &str, variables: &mut Variables) {
+    if variable != MAVEN_OPTIONS {
+        variables.insert(variable.into(), directory.join(variable).into());
+    } else if let Some(path) = directory.to_str().filter(|it| !it.contains(char::is_whitespace)) {
+        // The user's own options come last, so that they win.
+        let mut options = OsString::from(format!("-Dmaven.repo.local={path}/maven"));
+        variables.get(OsStr::new(variable)).inspect(|own| options.extend([OsStr::new(" "), own]));
+        variables.insert(variable.into(), options);
+    }
 }
 
 /// It must be the user's own. An overlay cannot copy up another user's files, since the namespace has no id for their owner.
@@ -179,10 +172,10 @@ fn can_overlay(directory: &Path, rules: &Rules) -> bool {
 /// A writable directory for the caches that cannot stay in their place.
 fn substitute(
     cache_directory: &Path,
-    overlaid: Option<&PathBuf>,
+    overlaid: &BTreeSet<PathBuf>,
     rules: &mut Rules,
 ) -> io::Result<PathBuf> {
-    if let Some(cache) = overlaid.filter(|cache| cache.ends_with(".cache")) {
+    if let Some(cache) = overlaid.iter().find(|cache| cache.ends_with(".cache")) {
         return Ok(cache.join("tollrun"));
     }
     let directory = cache_directory.join("own");

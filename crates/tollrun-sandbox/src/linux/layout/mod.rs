@@ -5,6 +5,9 @@
 //! for init to perform. [`Layout::new`] does this from top to bottom.
 
 mod caches;
+mod clues;
+pub(super) mod guarded;
+mod known_caches;
 mod landlock;
 mod marks;
 mod mounts;
@@ -13,16 +16,17 @@ mod rules;
 pub(super) mod snapshot;
 pub(super) mod temporary;
 mod variables;
+mod words;
 mod zones;
 
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, io, mem};
 
 use tollrun_completion::Reason;
-use tollrun_init::{AbsentPaths, Action, Isolation, Ruleset, Zone, Zones};
+use tollrun_init::{AbsentPaths, Action, Clues, Copies, Isolation, Ruleset, Zone, Zones};
 use tollrun_request::Command;
 use tollrun_spawn::unix::{self, SecretFiles, ShellFile};
 use tollrun_spawn::{Launch, SpawnError};
@@ -33,13 +37,14 @@ use super::sockets;
 use super::state::directories;
 use super::state::slot::Slot;
 use caches::Caches;
+use guarded::Guarded;
 use marks::Mark;
 use mounts::SharedMounts;
 use paths::c_path;
 use rules::Rules;
 use snapshot::Snapshot;
 use temporary::{SessionDirectory, TemporaryDirectory};
-use variables::Variables;
+use variables::{SEARCH_PATHS, Variables};
 
 /// The file system as one run is to see it.
 pub(super) struct Layout {
@@ -48,6 +53,13 @@ pub(super) struct Layout {
     pub(super) ruleset: Option<Ruleset>,
     pub(super) zones: Zones,
     pub(super) absent: AbsentPaths,
+    pub(super) copies: Copies,
+    pub(super) clues: Clues,
+    /// The home directory, if an overlay stands in for it.
+    pub(super) overlaid_home: Option<CString>,
+    pub(super) guarded: Guarded,
+    /// What the completion is to say of this layout.
+    pub(super) notes: Vec<String>,
     /// The command's variables, with those that lead to its proxy, caches and secrets.
     pub(super) variables: Variables,
     /// The built-in protections that this layout does not give.
@@ -118,7 +130,7 @@ impl Layout {
         let landlock = if isolation == Isolation::Namespaces {
             let tmp = network.namespaces().map(|namespaces| namespaces.mounts);
             let shared = SharedMounts { tmp, proc: network.pid_namespace().and(tmp) };
-            let mounts = mounts::actions(&zones, &caches, shared, terminal);
+            let mounts = mounts::actions(&zones, &caches, &rules.copies, shared, terminal);
             actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
             landlock::for_full_tier(host.landlock, &zones, network, terminal.is_some())
         } else {
@@ -131,7 +143,12 @@ impl Layout {
             ruleset: landlock.ruleset,
             absent: AbsentPaths::new(zones.absent().map(c_path)),
             snapshot: Snapshot::take(&rules, &zones, isolation),
+            guarded: Guarded::new(&rules, &zones),
             zones: zones.into_zones(),
+            clues: clues::gather(launch, &rules.origin, network),
+            overlaid_home: caches.overlaid_home.map(c_path),
+            copies: Copies(rules.copies.into_iter().map(|(path, it)| (c_path(path), it)).collect()),
+            notes: rules.notes,
             variables,
             unenforced: landlock.unenforced,
             secret_files,
@@ -153,6 +170,11 @@ impl Layout {
             ruleset: None,
             zones: Zones::default(),
             absent: AbsentPaths::new(std::iter::empty()),
+            copies: Copies::default(),
+            clues: Clues::default(),
+            overlaid_home: None,
+            guarded: Guarded::default(),
+            notes: Vec::new(),
             unenforced: unix::UNENFORCED_WITHOUT_A_SANDBOX.into(),
             snapshot: Snapshot::default(),
             secret_files: SecretFiles::write(launch, &mut variables)?,
@@ -166,7 +188,7 @@ impl Layout {
 /// It lies in the state directory, which is hidden from every other run.
 fn shell_file(host: &Host, launch: &Launch, state: &Path) -> Result<Option<ShellFile>, SpawnError> {
     let directory = state.join(directories::SHELL_FILES);
-    if launch.shell_state().is_some() {
+    if matches!(launch.request().command(), Command::Shell(_)) {
         directories::make_directories(&directory).map_err(|error| host.bad_state(error))?;
     }
     ShellFile::create(launch, &directory)
@@ -196,8 +218,8 @@ fn gather_rules(
     }
     let has_mounts = isolation == Isolation::Namespaces;
     if has_mounts {
-        // A program in the host's `/tmp` would otherwise not be found.
-        for path in program_paths(launch, variables).filter(|path| path.starts_with("/tmp")) {
+        // A program, a library or a certificate in the host's `/tmp` would otherwise not be found.
+        for path in searched_paths(launch, variables).filter(|path| path.starts_with("/tmp")) {
             rules.reveal(&path);
         }
     }
@@ -208,6 +230,10 @@ fn gather_rules(
                 rules.mark_existing(&socket, Mark::HiddenUnlessAllowed).map_err(unusable)?;
             }
         }
+    }
+    rules.redact_settings(launch, variables).map_err(unusable)?;
+    if has_mounts && !rustix::process::geteuid().is_root() {
+        rules.copy_what_ssh_includes(launch);
     }
 
     let directory = launch.directory();
@@ -221,13 +247,14 @@ fn gather_rules(
     Ok(rules)
 }
 
-/// Where the command's programs are.
-fn program_paths(launch: &Launch, variables: &Variables) -> impl Iterator<Item = PathBuf> {
+/// Where the command's programs are, and what those load.
+fn searched_paths(launch: &Launch, variables: &Variables) -> impl Iterator<Item = PathBuf> {
     let program = match launch.request().command() {
         Command::Argv(words) => words.first().map(PathBuf::from),
         _ => launch.shell().map(Path::to_owned),
     };
-    variables.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths).chain(program)
+    let lists = SEARCH_PATHS.iter().filter_map(|name| variables.get(OsStr::new(name)));
+    lists.flat_map(env::split_paths).chain(program)
 }
 
 /// The host's `TMPDIR` cannot be written, so the command gets another, unless the request chose.

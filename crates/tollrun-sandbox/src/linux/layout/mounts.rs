@@ -3,7 +3,7 @@
 //! Every mount becomes read-only. What is to stay writable, or lies in a directory that is about to
 //! be covered, is detached first and attached again afterwards.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::CStr;
 use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
@@ -37,6 +37,8 @@ struct View<'a> {
     zones: &'a ZoneMap,
     /// These come first, while the host's mounts are still writable and uncovered.
     detached: Vec<Action>,
+    /// How many trees of mounts have been given a number.
+    trees: usize,
     actions: Vec<Action>,
     /// The directories and mount points that the actions make.
     made: BTreeSet<PathBuf>,
@@ -52,15 +54,20 @@ pub(super) struct SharedMounts {
 pub(super) fn actions(
     zones: &ZoneMap,
     caches: &Caches,
+    copies: &BTreeMap<PathBuf, Vec<u8>>,
     shared: SharedMounts,
     terminal: Option<&Path>,
 ) -> io::Result<Vec<Action>> {
-    let mut view = View { zones, detached: Vec::new(), actions: Vec::new(), made: BTreeSet::new() };
+    let mut view =
+        View { zones, detached: Vec::new(), trees: 0, actions: Vec::new(), made: BTreeSet::new() };
     // A name that is a mount point anywhere in the namespace cannot be renamed. These mounts end up
     // out of sight, so files still move in and out of `.git` without `EXDEV`.
     zones.pinned().for_each(|pin| view.cover(pin, pin));
     view.restrict(Path::new("/"), true);
     view.mount_system_directories(shared);
+    let copied: Vec<(&PathBuf, usize)> =
+        copies.keys().enumerate().map(|(nth, path)| (path, view.write_copy(nth))).collect();
+    view.mount(c"devpts", Path::new("/dev/pts"), c"ptmxmode=0666,mode=0620");
     if let Some(terminal) = terminal {
         view.show_terminal(terminal);
     }
@@ -74,6 +81,7 @@ pub(super) fn actions(
         let source = caches.sources.get(path).map_or(path, PathBuf::as_path);
         match (zones.of_parent(path), zones.at(path)) {
             (_, Zone::Private) => {}
+            _ if copies.contains_key(path) => view.make_mount_point(path, false),
             (_, Zone::Hidden) if zones.is_wholly_hidden(path) => view.mask(path),
             (_, Zone::Hidden) => {
                 view.make_mount_point(path, true);
@@ -82,9 +90,12 @@ pub(super) fn actions(
             }
             (_, Zone::Writable | Zone::Cache) => view.bind(source, path, WRITABLE),
             (Zone::Writable | Zone::Cache, Zone::ReadOnly(_)) => view.cover(path, path),
-            (Zone::ReadOnly(_), Zone::ReadOnly(_)) if source == path => {}
+            (Zone::ReadOnly(_), Zone::ReadOnly(_)) if !caches.sources.contains_key(path) => {}
             (_, Zone::ReadOnly(_)) => view.bind(source, path, READ_ONLY),
         }
+    }
+    for (path, tree) in copied {
+        view.actions.push(Action::Attach { tree, target: c_path(path) });
     }
     for link in zones.links() {
         view.link(link, &fs::read_link(link)?);
@@ -97,7 +108,7 @@ pub(super) fn actions(
         view.mount(c"tmpfs", Path::new("/proc/1"), c"mode=0555");
     }
 
-    if view.detached.len() > MAX_TREES {
+    if view.trees > MAX_TREES {
         let remedy = "name the directories that hold them";
         let complaint = format!("the policy opens more than {MAX_TREES} separate paths; {remedy}");
         return Err(io::Error::other(complaint));
@@ -131,12 +142,24 @@ impl View<'_> {
         }
         self.make_mount_point(Path::new("/dev/shm"), true);
         self.make_mount_point(Path::new("/dev/pts"), true);
-        self.mount(c"devpts", Path::new("/dev/pts"), c"ptmxmode=0666,mode=0620");
+    }
+
+    fn new_tree(&mut self) -> usize {
+        self.trees += 1;
+        self.trees - 1
+    }
+
+    /// Gives the tree that shows the plan's nth copy. The file lies where a later mount covers it.
+    fn write_copy(&mut self, nth: usize) -> usize {
+        let (path, tree) = (c_path(format!("/dev/pts/{nth}")), self.new_tree());
+        self.actions.push(Action::WriteCopy { path: path.clone(), nth });
+        self.actions.push(Action::Detach { tree, source: path, attributes: READ_ONLY });
+        tree
     }
 
     /// The run's terminal is one of the host's, so the sandbox's own `/dev/pts` has no name for it.
     fn show_terminal(&mut self, terminal: &Path) {
-        let (tree, attributes) = (self.detached.len(), MOUNT_ATTR_RDONLY);
+        let (tree, attributes) = (self.new_tree(), MOUNT_ATTR_RDONLY);
         self.detached.push(Action::Detach { tree, source: c_path(terminal), attributes });
         self.make_mount_point(Path::new(TERMINAL), false);
         self.actions.push(Action::Attach { tree, target: c_path(TERMINAL) });
@@ -149,7 +172,7 @@ impl View<'_> {
 
     /// Shows the host's `source` at `target`.
     fn bind(&mut self, source: &Path, target: &Path, attributes: u64) {
-        let tree = self.detached.len();
+        let tree = self.new_tree();
         self.detached.push(Action::Detach { tree, source: c_path(source), attributes });
         self.make_mount_point(target, source != target || target.is_dir());
         self.actions.push(Action::Attach { tree, target: c_path(target) });
@@ -157,7 +180,7 @@ impl View<'_> {
 
     /// Shows what another mount namespace has at `path`.
     fn bind_from(&mut self, namespace: RawFd, path: &'static CStr) {
-        let tree = self.detached.len();
+        let tree = self.new_tree();
         self.detached.push(Action::DetachFrom { tree, namespace, source: path });
         self.actions.push(Action::Attach { tree, target: path.to_owned() });
         self.made.insert(path_of(path.to_bytes()).to_owned());

@@ -9,7 +9,7 @@ pub(crate) fn c_path(path: impl AsRef<Path>) -> CString {
     CString::new(bytes_of(path.as_ref())).unwrap_or_default()
 }
 
-pub(super) fn bytes_of(path: &Path) -> &[u8] {
+pub(crate) fn bytes_of(path: &Path) -> &[u8] {
     path.as_os_str().as_bytes()
 }
 

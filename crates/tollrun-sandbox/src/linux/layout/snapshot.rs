@@ -48,12 +48,13 @@ impl Snapshot {
         Self { paths: exposed.map(examine).collect(), absent_grants: absent_grants.clone() }
     }
 
-    /// Examines the paths again.
-    pub(crate) fn notes(&self, denials: &[Denial]) -> Vec<String> {
+    /// Examines the paths again. The `harmless` ones are known to have changed only in harmless ways.
+    pub(crate) fn notes(&self, denials: &[Denial], harmless: &[PathBuf]) -> Vec<String> {
         let changed = self.paths.iter().filter_map(|Protected { path, before, mounted }| {
             let what = match (before, identity(path)?) {
-                (None, _) => "appeared",
                 (Some(before), now) if before.file != now.file => "was replaced",
+                _ if harmless.contains(path) => return None,
+                (None, _) => "appeared",
                 (Some(before), now) if !mounted && before.changed != now.changed => "changed",
                 _ => return None,
             };

@@ -66,6 +66,11 @@ impl RunNetwork {
         forwarded.chain(self.proxy().map(|proxy| proxy.address().port()))
     }
 
+    /// Those of them that lead to the outside.
+    pub(super) fn ways_out(&self, rules: &Network) -> impl Iterator<Item = u16> {
+        self.ports().filter(|&port| rules.publish_ports.iter().all(|it| it.get() != port))
+    }
+
     /// Call this when the command is gone. It gives a note if some of what that had sent was lost.
     pub(super) async fn close(&self) -> Option<String> {
         let mut note = None;

@@ -9,12 +9,16 @@ use std::path::PathBuf;
 use tollrun_init::Shared;
 use tollrun_spawn::Report;
 
-use super::denials;
+use super::questions::Answerer;
+use super::{advice, denials};
 use crate::linux::layout::snapshot::Snapshot;
 use crate::linux::state::quarantine;
 
 pub(super) struct Account {
     snapshot: Snapshot,
+    pub(super) answerer: Answerer,
+    /// The notes that were known before the command started.
+    notes: Vec<String>,
     /// The state directory.
     state: PathBuf,
     quarantined: usize,
@@ -22,19 +26,29 @@ pub(super) struct Account {
 }
 
 impl Account {
-    pub(super) fn new(snapshot: Snapshot, state: PathBuf) -> Self {
-        Self { snapshot, state, quarantined: 0, earlier: Report::default() }
+    pub(super) fn new(
+        snapshot: Snapshot,
+        answerer: Answerer,
+        notes: Vec<String>,
+        state: PathBuf,
+    ) -> Self {
+        Self { snapshot, answerer, notes, state, quarantined: 0, earlier: Report::default() }
     }
 
     /// All that init and the files show so far. It blocks.
     pub(super) fn examine(&mut self, shared: &Shared) -> Report {
-        let mut report = denials::collect(&shared.results);
+        let mut report = denials::collect(&shared.results, advice::has_failed(shared));
+        report.diagnostics.extend_from_slice(self.answerer.notes());
+        let (harmless, moved) = self.answerer.check_again(&self.state);
+        report.diagnostics.extend(moved);
         if let Some(plan) = shared.plan.get() {
+            report.diagnostics.extend(advice::notes(shared, plan));
             let moved = quarantine::collect(&self.state, &plan.absent, &mut self.quarantined);
             report.diagnostics.extend(moved);
         }
         report.diagnostics.extend(denials::note_if_not_reported(&shared.results));
-        report.diagnostics.extend(self.snapshot.notes(&report.denials));
+        report.diagnostics.extend(self.snapshot.notes(&report.denials, &harmless));
+        report.diagnostics.extend_from_slice(&self.notes);
         report
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use tollrun_spawn::unix::{ProcessInfo, descendants};
+use tollrun_spawn::unix::{ProcessInfo, all_processes, descendants};
 
 #[derive(Clone, Copy)]
 pub(super) struct Census {
@@ -20,6 +20,17 @@ impl Census {
         if let Some((reaper, own)) = self.reaper.zip(mounts(self.init)) {
             let orphans = descendants(reaper).into_iter();
             processes.extend(orphans.filter(|it| mounts(it.pid()).as_ref() == Some(&own)));
+        }
+        processes
+    }
+
+    /// The processes of the run, and those of its session that it can see.
+    pub(super) fn processes_in_sight(self) -> Vec<ProcessInfo> {
+        let mut processes = descendants(self.init);
+        let namespace = |pid: i32| fs::read_link(format!("/proc/{pid}/ns/pid")).ok();
+        if let Some(shared) = self.reaper.and_then(namespace) {
+            processes
+                .extend(all_processes().filter(|it| namespace(it.pid()).as_ref() == Some(&shared)));
         }
         processes
     }

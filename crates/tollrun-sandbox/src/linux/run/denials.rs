@@ -8,7 +8,7 @@ use std::path::Path;
 
 use nix::errno::Errno;
 use tollrun_completion::{Denial, Operation};
-use tollrun_init::{LoggedDenial, Results, Target};
+use tollrun_init::{LoggedCall, Observation, Results, Rule, Target};
 use tollrun_spawn::Report;
 
 use crate::linux::sockets::{self, Servers};
@@ -17,10 +17,10 @@ use crate::linux::sockets::{self, Servers};
 pub(crate) const NOT_REPORTED: &str = "[sandbox] denials are not reported";
 
 /// The denials, with a note if there were too many to list. It may look at the host's sockets.
-pub(super) fn collect(results: &Results) -> Report {
+pub(super) fn collect(results: &Results, has_failed: bool) -> Report {
     let (servers, named) = (LazyCell::new(Servers::on_the_host), LazyCell::new(sockets::named));
     // Without a server on the host, a connection would have failed outside the sandbox too.
-    let was_meant_for_the_host = |dialled: &LoggedDenial<'_>| match dialled.target {
+    let was_meant_for_the_host = |dialled: &LoggedCall<'_, Rule>| match dialled.target {
         Target::Address(address) => {
             !results.bound_ports.contains(address.port()) && servers.would_answer(address)
         }
@@ -31,8 +31,19 @@ pub(super) fn collect(results: &Results) -> Report {
     // were examined turned out to be denials.
     let unexamined = if refused.is_empty() { 0 } else { results.dialled.overflow() };
 
+    let lookups =
+        results.observed.entries().filter(|it| has_failed && it.kind == Observation::NameLookup);
+    let lookups = lookups.map(|LoggedCall { operation, target, program, count, .. }| LoggedCall {
+        operation,
+        target,
+        kind: Rule::AllowedDomains,
+        program,
+        count,
+    });
+
     let mut report = Report::default();
-    report.denials = results.denials.entries().chain(refused).filter_map(denial).collect();
+    report.denials =
+        results.denials.entries().chain(refused).chain(lookups).filter_map(denial).collect();
     if let count @ 1.. = results.denials.overflow() + unexamined {
         report.diagnostics.push(format!("[sandbox] {count} more denials are not listed"));
     }
@@ -48,7 +59,7 @@ pub(super) fn note_if_not_reported(results: &Results) -> Option<String> {
     Some(format!("{NOT_REPORTED}: {why}"))
 }
 
-fn denial(logged: LoggedDenial<'_>) -> Option<Denial> {
+fn denial(logged: LoggedCall<'_, Rule>) -> Option<Denial> {
     let operation = match logged.operation {
         tollrun_init::Operation::Read => Operation::Read,
         tollrun_init::Operation::Write => Operation::Write,
@@ -58,7 +69,7 @@ fn denial(logged: LoggedDenial<'_>) -> Option<Denial> {
         Target::Text(text) => String::from_utf8_lossy(text).into_owned(),
         Target::Address(address) => address.to_string(),
     };
-    let mut denial = Denial::new(operation, target, logged.rule.key());
+    let mut denial = Denial::new(operation, target, logged.kind.key());
     denial.count = NonZeroU64::new(logged.count)?;
     Some(denial)
 }

@@ -40,6 +40,7 @@ pub(super) fn failure(failure: Failure, actions: &[Action], launch: &Launch) -> 
         | Action::Restrict { target: path, .. }
         | Action::MakeDirectory { path, .. }
         | Action::MakeFile(path)
+        | Action::WriteCopy { path, .. }
         | Action::MakeLink { path, .. }
         | Action::Grant { path, .. } => path,
     };

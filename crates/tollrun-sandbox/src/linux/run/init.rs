@@ -9,6 +9,7 @@ use std::{io, mem, thread};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -29,6 +30,8 @@ pub(super) struct Init {
     /// This is init's end. While it is open, a write to the channel cannot raise SIGPIPE in the host.
     _other_end: OwnedFd,
     pidfd: AsyncFd<OwnedFd>,
+    /// The reading end of the pipe for init's questions.
+    pub(super) questions: Arc<AsyncFd<OwnedFd>>,
     /// This is `None` only while `self` is being dropped.
     process: Option<Process>,
     directories: Option<Arc<RunDirectories>>,
@@ -53,6 +56,8 @@ impl Init {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (channel, theirs) = (register(ours.into())?, above_stdio(theirs.into())?);
+        let (questions, asking_end) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        let (questions, asking_end) = (Arc::new(register(questions)?), above_stdio(asking_end)?);
         let host = above_stdio(pidfd_open(getpid(), PidfdFlags::empty())?)?;
         let root =
             above_stdio(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
@@ -62,6 +67,7 @@ impl Init {
             descriptors: Descriptors {
                 channel: theirs.as_raw_fd(),
                 host: host.as_raw_fd(),
+                questions: asking_end.as_raw_fd(),
                 host_root: root.as_raw_fd(),
                 joined_mounts: joined.map(|namespaces| namespaces.mounts),
                 stdio: ends.stdio().map(|end| end.as_raw_fd()),
@@ -82,6 +88,7 @@ impl Init {
             channel,
             _other_end: theirs,
             pidfd: register(pidfd)?,
+            questions,
             process: Some(process),
             directories: None,
         })

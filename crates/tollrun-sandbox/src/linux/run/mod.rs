@@ -4,15 +4,18 @@
 //! and no command yet. Given a layout, it becomes a child with a [`SandboxTree`].
 
 mod account;
+mod advice;
 mod census;
 mod denials;
 mod explain;
 mod init;
 mod limits;
+mod questions;
 mod tree;
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use tollrun_completion::Sandbox;
 use tollrun_init::{
@@ -35,6 +38,7 @@ use census::Census;
 pub(super) use denials::NOT_REPORTED;
 use init::Init;
 use limits::Limits;
+use questions::Answerer;
 use tree::{RunningSandbox, SandboxTree};
 
 pub(super) struct StartingRun {
@@ -108,10 +112,14 @@ impl StartingRun {
             command: command(launch, &exec, isolation),
             zones: layout.zones,
             absent: layout.absent,
+            copies: layout.copies,
+            clues: layout.clues,
+            overlaid_home: layout.overlaid_home,
             wait_before_sigterm: launch.timeout().map(Deadline::wait_before_sigterm),
             job,
         };
         let directories = Arc::new(layout.directories);
+        let started = SystemTime::now();
         init.start(plan, Arc::clone(&directories));
         directories.cache_slot.iter().for_each(Slot::empty_trash);
         init.wait_for_start();
@@ -129,14 +137,20 @@ impl StartingRun {
         let (stdin, output, pipes) = pipes.into_parts();
         let trace = trace_of(init.pid);
         let census = Census { init: init.pid, reaper: network.pid_namespace().map(|(_, id)| id) };
-        let running = RunningSandbox {
+        let answerer = Answerer::new(layout.guarded, census, started);
+        let account = Account::new(layout.snapshot, answerer, layout.notes, host.state.clone());
+        let running = Arc::new(RunningSandbox {
             limits: Limits::new(launch.policy(), census, &in_memory, network.is_shared),
             init,
             network,
             census,
-            account: Arc::new(Mutex::new(Account::new(layout.snapshot, host.state.clone()))),
-        };
-        let tree = SandboxTree::new(Arc::new(running), pipes);
+            account: Arc::new(Mutex::new(account)),
+        });
+        tokio::spawn(tree::answer_questions(
+            Arc::downgrade(&running),
+            Arc::clone(&running.init.questions),
+        ));
+        let tree = SandboxTree::new(running, pipes);
         let child = Child::new(tree, output, sandbox).with_stdin(stdin).with_trace(trace);
         let child = child.with_open_input(open_input);
         let child = child.with_unenforced(layout.unenforced).with_shell_file(layout.shell_file);

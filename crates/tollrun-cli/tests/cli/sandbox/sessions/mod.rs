@@ -77,12 +77,6 @@ impl Deref for Dev {
 
 impl Done {
     #[track_caller]
-    fn notes(&self, part: &str) -> &Self {
-        assert!(self.list("diagnostics").iter().any(|it| it.contains(part)), "{}", self.0);
-        self
-    }
-
-    #[track_caller]
     fn notes_nothing(&self) -> &Self {
         assert!(!self.list("diagnostics").iter().any(|it| it.contains("[session]")), "{}", self.0);
         self

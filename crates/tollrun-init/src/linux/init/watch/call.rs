@@ -30,6 +30,8 @@ pub(super) enum Call {
     Socket {
         family: i32,
     },
+    /// `clone` or `unshare`, which are watched only if they ask for a user namespace.
+    NewUserNamespace,
 }
 
 /// A path in the caller's memory. A null or empty one means `directory` itself.
@@ -70,7 +72,7 @@ pub(super) enum Intent {
     Replace,
 }
 
-/// Whether init can explain this call's denial. The seccomp filter sends it only such calls.
+/// Whether init can explain this call's denial, whatever its arguments are.
 pub fn is_watched(call: Sysno) -> bool {
     Call::decode(call, [0; 6]).is_some()
 }
@@ -111,6 +113,9 @@ impl Call {
             Sysno::sendto => Self::Connect(Address { at: e, length: f as u32 }),
             Sysno::bind => Self::Bind(Address { at: b, length: c as u32 }),
             Sysno::socket => Self::Socket { family: a as i32 },
+            Sysno::clone | Sysno::unshare if a as i32 & libc::CLONE_NEWUSER != 0 => {
+                Self::NewUserNamespace
+            }
             #[cfg(target_arch = "x86_64")]
             _ => Self::decode_legacy(call, arguments)?,
             #[cfg(not(target_arch = "x86_64"))]
@@ -155,7 +160,7 @@ impl Call {
             | Self::Link { .. }
             | Self::Symlink(_)
             | Self::Bind(_) => true,
-            Self::Connect(_) | Self::Socket { .. } => false,
+            Self::Connect(_) | Self::Socket { .. } | Self::NewUserNamespace => false,
         }
     }
 

@@ -97,6 +97,18 @@ impl FileRules<'_> {
         if self.zones.at(place.as_bytes()) != Zone::Hidden {
             return sys::file_type(libc::AT_FDCWD, place.as_c_str());
         }
+        self.file_type_on_the_host(place)
+    }
+
+    /// Whether the host's `/tmp` has a file there that the command cannot see.
+    pub(super) fn is_only_in_the_hosts_tmp(&self, place: &Text) -> bool {
+        place.as_bytes().starts_with(b"/tmp/")
+            && self.zones.at(place.as_bytes()) == Zone::Private
+            && self.file_type(place) == Err(Errno::ENOENT)
+            && self.file_type_on_the_host(place).is_ok()
+    }
+
+    fn file_type_on_the_host(&self, place: &Text) -> sys::Result<u32> {
         let relative: Text = Text::join(&[b".", place.as_bytes()]).ok_or(Errno::ENAMETOOLONG)?;
         sys::file_type(self.host_root, relative.as_c_str())
     }

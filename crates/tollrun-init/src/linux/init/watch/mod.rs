@@ -1,261 +1,206 @@
 //! Receives the command's calls, notes those that the policy stops, and lets them go on.
 //!
-//! It never permits anything: a call that goes on still meets the mounts and Landlock. It does
+//! It never permits a call by letting it go on: that still meets the mounts and Landlock. It does
 //! refuse what those cannot, as a courtesy to honest programs. That is no protection, since a
 //! path can change after it was read. The `AbsentMonitor` undoes what gets past it that way.
+//!
+//! Two calls succeed that the kernel would refuse, and neither goes on with the caller's arguments. An
+//! open gets a copy that the host has made, and the host itself makes a change to git's configuration.
 
 pub(super) mod call;
+mod caller;
 mod file_rules;
+mod files;
 mod noise;
+mod questions;
+mod sockets;
 mod walk;
-
-use core::net::{IpAddr, SocketAddr};
 
 use syscalls::{Errno, Sysno};
 
-use crate::linux::bytes::text::{self, Text};
-use crate::linux::kernel::sys::{self, Blank, RawFd};
-use crate::linux::shared::denials::{BoundPorts, Operation, Target};
-use crate::linux::shared::results::Results;
+use crate::linux::bytes::text::Text;
+use crate::linux::kernel::sys::{self, Blank, Fd, RawFd};
+use crate::linux::shared::Shared;
+use crate::linux::shared::denials::{Observation, Operation, Target};
+use crate::linux::shared::plan::Plan;
+use crate::linux::shared::question::{Answer, Question};
 use crate::linux::shared::rule::Rule;
-use crate::linux::shared::zones::{Zone, Zones};
-use crate::linux::shared::{Isolation, Shared};
-use call::{Address, Call, Intent, Name};
-use file_rules::FileRules;
+use call::{Call, Name};
+use caller::{Caller, REFUSED, Verdict};
 
-const DNS_PORT: u16 = 53;
 /// `SECCOMP_USER_NOTIF_FLAG_CONTINUE`: the kernel is to carry the call out.
 const CONTINUE: u32 = 1;
 
 pub(super) struct Watcher<'a> {
     listener: RawFd,
-    isolation: Isolation,
-    has_host_network: bool,
-    rules: FileRules<'a>,
-    results: &'a Results,
-    /// The thread that made the call in hand.
-    thread: u32,
+    /// The maker of the call in hand.
+    caller: Caller<'a>,
+    /// The kernel's number for that call.
+    id: u64,
+    /// That call and the path that the host was asked about, until the answer comes.
+    waiting: Option<(Call, Text)>,
 }
 
-/// The call is to fail with `EACCES`.
-struct Refused;
-
-/// The other end of a socket call.
-enum Peer {
-    Ip(SocketAddr),
-    Unix(Text<128>),
+/// What is to be done just before a call goes on or returns.
+pub(super) struct Answered<'a> {
+    pub(super) thread: u32,
+    /// Whether the call may now create a name.
+    pub(super) may_create: bool,
+    /// The path that the host has written for it.
+    pub(super) written: Option<&'a [u8]>,
 }
 
 impl<'a> Watcher<'a> {
-    pub(super) fn new(shared: &'a Shared, zones: &'a Zones, listener: RawFd) -> Self {
+    pub(super) fn new(shared: &'a Shared, plan: &'a Plan, listener: RawFd) -> Self {
         // Before Linux 6.6, each call just takes longer.
         let _ = sys::wake_on_same_cpu(listener);
-        Self {
-            listener,
-            isolation: shared.isolation,
-            has_host_network: shared.has_host_network,
-            rules: FileRules { zones, host_root: shared.descriptors.host_root },
-            results: &shared.results,
-            thread: 0,
-        }
+        Self { listener, caller: Caller { thread: 0, shared, plan }, id: 0, waiting: None }
     }
 
-    /// Answers the next call. Just before that, it tells `note_call` which thread made the call, and
-    /// whether the call may create a name.
+    /// Whether a call waits for the host. No other may be taken until it is [resumed](Self::resume).
+    pub(super) fn is_asking(&self) -> bool {
+        self.waiting.is_some()
+    }
+
+    /// Answers the next call, or asks the host about it.
     ///
     /// It fails if calls cannot be answered at all, as under an outer filter that refuses `ioctl`.
-    pub(super) fn answer_one(&mut self, note_call: impl FnOnce(u32, bool)) -> sys::Result<()> {
+    pub(super) fn take_a_call(
+        &mut self,
+        before_answering: impl FnOnce(Answered<'_>),
+    ) -> sys::Result<()> {
         let mut received = libc::seccomp_notif::blank();
-        let answered = sys::receive_call(self.listener, &mut received).and_then(|_| {
-            self.thread = received.pid;
-            let number = usize::try_from(received.data.nr).ok().and_then(Sysno::new);
-            let call = number.and_then(|number| Call::decode(number, received.data.args));
-            let refused = call.and_then(|call| self.consider(call));
-            note_call(self.thread, refused.is_none() && call.is_some_and(Call::may_create));
-            let (error, flags) = match refused {
-                Some(Refused) => (-libc::EACCES, 0),
-                None => (0, CONTINUE),
-            };
-            let answer = libc::seccomp_notif_resp { id: received.id, val: 0, error, flags };
-            sys::answer_call(self.listener, &answer)
-        });
-        match answered {
-            // The caller is gone, or took a signal.
-            Ok(_) | Err(Errno::ENOENT | Errno::EINTR) => Ok(()),
-            Err(errno) => Err(errno),
+        if let Err(errno) = sys::receive_call(self.listener, &mut received) {
+            return unless_the_caller_left(errno);
         }
+        (self.caller.thread, self.id) = (received.pid, received.id);
+        let number = usize::try_from(received.data.nr).ok().and_then(Sysno::new);
+        let call = number.and_then(|number| Call::decode(number, received.data.args));
+        let verdict = call.and_then(|call| self.consider(call, true));
+        if self.is_asking() {
+            return Ok(());
+        }
+        let may_create = verdict.is_none() && call.is_some_and(Call::may_create);
+        before_answering(Answered { thread: received.pid, may_create, written: None });
+        self.answer(verdict)
     }
 
-    /// Notes the call if the policy stops it, and says whether init is to refuse it itself.
-    fn consider(&self, call: Call) -> Option<Refused> {
+    /// Answers the call that the host was asked about. It fails as [`take_a_call`](Self::take_a_call) does.
+    pub(super) fn resume(
+        &mut self,
+        answer: Answer,
+        before_answering: impl FnOnce(Answered<'_>),
+    ) -> sys::Result<()> {
+        let Some((call, path)) = self.waiting.take() else { return Ok(()) };
+        let verdict = match answer {
+            Answer::GoOn => self.consider(call, false),
+            Answer::Done => Some(Verdict::Succeed),
+            Answer::Refuse => {
+                self.caller.note(Operation::Write, path.as_bytes(), Rule::Unprotect);
+                Some(REFUSED)
+            }
+        };
+        before_answering(Answered {
+            thread: self.caller.thread,
+            may_create: verdict.is_none() && call.may_create(),
+            written: (answer == Answer::Done).then_some(path.as_bytes()),
+        });
+        self.answer(verdict)
+    }
+
+    /// Notes the call if the policy stops it. It gives `None` if the call is to go on, or waits for the
+    /// host.
+    fn consider(&mut self, call: Call, may_ask: bool) -> Option<Verdict<'a>> {
+        let (caller, zones) = (&self.caller, &self.caller.plan.zones);
         match call {
-            Call::File(name, intent) => self.check(&self.place(name)?, intent),
-            Call::OpenHow(name, how) => {
-                let mut flags = [0; 8];
-                sys::read_memory(self.thread, how, &mut flags).ok()?;
-                self.consider(Call::open(name, u64::from_ne_bytes(flags))?)
-            }
-            Call::Rename { from, to, replaces, exchanges } => {
-                let (from, to) = (self.place(from)?, self.place(to)?);
-                self.rules.file_type(&from).ok()?;
-                if !replaces && self.rules.file_type(&to).is_ok() {
-                    return None;
+            Call::File(name, intent) => {
+                let place = caller.place(name)?;
+                match may_ask.then(|| questions::on_a_file(&place, intent, zones)).flatten() {
+                    Some(question) => self.ask(call, question, &place),
+                    None => caller.use_file(&place, intent),
                 }
-                (self.check(&from, Intent::Move).or(self.check(&to, Intent::Replace)))
-                    .or_else(|| self.check_placing(Some(&from), &to))
-                    .or_else(|| exchanges.then(|| self.check_placing(Some(&to), &from))?)
             }
-            Call::Link { from, to } => self.link(self.place(from).as_ref(), &self.place(to)?),
-            Call::Symlink(name) => {
-                let place = self.place(name)?;
-                self.check(&place, Intent::Create).or_else(|| {
-                    self.rules.file_type(&place).err()?;
-                    self.check_placing(None, &place)
-                })
+            Call::OpenHow(name, how) => self.consider(self.decode_open(name, how)?, may_ask),
+            Call::Rename { from, to, replaces, exchanges } => {
+                let (from, to) = (caller.place(from)?, caller.place(to)?);
+                match may_ask.then(|| questions::on_a_rename(&from, &to, zones)).flatten() {
+                    Some((question, place)) => self.ask(call, question, place),
+                    None => caller.rename(&from, &to, replaces, exchanges),
+                }
             }
-            Call::Connect(address) => match self.peer(address)? {
-                Peer::Ip(_) if self.has_host_network => None,
-                Peer::Ip(address) => self.dial(address),
-                Peer::Unix(path) => self.connect(&self.socket_place(&path, true)?),
-            },
-            Call::Bind(address) => self.bind(&self.peer(address)?),
+            Call::Link { from, to } => caller.link(caller.place(from).as_ref(), &caller.place(to)?),
+            Call::Symlink(name) => caller.symlink(&caller.place(name)?),
+            Call::Connect(address) => caller.connect(address),
+            Call::Bind(address) => caller.bind(address),
             Call::Socket { family } => {
                 // Programs open an IPv6 socket just to learn whether they can.
                 if family == libc::AF_INET {
-                    self.note(Operation::Connect, b"any IP address", Rule::AllowedDomains);
+                    caller.note(Operation::Connect, b"any IP address", Rule::AllowedDomains);
                 }
-                Some(Refused)
+                Some(REFUSED)
+            }
+            Call::NewUserNamespace => {
+                caller.observe(Observation::NestedSandbox, Operation::Write, Target::Text(b""));
+                Some(Verdict::Fail(libc::EPERM))
             }
         }
     }
 
-    fn place(&self, name: Name) -> Option<Text> {
-        walk::name(self.thread, name, self.rules.zones)
+    fn decode_open(&self, name: Name, how: u64) -> Option<Call> {
+        let mut flags = [0; 8];
+        sys::read_memory(self.caller.thread, how, &mut flags).ok()?;
+        Call::open(name, u64::from_ne_bytes(flags))
     }
 
-    fn check(&self, place: &Text, intent: Intent) -> Option<Refused> {
-        let (operation, rule) = self.rules.denial(place, intent)?;
-        self.note(operation, place.as_bytes(), rule);
-        // Where a mount refuses the call, its own error is the better one. But a hidden directory with
-        // a readable path in it would seem to lack its files, so reading there is refused here.
-        let is_hidden = rule == Rule::DenyRead;
-        let has_no_mount = self.rules.zones.rule_against_creating(place.as_bytes()).is_some();
-        (self.isolation == Isolation::LandlockOnly || is_hidden || has_no_mount).then_some(Refused)
-    }
-
-    fn check_placing(&self, source: Option<&Text>, place: &Text) -> Option<Refused> {
-        let rule = self.rules.rule_against_placing(source, place)?;
-        self.note(Operation::Write, place.as_bytes(), rule);
-        Some(Refused)
-    }
-
-    /// `from` is `None` for a file that is named by its descriptor in `/proc`.
-    fn link(&self, from: Option<&Text>, to: &Text) -> Option<Refused> {
-        let Some(from) = from else { return self.check(to, Intent::Create) };
-        self.rules.file_type(from).ok()?;
-        if let Some(rule) = self.rules.rule_against_linking(from) {
-            self.note(Operation::Write, from.as_bytes(), rule);
-            return Some(Refused);
+    /// A call that cannot be asked about is refused.
+    fn ask(&mut self, call: Call, question: Question, place: &Text) -> Option<Verdict<'a>> {
+        let pipe = self.caller.shared.descriptors.questions;
+        let message =
+            Text::<{ Question::MAX_BYTES }>::join(&[&[question.to_byte()], place.as_bytes()]);
+        if message.is_some_and(|message| sys::write(pipe, message.as_bytes()).is_ok()) {
+            self.waiting = Text::join(&[place.as_bytes()]).map(|place| (call, place));
         }
-        (self.check(from, Intent::Read).or(self.check(to, Intent::Create)))
-            .or_else(|| self.check_placing(Some(from), to))
+        self.waiting.is_none().then_some(REFUSED)
     }
 
-    fn dial(&self, address: SocketAddr) -> Option<Refused> {
-        let (ip, port) = (address.ip().to_canonical(), address.port());
-        let target = Target::Address(SocketAddr::new(ip, port));
-        let is_local = ip.is_loopback() || ip.is_unspecified();
-        match (is_local, port) {
-            // libc dials this one only to learn its own address.
-            (_, 0) => {}
-            (true, _) if self.is_own_port(port) => {}
-            (false, _) | (true, DNS_PORT) => {
-                self.results.denials.add(Operation::Connect, target, Rule::AllowedDomains);
-            }
-            (true, _) => {
-                self.results.dialled.add(Operation::Connect, target, Rule::HostPorts);
-            }
-        }
-        None
-    }
-
-    fn connect(&self, place: &Text) -> Option<Refused> {
-        let zone = self.rules.zones.at(place.as_bytes());
-        if zone == Zone::Private
-            || self.rules.zones.may_connect(place.as_bytes())
-            || self.rules.file_type(place) != Ok(libc::S_IFSOCK)
-        {
-            return None;
-        }
-        if zone.rule_against_writing().is_none() {
-            // It may be the command's own, or a dead one that the command is about to clear away.
-            self.results.dialled.add(
-                Operation::Connect,
-                Target::Text(place.as_bytes()),
-                Rule::UnixSockets,
-            );
-            return None;
-        }
-        self.note(Operation::Connect, place.as_bytes(), Rule::UnixSockets);
-        Some(Refused)
-    }
-
-    fn bind(&self, peer: &Peer) -> Option<Refused> {
-        match peer {
-            Peer::Ip(address) => {
-                self.results.bound_ports.insert(address.port());
-                None
-            }
-            Peer::Unix(path) => self.check(&self.socket_place(path, false)?, Intent::Create),
-        }
-    }
-
-    /// A server that asks for any port does not say which it got, so the kernel's tables are read.
-    fn is_own_port(&self, port: u16) -> bool {
-        let listens = |table| -> Option<bool> {
-            // A listening socket has its port in upper-case hexadecimal, and then zeros for its peer.
-            let digits = text::hexadecimal::<4>(port.into()).map(|it| it.to_ascii_uppercase());
-            let entry = Text::<32>::join(&[b":", &digits, b" 00000000"])?;
-            // Listening sockets come first in the table, so its start is enough.
-            let mut start = Text::<4096>::new();
-            start.fill(|buffer| sys::read(sys::open(table, libc::O_RDONLY)?.raw(), buffer)).ok()?;
-            Some(text::contains(start.as_bytes(), entry.as_bytes()))
+    fn answer(&self, verdict: Option<Verdict<'_>>) -> sys::Result<()> {
+        let (result, flags) = match verdict {
+            None => (Ok(0), CONTINUE),
+            Some(Verdict::Succeed) => (Ok(0), 0),
+            Some(Verdict::Fail(errno)) => (Err(Errno::new(errno)), 0),
+            Some(Verdict::Open(content)) => (self.give_a_file(content), 0),
         };
-        let ports = &self.results.bound_ports;
-        if !ports.contains(port)
-            && ports.contains(BoundPorts::UNKNOWN)
-            && [c"net/tcp", c"net/tcp6"].into_iter().any(|it| listens(it) == Some(true))
-        {
-            ports.insert(port);
-        }
-        ports.contains(port)
+        let val = result.map_or(0, |number| sys::to_int(number).into());
+        let error = result.err().map_or(0, |errno| errno.into_raw().wrapping_neg());
+        let answer = libc::seccomp_notif_resp { id: self.id, val, error, flags };
+        sys::answer_call(self.listener, &answer).map(drop).or_else(unless_the_caller_left)
     }
 
-    fn socket_place(&self, name: &Text<128>, follow: bool) -> Option<Text> {
-        let path = Text::join(&[name.as_bytes()])?;
-        let name = Name { directory: libc::AT_FDCWD, path: 0, follow };
-        walk::path(self.thread, name, path, self.rules.zones)
+    /// Gives the caller a descriptor from which it can read `content`, and returns its number.
+    fn give_a_file(&self, content: &[u8]) -> sys::Result<usize> {
+        let file = Fd::from_result(sys::make_memory_file()?);
+        sys::write_all(&file, content)?;
+        sys::rewind(file.raw())?;
+        let (srcfd, newfd_flags) = (file.raw().cast_unsigned(), 0);
+        let gift =
+            libc::seccomp_notif_addfd { id: self.id, flags: 0, srcfd, newfd: 0, newfd_flags };
+        sys::give_descriptor(self.listener, &gift)
     }
+}
 
-    fn peer(&self, address: Address) -> Option<Peer> {
-        let mut buffer = [0; size_of::<libc::sockaddr_un>()];
-        let length = buffer.len().min(address.length as usize);
-        let bytes = buffer.get_mut(..length)?;
-        sys::read_memory(self.thread, address.at, bytes).ok()?;
-        let (family, rest) = bytes.split_first_chunk()?;
-        let at_port =
-            |ip| Some(Peer::Ip(SocketAddr::new(ip, u16::from_be_bytes(*rest.first_chunk()?))));
-        match u16::from_ne_bytes(*family).into() {
-            libc::AF_INET => at_port(IpAddr::from(*rest.get(2..)?.first_chunk::<4>()?)),
-            libc::AF_INET6 => at_port(IpAddr::from(*rest.get(6..)?.first_chunk::<16>()?)),
-            libc::AF_UNIX => Text::join(&[rest.split(|&byte| byte == 0).next()?]).map(Peer::Unix),
-            _ => None,
-        }
-    }
+/// A caller that is gone, or has taken a signal, is no failure of init's.
+fn unless_the_caller_left(errno: Errno) -> sys::Result<()> {
+    if matches!(errno, Errno::ENOENT | Errno::EINTR) { Ok(()) } else { Err(errno) }
+}
 
-    fn note(&self, operation: Operation, target: &[u8], rule: Rule) {
-        if !noise::is_noise(self.thread, operation, target) {
-            self.results.denials.add(operation, Target::Text(target), rule);
+/// Notes the files that the command's text names, and that only the host's `/tmp` has. Call it when the
+/// first process has ended, so that those which the command has made itself are left out.
+pub(super) fn look_for_temporary_files(shared: &Shared, plan: &Plan) {
+    let caller = Caller { thread: 0, shared, plan };
+    for place in plan.clues.temporary_files.iter().filter_map(|it| Text::join(&[it.as_bytes()])) {
+        if caller.rules().is_only_in_the_hosts_tmp(&place) {
+            let target = Target::Text(place.as_bytes());
+            caller.observe(Observation::HostsTemporaryFile, Operation::Read, target);
         }
     }
 }

@@ -100,7 +100,12 @@ fn walk(thread: u32, place: &mut Text, mut path: Text, follow: bool, zones: &Zon
             }
             Err(Errno::EINVAL) => {}
             Err(Errno::ENOENT) if is_last => {}
+            // The host may have what is missing in these two.
             Err(_) if zones.at(place.as_bytes()) == Zone::Hidden => {}
+            Err(Errno::ENOENT)
+                if place.as_bytes().starts_with(b"/tmp/")
+                    && zones.at(place.as_bytes()) == Zone::Private
+                    && !text::contains(rest, b"/..") => {}
             _ => return None,
         }
     }

@@ -1,6 +1,6 @@
 //! The marks that are gathered for one run, and the ways to add one.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -27,13 +27,19 @@ pub(in crate::linux::layout) struct Rules {
     /// Restricted paths that are named in the diagnostics if they appear or are replaced.
     pub(in crate::linux::layout) reported: BTreeSet<PathBuf>,
     /// Paths in `unprotect` that do not exist.
-    pub(super) unprotected: BTreeSet<PathBuf>,
+    pub(in crate::linux::layout) unprotected: BTreeSet<PathBuf>,
     /// Paths in `allow_write` that do not exist.
     pub(in crate::linux::layout) absent_grants: Vec<PathBuf>,
     pub(in crate::linux::layout) workspace: PathBuf,
     /// The user's own workspace. It differs from the above only if that is a checkout.
     pub(in crate::linux::layout) origin: PathBuf,
     pub(super) home: Option<PathBuf>,
+    /// The content that the command finds in these files, in place of the host's.
+    pub(in crate::linux::layout) copies: BTreeMap<PathBuf, Vec<u8>>,
+    /// The git directories whose configuration is protected.
+    pub(in crate::linux::layout) git_directories: BTreeSet<PathBuf>,
+    /// What the completion is to say of these rules.
+    pub(in crate::linux::layout) notes: Vec<String>,
 }
 
 impl Rules {
@@ -55,6 +61,9 @@ impl Rules {
             origin: real.clone(),
             workspace: real,
             home: home.map(Path::to_owned),
+            copies: BTreeMap::new(),
+            git_directories: BTreeSet::new(),
+            notes: Vec::new(),
         };
         for path in SYSTEM.into_iter().chain((isolation == Isolation::Namespaces).then_some("/tmp"))
         {

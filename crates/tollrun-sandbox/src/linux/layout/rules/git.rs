@@ -10,7 +10,7 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 /// This ends the search if links lead it in a circle.
 const MAX_MODULES: usize = 4096;
 
-/// The git directories of a linked worktree or a submodule, which lie outside of it.
+/// The git directories of a work tree. Only a linked worktree has two.
 pub(super) struct Linked {
     pub(super) own: PathBuf,
     /// The directory that has the objects. It is `own`, or holds it.
@@ -28,6 +28,12 @@ pub(super) fn linked(work_tree: &Path) -> Option<Linked> {
         (work_tree_of(&own)? == work_tree).then(|| own.clone())?
     };
     (!own.starts_with(work_tree) && is_git_directory(&common)).then_some(Linked { own, common })
+}
+
+/// The `.git` of an ordinary repository. A link does not count, since a command may have aimed it.
+pub(super) fn at_the_top(work_tree: &Path) -> Option<Linked> {
+    let own = work_tree.join(".git");
+    (!own.is_symlink() && is_git_directory(&own)).then(|| Linked { common: own.clone(), own })
 }
 
 /// The git directories of submodules, nested ones included. The configuration names them, because

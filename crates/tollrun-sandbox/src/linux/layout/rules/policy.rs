@@ -72,7 +72,7 @@ impl Rules {
                 self.marks.add(&socket, Mark::AllowRead);
             }
         }
-        self.protect(policy, budget)
+        self.protect(launch, budget)
             .map_err(|error| SpawnError::refused(format!("{error}; mend that path")))?;
 
         if let Some(root) = launch.checkout() {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use tollrun_init::{Rule, Zone};
-use tollrun_policy::Policy;
+use tollrun_spawn::Launch;
 
 use super::builder::{Rules, about};
 use super::git;
@@ -17,17 +17,10 @@ use crate::linux::layout::marks::Mark;
 const NOT_SEARCHED: [&str; 2] = [".git", "node_modules"];
 
 impl Rules {
-    pub(super) fn protect(&mut self, policy: &Policy, budget: &mut Budget<'_>) -> io::Result<()> {
-        if self.marks.zone(&self.workspace) == Zone::Writable
-            && let Some(git::Linked { own, common }) = git::linked(&self.workspace)
-            && self.marks.zone(&own) != Zone::Writable
-        {
-            self.reveal_entry(&common, false);
-            self.marks.add(&common, Mark::AllowWrite);
-            self.protect_one(&own, "gitdir")?;
-            for git_directory in [own, common] {
-                self.protect_repository(&git_directory, &self.workspace.clone())?;
-            }
+    pub(super) fn protect(&mut self, launch: &Launch, budget: &mut Budget<'_>) -> io::Result<()> {
+        let policy = launch.policy();
+        if self.marks.zone(&self.workspace) == Zone::Writable {
+            self.open_the_repository(launch.checkout())?;
         }
 
         let mut roots: BTreeSet<PathBuf> =
@@ -52,6 +45,39 @@ impl Rules {
         self.protect_configuration()?;
         let file = policy.source().filter(|path| path.is_absolute());
         file.map_or(Ok(()), |file| self.protect_one("/", file))
+    }
+
+    /// Makes the workspace's git directory writable where that lies outside it, so that git can commit. That
+    /// is so in a linked worktree, in a submodule, and below the top of a repository.
+    fn open_the_repository(&mut self, checkout: Option<&Path>) -> io::Result<()> {
+        // A repository that has the home directory in it tracks files that run code, and is seldom meant.
+        let home = self.home.as_ref().and_then(|home| home.canonicalize().ok());
+        let is_a_project = |top: &&Path| {
+            *top == self.workspace
+                || top.parent().is_some()
+                    && *top != Path::new("/tmp")
+                    && home.as_ref().is_none_or(|home| !home.starts_with(top))
+                    && checkout.is_none_or(|root| top.starts_with(root))
+        };
+        let mut tops = self.workspace.ancestors().take_while(is_a_project);
+        let Some(top) = tops.find(|top| top.join(".git").exists()).map(Path::to_owned) else {
+            return Ok(());
+        };
+        let Some(git::Linked { own, common }) = git::linked(&top).or_else(|| git::at_the_top(&top))
+        else {
+            return Ok(());
+        };
+        if self.marks.zone(&own) == Zone::Writable
+            || self.workspace.starts_with(&common) && top != self.workspace
+        {
+            return Ok(());
+        }
+        self.reveal_entry(&common, false);
+        self.marks.add(&common, Mark::AllowWrite);
+        if own != top.join(".git") {
+            self.protect_one(&own, "gitdir")?;
+        }
+        [own, common].iter().try_for_each(|directory| self.protect_repository(directory, &top))
     }
 
     /// The user's configuration directory can be writable although the home directory is not.
@@ -118,6 +144,7 @@ impl Rules {
                 self.reported.extend(PROTECTED_IN_GIT.iter().map(|name| directory.join(name)));
                 continue;
             }
+            self.git_directories.extend(route.map(|route| route.real));
             for name in PROTECTED_IN_GIT {
                 self.protect_one("/", directory.join(name))?;
             }

@@ -1,5 +1,7 @@
 //! The environment variables that a command gets.
 
+mod inherited;
+
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -7,53 +9,9 @@ use std::path::Path;
 
 use tollrun_policy::Policy;
 use tollrun_request::Request;
+use tollrun_scrub::without_credentials;
 
-/// These say who the user is and where their tools are. They are whole names, because a pattern such
-/// as `CARGO_*` would also pass tokens.
-const INHERITED: &[&str] = &[
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "LANG",
-    "LANGUAGE",
-    "LC_*",
-    "TZ",
-    "TMPDIR",
-    "XDG_CACHE_HOME",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-    "SSL_CERT_DIR",
-    "SSL_CERT_FILE",
-    "ANDROID_HOME",
-    "ASDF_DATA_DIR",
-    "BUN_INSTALL",
-    "CARGO_HOME",
-    "CARGO_TARGET_DIR",
-    "CONDA_PREFIX",
-    "DEVELOPER_DIR",
-    "DOTNET_ROOT",
-    "GEM_HOME",
-    "GEM_PATH",
-    "GOCACHE",
-    "GOMODCACHE",
-    "GOPATH",
-    "GOROOT",
-    "GRADLE_USER_HOME",
-    "JAVA_HOME",
-    "MISE_DATA_DIR",
-    "NVM_DIR",
-    "PKG_CONFIG_PATH",
-    "PNPM_HOME",
-    "PYENV_ROOT",
-    "PYENV_VERSION",
-    "RBENV_ROOT",
-    "RUSTUP_HOME",
-    "RUSTUP_TOOLCHAIN",
-    "SDKROOT",
-    "VIRTUAL_ENV",
-    "VOLTA_HOME",
-];
+pub use inherited::built_in_variables;
 
 /// These keep tools from waiting for a person.
 const NON_INTERACTIVE: &[(&str, &str)] = &[
@@ -69,6 +27,8 @@ const NON_INTERACTIVE: &[(&str, &str)] = &[
     ("GCM_INTERACTIVE", "never"),
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("PIP_NO_INPUT", "1"),
+    // Python holds back what it prints to a pipe, and that is lost if the run is stopped.
+    ("PYTHONUNBUFFERED", "1"),
 ];
 
 /// On a terminal, tools may ask, page and edit.
@@ -87,19 +47,28 @@ pub(crate) const TAG: &str = "TOLLRUN_TAG";
 /// This is used if the host has no `PATH` itself.
 pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-/// The host's variables that every command gets. A last `*` stands for any ending.
-pub fn built_in_variables() -> impl Iterator<Item = &'static str> {
-    INHERITED.iter().copied()
-}
-
-/// Those of this process's variables that a command gets under `policy`.
+/// Those of this process's variables that a command gets under `policy`. Only one that the policy names
+/// keeps a login that is in its value.
 pub fn inherited_variables(policy: &Policy) -> impl Iterator<Item = (OsString, OsString)> {
-    std::env::vars_os().filter(|(name, _)| is_inherited(name, policy))
+    inherit(std::env::vars_os(), policy)
 }
 
-fn is_inherited(name: &OsStr, policy: &Policy) -> bool {
-    let mut patterns = policy.inherited().chain(built_in_variables().map(|name| -> &str { name }));
-    patterns.any(|pattern| matches(pattern, name))
+fn inherit(
+    hosts: impl Iterator<Item = (OsString, OsString)>,
+    policy: &Policy,
+) -> impl Iterator<Item = (OsString, OsString)> {
+    let built_in: Vec<&str> = built_in_variables().collect();
+    hosts.filter_map(move |(name, value)| {
+        let value = match name.to_str() {
+            _ if policy.inherited().any(|pattern| matches(pattern, &name)) => value,
+            _ if !built_in.iter().any(|pattern| matches(pattern, &name)) => return None,
+            Some(name) if inherited::may_hold_a_login(name) => {
+                without_credentials(value.to_str()?).into()
+            }
+            _ => value,
+        };
+        Some((name, value))
+    })
 }
 
 pub(crate) fn build(
@@ -139,9 +108,8 @@ mod tests {
         let policy = Policy::default().with_inherited("PAGER").with_inherited("MY_*");
         let request = Request::shell("").with_env("MY_B", "request");
         let names = "PATH LC_ALL EDITOR PAGER MY_A MY_B PWD CARGO_REGISTRY_TOKEN BASH_ENV PATHS";
-        let inherited = names.split(' ').filter(|name| is_inherited(name.as_ref(), &policy));
-        let host = inherited.map(|name| (name.into(), "host".into()));
-        let variables = build(&request, Path::new("/ws"), host);
+        let host = names.split(' ').map(|name| (name.into(), "host".into()));
+        let variables = build(&request, Path::new("/ws"), inherit(host, &policy));
 
         let value = |name| variables.get(OsStr::new(name)).map_or("-", |v| v.to_str().unwrap());
         let values: Vec<_> = names.split(' ').map(value).collect();

@@ -1,0 +1,109 @@
+//! Judges the calls that name a file.
+
+use super::call::{Intent, Name};
+use super::caller::{Caller, REFUSED, Verdict};
+use super::walk;
+use crate::linux::bytes::path;
+use crate::linux::bytes::text::Text;
+use crate::linux::shared::Isolation;
+use crate::linux::shared::denials::{Observation, Operation, Target};
+use crate::linux::shared::rule::Rule;
+use crate::linux::shared::zones::Zone;
+
+/// What lies in a directory with one of these names was installed, and is no part of a commit.
+const INSTALLED: [&[u8]; 5] = [b"node_modules", b"site-packages", b"venv", b"env", b"pyvenv.cfg"];
+
+impl<'a> Caller<'a> {
+    pub(super) fn place(&self, name: Name) -> Option<Text> {
+        walk::name(self.thread, name, &self.plan.zones)
+    }
+
+    pub(super) fn use_file(&self, place: &Text, intent: Intent) -> Option<Verdict<'a>> {
+        if matches!(intent, Intent::Read | Intent::ReadOrCreate | Intent::Enter) {
+            self.observe_a_read(place);
+            if let Some(copy) = self.plan.copies.of(place.as_bytes()) {
+                let has_no_mount = self.shared.isolation == Isolation::LandlockOnly;
+                return (has_no_mount && intent != Intent::Enter).then_some(Verdict::Open(copy));
+            }
+        }
+        self.check(place, intent)
+    }
+
+    fn observe_a_read(&self, place: &Text) {
+        let path = place.as_bytes();
+        let is_redacted =
+            self.plan.copies.of(path).is_some() && self.plan.zones.at(path) == Zone::Hidden;
+        let kind = match () {
+            () if is_redacted => Observation::Credentials,
+            () if self.rules().is_only_in_the_hosts_tmp(place) => Observation::HostsTemporaryFile,
+            () if self.is_in_the_work_tree(place) => Observation::WorkTreeFile,
+            () => return,
+        };
+        self.observe(kind, Operation::Read, Target::Text(path));
+    }
+
+    /// Whether it is one of the user's own files there, which may differ from the commit's.
+    fn is_in_the_work_tree(&self, place: &Text) -> bool {
+        let is_the_users = |name: &[u8]| !name.starts_with(b".") && !INSTALLED.contains(&name);
+        self.plan.clues.work_tree.as_ref().map(|top| top.as_bytes()).is_some_and(|top| {
+            path::is_below(place.as_bytes(), top)
+                && path::names(place.as_bytes().get(top.len()..).unwrap_or_default())
+                    .all(is_the_users)
+                && matches!(self.plan.zones.at(place.as_bytes()), Zone::ReadOnly(_))
+                && self.rules().file_type(place) == Ok(libc::S_IFREG)
+        })
+    }
+
+    /// Notes the call if the policy stops it.
+    pub(super) fn check(&self, place: &Text, intent: Intent) -> Option<Verdict<'a>> {
+        let (operation, rule) = self.rules().denial(place, intent)?;
+        self.note(operation, place.as_bytes(), rule);
+        // Where a mount refuses the call, its own error is the better one. But a hidden directory with
+        // a readable path in it would seem to lack its files, so reading there is refused here.
+        let is_hidden = rule == Rule::DenyRead;
+        let has_no_mount = self.shared.isolation == Isolation::LandlockOnly
+            || self.plan.zones.rule_against_creating(place.as_bytes()).is_some();
+        (is_hidden || has_no_mount).then_some(REFUSED)
+    }
+
+    pub(super) fn rename(
+        &self,
+        from: &Text,
+        to: &Text,
+        replaces: bool,
+        exchanges: bool,
+    ) -> Option<Verdict<'a>> {
+        self.rules().file_type(from).ok()?;
+        if !replaces && self.rules().file_type(to).is_ok() {
+            return None;
+        }
+        (self.check(from, Intent::Move).or(self.check(to, Intent::Replace)))
+            .or_else(|| self.check_placing(Some(from), to))
+            .or_else(|| exchanges.then(|| self.check_placing(Some(to), from))?)
+    }
+
+    /// `from` is `None` for a file that is named by its descriptor in `/proc`.
+    pub(super) fn link(&self, from: Option<&Text>, to: &Text) -> Option<Verdict<'a>> {
+        let Some(from) = from else { return self.check(to, Intent::Create) };
+        self.rules().file_type(from).ok()?;
+        if let Some(rule) = self.rules().rule_against_linking(from) {
+            self.note(Operation::Write, from.as_bytes(), rule);
+            return Some(REFUSED);
+        }
+        (self.check(from, Intent::Read).or(self.check(to, Intent::Create)))
+            .or_else(|| self.check_placing(Some(from), to))
+    }
+
+    pub(super) fn symlink(&self, place: &Text) -> Option<Verdict<'a>> {
+        self.check(place, Intent::Create).or_else(|| {
+            self.rules().file_type(place).err()?;
+            self.check_placing(None, place)
+        })
+    }
+
+    fn check_placing(&self, source: Option<&Text>, place: &Text) -> Option<Verdict<'a>> {
+        let rule = self.rules().rule_against_placing(source, place)?;
+        self.note(Operation::Write, place.as_bytes(), rule);
+        Some(REFUSED)
+    }
+}
