@@ -76,8 +76,7 @@ fn git_works_in_a_repository_a_linked_worktree_and_a_submodule() {
     ]);
     user.outside("mkdir .husky; git config core.hooksPath .husky");
     let done = user.sandboxed("echo >>.git/worktrees/linked/commondir; echo >.husky/pre-commit");
-    done.fails_with(&["write workspace/.husky/pre-commit unprotect"]);
-    assert!(done.list("diagnostics")[1].contains("commondir\" changed"), "{done:?}");
+    done.fails_with(&["write workspace/.husky/pre-commit unprotect"]).notes("commondir\" changed");
 }
 
 #[test]

@@ -100,8 +100,8 @@ fn submodules_worktrees_and_sparse_checkouts_work() {
             .fails_with(&["write fresh/.git/modules/lib/config unprotect"]);
 
         let text = "set -e; git worktree add -qb other inner
-            git -C inner branch -q -u $(git branch --show-current); git sparse-checkout set lib; git sparse-checkout list";
-        user.in_tier(tier, text).prints("lib\n");
+            git -C inner branch -q -u $(git branch --show-current); git sparse-checkout set part; git sparse-checkout list";
+        user.in_tier(tier, text).prints("part\n");
         user.in_tier(tier, "git config --worktree core.fsmonitor x")
             .fails_with(&["write workspace/.git/config.worktree unprotect"]);
     }
