@@ -76,6 +76,13 @@ fn a_value_is_trusted_only_where_it_is_certain() {
         ls || P=ls && $P
         ls && P=ls || $P
         P=ls & $P
+        echo $((1/0)); P=ls⏎$P
+        echo $((08)); P=ls;⏎$P
+        A=$((1/0)) P=ls⏎$P
+        readonly P⏎P=ls⏎$P
+        declare -r P⏎P=ls⏎$P
+        p=l; ps=touch; "$p\⏎s"
+        ls=1; ((ls<<2))⏎touch⏎2
         P=ls && ls & $P
         P=ls | ls; $P
         ls | P=ls; $P

@@ -89,7 +89,7 @@ impl Inputs {
                 let listener = UnixListener::from_std(tollrun_socket::listen(&path)?)?;
                 io::Result::Ok(Socket { listener, lock, file: SocketFile(path) })
             };
-            socket = Some(spawn_blocking(bind).await?.map_err(with_a_remedy)?);
+            socket = Some(spawn_blocking(bind).await?.map_err(|error| with_a_remedy(&error))?);
         }
         Ok(Listener { inputs: self.clone(), name: name.to_owned(), socket })
     }
@@ -130,7 +130,7 @@ impl Inputs {
     }
 }
 
-fn with_a_remedy(error: io::Error) -> io::Error {
+fn with_a_remedy(error: &io::Error) -> io::Error {
     /// It has this number on every Unix.
     const EMFILE: i32 = 24;
     let remedy = match error.raw_os_error() {

@@ -15,7 +15,15 @@ const PARTS_OF_WORDS: [&str; 9] = [
     "privatekey",
 ];
 /// These must be a whole word, or `author` and `keyring` would count.
-const WHOLE_WORDS: [&str; 8] = ["auth", "bearer", "cookie", "key", "otp", "pass", "pat", "pwd"];
+const WHOLE_WORDS: &str =
+    "auth bearer cookie key keypass oauth otp pass pat pw pwd smtppass storepass";
+/// A name that ends in one of these says something about a secret, as `credential-provider` does.
+const ABOUT_A_SECRET: &str = "algorithm alias authentication checking count dir enabled file format helper \
+    length limit method mode path preference provider providers schemes size timeout tokens type url";
+/// These make another thing of `key`.
+const NO_SECRET_KEYS: [&str; 4] = ["cache", "primary", "public", "sort"];
+/// These hosts have the token as the first name of a URL's path.
+const TOKEN_IN_THE_PATH: [&str; 2] = ["-proxy.fury.io/", "//dl.cloudsmith.io/"];
 
 /// How the tokens of well-known services start.
 const TOKEN_PREFIXES: [&str; 12] = [
@@ -45,9 +53,17 @@ pub fn is_secret_name(name: &str) -> bool {
         follows_lower_case = character.is_ascii_lowercase();
         spaced.push(character.to_ascii_lowercase());
     }
-    spaced.split(|it: char| !it.is_ascii_alphanumeric()).any(|word| {
-        WHOLE_WORDS.contains(&word) || PARTS_OF_WORDS.iter().any(|part| word.contains(part))
-    })
+    let words: Vec<&str> =
+        spaced.split(|it: char| !it.is_ascii_alphanumeric()).filter(|it| !it.is_empty()).collect();
+    let is_in = |list: &str, word: &str| list.split_whitespace().any(|listed| listed == word);
+    match words[..] {
+        [.., "sonar", "login"] => true,
+        [.., last] if is_in(ABOUT_A_SECRET, last) => false,
+        [kind, "key"] if NO_SECRET_KEYS.contains(&kind) => false,
+        _ => words.iter().any(|word| {
+            is_in(WHOLE_WORDS, word) || PARTS_OF_WORDS.iter().any(|part| word.contains(part))
+        }),
+    }
 }
 
 /// The text without the login in any URL, the value of any `name=value` that has a
@@ -62,6 +78,8 @@ pub fn is_secret_name(name: &str) -> bool {
 pub fn without_credentials(text: &str) -> String {
     let mut found: Vec<Range<usize>> = Vec::new();
     found.extend(logins(text));
+    found.extend(logins_with_slashes(text));
+    found.extend(tokens_in_paths(text));
     found.extend(secret_values(text));
     found.extend(tokens(text));
     found.sort_by_key(|range| range.start);
@@ -94,6 +112,29 @@ fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
     })
 }
 
+/// A password that is not escaped can have a slash in it. What then seems to be a port is no number.
+fn logins_with_slashes(text: &str) -> impl Iterator<Item = Range<usize>> {
+    pieces(text, |it| it.is_whitespace() || it == ',').filter_map(|(start, word)| {
+        let (scheme, rest) = word.split_once("://")?;
+        let (host, port) = rest.split_once('/')?.0.split_once(':')?;
+        let is_a_login =
+            !host.contains(['@', '[']) && !port.contains('@') && port.parse::<u16>().is_err();
+        let first = start + scheme.len() + "://".len();
+        Some(first..first + rest.rfind('@').filter(|_| is_a_login)? + 1)
+    })
+}
+
+fn tokens_in_paths(text: &str) -> impl Iterator<Item = Range<usize>> {
+    TOKEN_IN_THE_PATH.iter().flat_map(|host| text.match_indices(host)).filter_map(
+        |(start, host)| {
+            let first = start + host.len();
+            let (token, _) = text[first..].split_once('/')?;
+            (token.len() >= 12 && !token.contains(char::is_whitespace))
+                .then_some(first..first + token.len() + 1)
+        },
+    )
+}
+
 fn secret_values(text: &str) -> Vec<Range<usize>> {
     let ends_a_name = |it: char| !it.is_ascii_alphanumeric() && !"_-.".contains(it);
     let mut found: Vec<Range<usize>> = Vec::new();
@@ -113,7 +154,9 @@ fn secret_values(text: &str) -> Vec<Range<usize>> {
         };
         let first = text.len() - value.len();
         let range = first..first + length.unwrap_or(value.len());
-        found.extend((!["true", "false"].contains(&&text[range.clone()])).then_some(range));
+        found.extend(
+            (!["true", "false", "yes", "no"].contains(&&text[range.clone()])).then_some(range),
+        );
     }
     found
 }
@@ -141,11 +184,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_secret_is_told_by_the_words_of_its_name() {
-        let secret =
-            "_authToken _auth npmAuthIdent GITHUB_TOKEN signing.password signingKey apikey";
+    fn a_secret_is_recognised_by_the_words_of_its_name() {
+        let secret = "_authToken _auth npmAuthIdent GITHUB_TOKEN signing.password signingKey apikey \
+            smtppass MYAPP_STOREPASS repoPw oauth sonar.login SECRET_KEY_BASE";
         assert!(secret.split(' ').all(is_secret_name));
-        let plain = "init-author-name keyring-provider ignore-scripts PATH bypass signingkey";
+        let plain = "init-author-name keyring-provider ignore-scripts PATH bypass signingkey \
+            credential-provider http.auth.preference";
         assert!(!plain.split(' ').any(is_secret_name));
     }
 
@@ -157,6 +201,8 @@ mod tests {
             ("https://a/x?token=abc&v=1", "https://a/x?token=&v=1"),
             ("-Dpass='a b' -Dsecret=\"open", "-Dpass= -Dsecret="),
             ("https://a/t/tk-0123456789-0123456789/main", "https://a/main"),
+            ("http://u:a/2@p:80", "http://p:80"),
+            ("https://npm-proxy.fury.io/0123456789abcdef/me/", "https://npm-proxy.fury.io/me/"),
             ("é ghp_0123456789abcdefghij é", "é  é"),
         ] {
             assert_eq!(without_credentials(text), expected);
@@ -164,6 +210,8 @@ mod tests {
         for text in [
             "ssh://git@example.com/a git@example.com:a/b me@example.com",
             "https://a/@scope/b /opt/python@3.12/lib:/opt/b@2:/c",
+            "-DMAX_TOKENS=100 -DKEY_SIZE=32 --sort-key=a https://a:1/@b http://[::1]/@b",
+            "ssh -o StrictHostKeyChecking=accept-new -o PasswordAuthentication=no",
             "password=$PW https://a/pypi-mirror-2-eu-west-1/simple",
         ] {
             assert_eq!(without_credentials(text), text);

@@ -24,5 +24,5 @@ mod git;
 mod redact;
 
 pub use error::{MAX_BYTES, Unparsable};
-pub use git::{GitChange, GitFile, RefusedChange, RemoteUrl, check_git_change};
+pub use git::{GitChange, GitFile, RefusedChange, RemoteUrl, check_git_change, new_git_urls};
 pub use redact::{Format, Redacted, redact};

@@ -3,7 +3,7 @@
 
 use std::fmt::Write;
 
-use tollrun_settings::{GitFile, RefusedChange, check_git_change};
+use tollrun_settings::{GitFile, RefusedChange, check_git_change, new_git_urls};
 
 /// Takes one `key=value` a line, with ⏎ for a line feed in a value.
 fn file(settings: &str) -> Vec<u8> {
@@ -46,7 +46,8 @@ fn everyday_keys_can_be_set_and_removed() {
         core.fsmonitor=false";
     for setting in settings.lines() {
         let with_it = format!("{ORIGIN}{setting}");
-        assert_eq!((refused_key(ORIGIN, &with_it), refused_key(&with_it, ORIGIN)), (None, None));
+        assert_eq!(refused_key(ORIGIN, &with_it), None);
+        assert_eq!(refused_key(&with_it, ORIGIN).is_some(), setting.contains("submodule."));
     }
 }
 
@@ -116,7 +117,34 @@ fn the_caller_is_told_of_new_places() {
     let new = file("remote.origin.url=/a\nremote.b.url=https://b\ncore.worktree=../w");
     let change = check_git_change(GitFile::Submodule, &file(ORIGIN), &new).unwrap();
     let urls = change.urls.iter().map(|it| (&*it.remote, it.is_local, it.replaces));
-    assert_eq!(Vec::from_iter(urls), [("origin", true, true), ("b", false, false)]);
+    assert_eq!(urls.collect::<Vec<_>>(), [("origin", true, true), ("b", false, false)]);
     assert_eq!(change.work_tree.unwrap(), b"../w");
     assert!(check_git_change(GitFile::Gitmodules, b"", &file(ORIGIN)).is_err());
+}
+
+#[test]
+fn a_remotes_own_keys_cannot_pass_to_another() {
+    let (old, new) = ("remote.backup.mirror=true\n", "remote.origin.mirror=true\n");
+    for changed in [new.to_owned(), format!("{old}{new}")] {
+        assert_eq!(refused_key(old, &changed).unwrap(), "remote.origin.mirror");
+    }
+}
+
+#[test]
+fn what_leads_to_a_submodules_files_has_to_stay() {
+    assert_eq!(refused_key("submodule.a.url=../a", "").unwrap(), "submodule.a.url");
+    for new in ["", "core.worktree=../b", "core.worktree=../a\ncore.worktree=../b"] {
+        let change = check_git_change(GitFile::Submodule, &file("core.worktree=../a"), &file(new));
+        assert_eq!(change, Err(RefusedChange::Key("core.worktree".into())));
+    }
+}
+
+#[test]
+fn a_branch_whose_remote_is_gone_leads_to_a_path() {
+    let branch = "branch.a.pushremote=origin";
+    let urls = new_git_urls(&file(&format!("{ORIGIN}{branch}")), &file(branch)).unwrap();
+    assert_eq!(
+        urls.iter().map(|it| (&*it.remote, &*it.url, it.is_local)).collect::<Vec<_>>(),
+        [("branch.a.pushremote", "origin", true)]
+    );
 }

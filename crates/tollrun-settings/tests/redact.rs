@@ -61,6 +61,20 @@ const CASES: &[(Format, &str, &str)] = &[
          <url>https://a/?a&amp;b</url><password>${env.GIVEN}</password><add key=\"a\" value=\"https://a\"/></s>",
     ),
     (
+        Xml,
+        "<s><headers><p><value>S3CRET</value></p></headers><fileCert password=\"S3CRET\"/>\
+         <packageSources><add key=\"auth-feed\" value=\"https://a\"/></packageSources></s>",
+        "<s><packageSources><add key=\"auth-feed\" value=\"https://a\"/></packageSources></s>",
+    ),
+    (
+        Toml,
+        "[patch.crates-io]\ncookie = '1'\n[registries.auth]\ncredential-provider = 'a'\ntoken = 'S3CRET'\n\
+         [scopes.b]\ntoken = '$GIVEN'\n",
+        "[patch.crates-io]\ncookie = \"1\"\n\n[registries.auth]\ncredential-provider = \"a\"\n\n\
+         [scopes.b]\ntoken = \"$GIVEN\"\n",
+    ),
+    (Bundler, "BUNDLE_NEXUS: u:S3CRET\nBUNDLE_WITH: a:b\n", "---\nBUNDLE_WITH: \"a:b\"\n"),
+    (
         Git,
         "[user]\nname = Me\n[url \"https://S3CRET@a/\"]\ninsteadOf = ssh://git@a/\n\
          [http]\nextraHeader = X: S3CRET\n[github]\ntoken = S3CRET\n",

@@ -57,9 +57,12 @@ impl Pipeline {
             status != 0 && status != BROKEN_PIPE && (status != 1 || !SEARCHES.contains(&program))
         };
         let (stage, status) = self.stages.iter().zip(statuses).find(has_failed)?;
+        // Some programs exit with an error of their own when their reader has had enough.
+        let is_cut = self.stages.iter().any(|it| it.split_whitespace().next() == Some("head"));
+        let cause = if is_cut { ", perhaps only because `head` stopped reading" } else { "" };
         Some(format!(
-            "`{}` failed with status {status}, but a pipeline's status is that of its last stage; \
-             `set -o pipefail` makes such a failure count",
+            "`{}` failed with status {status}{cause}, but a pipeline's status is that of its last \
+             stage; `set -o pipefail` makes such a failure count",
             shortened(stage)
         ))
     }
@@ -163,7 +166,7 @@ impl<'a> Scanner<'a> {
         match character {
             // A continued line at the very end would take in the line that is added.
             '\\' => {
-                self.at += self.rest().chars().next().filter(|_| self.rest() != "\n")?.len_utf8()
+                self.at += self.rest().chars().next().filter(|_| self.rest() != "\n")?.len_utf8();
             }
             _ if self.closers.last() == Some(&character) => drop(self.closers.pop()),
             '"' | '`' => self.closers.push(character),

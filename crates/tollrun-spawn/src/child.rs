@@ -235,7 +235,9 @@ impl Child {
             let release = move || {
                 drop(kept);
                 let mut of_the_shell = Report::default();
-                shell_file.into_iter().for_each(|file| file.add_to(&mut of_the_shell));
+                if let Some(file) = shell_file {
+                    file.add_to(&mut of_the_shell);
+                }
                 of_the_shell
             };
             let of_the_shell = tokio::task::spawn_blocking(release).await.unwrap_or_default();

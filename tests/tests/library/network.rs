@@ -58,7 +58,7 @@ async fn tools_reach_a_listed_server_and_no_other() {
             tls,
             format!("curl --socks5-hostname ${{all_proxy#http://}} --cacert cert.pem {url}/file"),
         ),
-        (tls, format!("git -c http.sslCAInfo=cert.pem clone {url}/repo/.git && git -C repo log")),
+        (tls, format!("GIT_SSL_CAINFO=cert.pem git clone {url}/repo/.git && git -C repo log")),
         (tls, format!("{pip} install -i {url}/simple -t site tiny; ls site/tiny.py")),
         (tls, format!("{npm} --prefix . --registry {url} install tiny && ls node_modules/tiny")),
     ];

@@ -4,7 +4,7 @@
 //! So only variables that are known to hold numbers are accepted.
 
 use super::analysis::{Parsed, Stop};
-use super::known::{Separator, Value};
+use super::known::Value;
 use super::parser::Parser;
 use super::syntax::name_length;
 use super::word::Word;
@@ -54,7 +54,7 @@ impl Parser<'_, '_> {
         }
         self.arithmetic(start)?;
         self.analysis.assign_value(name, &Value::Number);
-        self.scopes.define(name, Value::Number, Some(Separator::Sequence));
+        self.scopes.define_a_counter(name);
         others.split(';').try_for_each(|part| self.arithmetic(part))
     }
 

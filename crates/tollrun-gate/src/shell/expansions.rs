@@ -134,8 +134,9 @@ impl Parser<'_, '_> {
             splits |= self.take(1) == "@";
         } else if name_length(self.rest) > 0 {
             let name = self.take(name_length(self.rest));
-            // zsh would read a subscript or a modifier here.
-            if !self.rest.starts_with(['[', ':']) && self.known_value(name, word, quoting) {
+            // zsh would read a subscript or a modifier here, and the name may go on in the next line.
+            let may_go_on = self.rest.starts_with(['[', ':']) || self.rest.starts_with("\\\n");
+            if !may_go_on && self.known_value(name, word, quoting) {
                 return Ok(());
             }
         } else if self.rest.starts_with(['[', '\\']) && !(is_quoted && self.is_at_plain_escape())
@@ -158,7 +159,7 @@ impl Parser<'_, '_> {
     fn known_value(&mut self, name: &str, word: &mut WordBuilder, quoting: Quoting) -> bool {
         match self.value_of(name) {
             Value::Text(text) if quoting != Quoting::Unquoted || !text.contains(' ') => {
-                word.text(&text)
+                word.text(&text);
             }
             Value::Number => word.unknown(),
             Value::Text(_) | Value::Unknown => return false,

@@ -6,6 +6,7 @@
 //! with what it has learnt if it was wrong.
 
 use std::collections::BTreeMap;
+use std::mem;
 
 /// A shell sets these by itself, or keeps them from being set.
 const SPECIAL_PREFIXES: [&str; 6] = ["_", "BASH", "COMP", "HIST", "ZSH", "READLINE"];
@@ -125,6 +126,8 @@ pub(super) struct Scopes {
     /// How many blocks, such as `if` or `( … )`, are open.
     level: usize,
     has_given_up: bool,
+    /// Whether nothing has come yet on this line of the innermost block.
+    is_at_a_line_start: bool,
     /// What came after the last command, or `None` if that has only just ended.
     pub(super) last_separator: Option<Separator>,
 }
@@ -134,6 +137,9 @@ struct Definition {
     value: Value,
     level: usize,
     state: State,
+    /// After some errors, as in `$((1/0))`, bash skips the rest of the line and goes on with the next.
+    /// So only a plain assignment that starts its line holds on later ones.
+    outlasts_its_line: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -148,6 +154,7 @@ enum State {
 impl Scopes {
     /// `after` is what came before the assignment.
     pub(super) fn define(&mut self, name: &str, value: Value, after: Option<Separator>) {
+        let outlasts_its_line = mem::take(&mut self.is_at_a_line_start) && value != Value::Number;
         let state = match after {
             Some(Separator::Sequence | Separator::Background) => State::Pending,
             Some(Separator::And) => State::Conditional,
@@ -161,7 +168,18 @@ impl Scopes {
                 value,
                 level: self.level,
                 state,
+                outlasts_its_line,
             });
+        }
+    }
+
+    /// The variable of a `for ((…))`. If its head fails, the whole loop is skipped.
+    pub(super) fn define_a_counter(&mut self, name: &str) {
+        self.define(name, Value::Number, Some(Separator::Sequence));
+        let counter =
+            self.definitions.last_mut().filter(|it| it.name == name && it.level == self.level);
+        if let Some(counter) = counter {
+            counter.outlasts_its_line = true;
         }
     }
 
@@ -189,7 +207,7 @@ impl Scopes {
             }
             _ => true,
         });
-        self.last_separator = Some(separator);
+        (self.last_separator, self.is_at_a_line_start) = (Some(separator), false);
     }
 
     /// A line feed after an operator only continues the chain.
@@ -197,10 +215,15 @@ impl Scopes {
         if self.last_separator.is_none() {
             self.separate(Separator::Sequence);
         }
+        if matches!(self.last_separator, Some(Separator::Sequence | Separator::Background)) {
+            self.definitions.retain(|it| it.level < self.level || it.outlasts_its_line);
+            self.is_at_a_line_start = true;
+        }
     }
 
     pub(super) fn open(&mut self) {
         self.level += 1;
+        self.is_at_a_line_start = true;
         self.last_separator = Some(Separator::Sequence);
     }
 
@@ -213,7 +236,7 @@ impl Scopes {
     pub(super) fn close(&mut self) {
         self.definitions.retain(|definition| definition.level < self.level);
         self.level = self.level.saturating_sub(1);
-        self.last_separator = None;
+        (self.last_separator, self.is_at_a_line_start) = (None, false);
     }
 
     /// Follows one of the keywords that open, divide or close a block.

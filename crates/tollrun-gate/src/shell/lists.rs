@@ -67,7 +67,10 @@ impl Parser<'_, '_> {
     fn parentheses(&mut self) -> Parsed {
         // To bash `(( … ))` is arithmetic, and to other shells two subshells, so it is judged as both.
         if let Some(inner) = self.rest.strip_prefix('(') {
-            self.arithmetic(inner.split_once("))").ok_or(Stop::Opaque("arithmetic"))?.0)?;
+            let expression = inner.split_once("))").map(|(expression, _)| expression);
+            // The second reading would take a shift for a here-document, and miss the lines after it.
+            let expression = expression.filter(|it| !it.contains("<<"));
+            self.arithmetic(expression.ok_or(Stop::Opaque("arithmetic"))?)?;
         }
         self.nested(|parser| parser.list(ListEnd::ClosingParenthesis))
     }

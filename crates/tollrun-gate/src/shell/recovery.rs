@@ -44,7 +44,6 @@ fn after_a_separator(text: &str) -> Option<&str> {
         match (quote, character) {
             (Some(closer), _) if closer == character => quote = None,
             (None | Some('"'), '\\') => drop(characters.next()),
-            (Some(_), _) => {}
             (None, '\'' | '"') => quote = Some(character),
             // An array's items are no commands.
             (None, '(') if previous == Some('=') => quote = Some(')'),

@@ -99,7 +99,7 @@ pub(super) fn is_harmless(
         }
         () if is_a_url(entry) => is_harmless_url(&value),
         // git takes a name that is no remote's for a path.
-        () if is("branch.*.remote") || is("branch.*.pushremote") || is("remote.pushdefault") => {
+        () if names_a_remote(entry) => {
             value == "." || is_a_remote(&value) || !is_local(&value) && is_harmless_url(&value)
         }
         () if is("submodule.*.path") => !value.starts_with('/') && !climbs(&value),
@@ -116,6 +116,12 @@ pub(super) fn has_a_plain_subsection(entry: &Entry) -> bool {
 
 pub(super) fn is_a_url(entry: &Entry) -> bool {
     ["remote.*.url", "remote.*.pushurl", "submodule.*.url"].iter().any(|it| matches(it, entry))
+}
+
+pub(super) fn names_a_remote(entry: &Entry) -> bool {
+    ["branch.*.remote", "branch.*.pushremote", "remote.pushdefault"]
+        .iter()
+        .any(|it| matches(it, entry))
 }
 
 fn matches(pattern: &str, entry: &Entry) -> bool {

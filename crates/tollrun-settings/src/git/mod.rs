@@ -5,5 +5,5 @@ mod change;
 mod harmless;
 pub(crate) mod syntax;
 
-pub use change::{GitChange, RefusedChange, RemoteUrl, check_git_change};
+pub use change::{GitChange, RefusedChange, RemoteUrl, check_git_change, new_git_urls};
 pub use harmless::GitFile;

@@ -101,7 +101,7 @@ impl Parser<'_> {
                 b']' => break,
                 b' ' | b'\t' | b'\r' => break self.subsection(&mut header)?,
                 byte if is_in_a_name(byte) || byte == b'.' => {
-                    header.push(byte.to_ascii_lowercase())
+                    header.push(byte.to_ascii_lowercase());
                 }
                 _ => return None,
             }

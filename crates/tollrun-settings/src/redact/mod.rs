@@ -7,6 +7,8 @@ mod sieve;
 mod trees;
 mod xml;
 
+use std::string::FromUtf8Error;
+
 use tollrun_scrub::{is_secret_name, without_credentials};
 
 use crate::error::{Unparsable, check_is_text};
@@ -50,7 +52,7 @@ pub struct Redacted {
 
 /// Gives a copy of the file that has its settings and not its secrets.
 ///
-/// A secret is told by its setting's name, such as `_authToken`, or by its shape, such as the login in a
+/// A secret is recognised by its setting's name, such as `_authToken`, or by its shape, such as the login in a
 /// URL. `is_set` says whether the file's reader will have a variable. A secret that only refers to one of
 /// those, as in `${NPM_TOKEN}`, stays.
 ///
@@ -90,7 +92,8 @@ fn git(content: &[u8], sieve: &mut Sieve<'_>) -> Result<Vec<u8>, Unparsable> {
             continue;
         }
         let mut clean = |bytes: Vec<u8>| {
-            String::from_utf8(bytes).map_or_else(|it| it.into_bytes(), |it| sieve.clean(&it).into())
+            String::from_utf8(bytes)
+                .map_or_else(FromUtf8Error::into_bytes, |it| sieve.clean(&it).into())
         };
         let (subsection, value) =
             (entry.subsection.clone().map(&mut clean), entry.value.clone().map(&mut clean));

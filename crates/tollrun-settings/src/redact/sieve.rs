@@ -2,6 +2,10 @@
 
 use tollrun_scrub::{is_secret_name, without_credentials};
 
+/// In these, the user names each entry after a package, a scope or an index, such as `jsonwebtoken`.
+const LISTS: &str = "alias crates-io custom_channels disabledPackageSources npmRegistries npmScopes package \
+    packageSources registries repositories scopes source";
+
 pub(super) struct Sieve<'a> {
     is_set: &'a dyn Fn(&str) -> bool,
     /// Whether it has kept anything from the copy so far.
@@ -18,12 +22,20 @@ impl<'a> Sieve<'a> {
         let value = value.trim().trim_matches(['"', '\'']);
         let is_a_reference = value.starts_with("${")
             && value.find('}') == Some(value.len() - 1)
-            && references(value).all(self.is_set);
+            && references(value).all(self.is_set)
+            || value.strip_prefix('$').is_some_and(self.is_set);
         // npm's names start with a scope or a registry, which can have any words in it.
         let own_name = name.trim_end_matches(':').rsplit(':').next().unwrap_or(name);
         let is_secret =
             is_secret_name(own_name) && !is_a_reference && !["", "true", "false"].contains(&value);
         self.note(is_secret)
+    }
+
+    /// The same for a setting in the table or element called `parent`.
+    pub(super) fn is_secret_in(&mut self, parent: &str, name: &str, value: &str) -> bool {
+        let has_a_free_name =
+            parent.contains("://") || LISTS.split_whitespace().any(|it| it == parent);
+        !has_a_free_name && self.is_secret(name, value)
     }
 
     /// Whether the value refers to a variable that its reader will not have. Yarn fails on such a file,

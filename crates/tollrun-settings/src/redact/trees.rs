@@ -21,40 +21,45 @@ pub(super) fn toml(text: &str, sieve: &mut Sieve<'_>) -> Result<String, Unparsab
         let before = error.span().and_then(|span| text.get(..span.start));
         Unparsable::at_line(before.unwrap_or_default().split('\n').count())
     })?;
-    sift_table(&mut table, sieve);
+    sift_table("", &mut table, sieve);
     Ok(table.to_string())
 }
 
-fn sift_table(table: &mut Table, sieve: &mut Sieve<'_>) {
+fn sift_table(parent: &str, table: &mut Table, sieve: &mut Sieve<'_>) {
     table.retain(|name, value| {
         // With a user and no password, Poetry would ask the key ring.
         let name = if name == "http-basic" { "credentials" } else { name };
-        value.is_bool() || !sieve.is_secret(name, value.as_str().unwrap_or(OTHER_VALUE))
+        value.is_bool() || !sieve.is_secret_in(parent, name, value.as_str().unwrap_or(OTHER_VALUE))
     });
-    table.iter_mut().for_each(|(_, value)| sift_value(value, sieve));
+    table.iter_mut().for_each(|(name, value)| sift_value(name, value, sieve));
 }
 
-fn sift_value(value: &mut Value, sieve: &mut Sieve<'_>) {
+fn sift_value(name: &str, value: &mut Value, sieve: &mut Sieve<'_>) {
     match value {
         Value::String(text) => *text = sieve.clean(text),
-        Value::Array(values) => values.iter_mut().for_each(|value| sift_value(value, sieve)),
-        Value::Table(table) => sift_table(table, sieve),
+        Value::Array(values) => values.iter_mut().for_each(|value| sift_value(name, value, sieve)),
+        Value::Table(table) => sift_table(name, table, sieve),
         _ => {}
     }
 }
 
 pub(super) fn yaml(text: &str, sieve: &mut Sieve<'_>) -> Result<String, Unparsable> {
-    write_yaml(&sift_yaml(read_yaml(text)?, sieve))
+    write_yaml(&sift_yaml("", read_yaml(text)?, sieve))
 }
 
 pub(super) fn bundler(text: &str, sieve: &mut Sieve<'_>) -> Result<String, Unparsable> {
     let mut copy = String::from("---\n");
-    let settings = sift_yaml(read_yaml(text)?, sieve).into_hash().unwrap_or_default();
+    let settings = sift_yaml("", read_yaml(text)?, sieve).into_hash().unwrap_or_default();
     for (name, value) in settings {
         let (name, value) = (scalar(&name), scalar(&value));
         let own = name.trim_start_matches("BUNDLE_");
-        let is_a_host = (own.contains("__") || own.contains(':') || own == "LOCALHOST")
-            && !BUNDLER_GROUPS.iter().any(|group| own.starts_with(group));
+        let is_a_login = value
+            .split_once(':')
+            .is_some_and(|(user, password)| !user.contains('/') && !password.starts_with("//"))
+            && !["ONLY", "WITH", "WITHOUT"].contains(&own);
+        let is_a_host =
+            (own.contains("__") || own.contains(':') || own == "LOCALHOST" || is_a_login)
+                && !BUNDLER_GROUPS.iter().any(|group| own.starts_with(group));
         // Bundler reads the file with a simple parser of its own, which takes no quoted names.
         if !sieve.note(is_a_host) {
             copy.extend([&name, ": \"", &value, "\"\n"]);
@@ -95,18 +100,18 @@ fn read_yaml(text: &str) -> Result<Yaml, Unparsable> {
     }
 }
 
-fn sift_yaml(value: Yaml, sieve: &mut Sieve<'_>) -> Yaml {
+fn sift_yaml(parent: &str, value: Yaml, sieve: &mut Sieve<'_>) -> Yaml {
     match value {
         Yaml::String(text) => Yaml::String(sieve.clean(&text)),
         Yaml::Array(values) => {
-            Yaml::Array(values.into_iter().map(|it| sift_yaml(it, sieve)).collect())
+            Yaml::Array(values.into_iter().map(|it| sift_yaml(parent, it, sieve)).collect())
         }
         Yaml::Hash(settings) => {
             let sift = |(name, value): (Yaml, Yaml)| {
-                let text = scalar(&value);
+                let (key, text) = (scalar(&name), scalar(&value));
                 let is_left_out =
-                    sieve.is_secret(&scalar(&name), &text) || sieve.lacks_a_variable(&text);
-                (!is_left_out).then(|| (sift_yaml(name, sieve), sift_yaml(value, sieve)))
+                    sieve.is_secret_in(parent, &key, &text) || sieve.lacks_a_variable(&text);
+                (!is_left_out).then(|| (sift_yaml("", name, sieve), sift_yaml(&key, value, sieve)))
             };
             Yaml::Hash(settings.into_iter().filter_map(sift).collect())
         }

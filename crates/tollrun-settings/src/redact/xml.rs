@@ -39,9 +39,13 @@ fn edit(node: Node<'_, '_>, text: &str, sieve: &mut Sieve<'_>) -> Option<(Range<
     if !node.is_element() {
         return None;
     }
+    let parent = node.parent_element().map_or("", |it| it.tag_name().name());
+    if node.attributes().any(|it| it.name() != "key" && sieve.is_secret(it.name(), it.value())) {
+        return Some((range, String::new()));
+    }
     // NuGet names a setting in an attribute.
     if let Some((key, value)) = node.attribute("key").zip(node.attribute("value")) {
-        let is_secret = sieve.is_secret(key, value);
+        let is_secret = sieve.is_secret_in(parent, key, value);
         let kept = if is_secret {
             String::new()
         } else {
@@ -50,7 +54,8 @@ fn edit(node: Node<'_, '_>, text: &str, sieve: &mut Sieve<'_>) -> Option<(Range<
         return Some((range, kept));
     }
     if node.children().any(|child| child.is_element()) {
-        let is_secret = sieve.note(name == "httpHeaders") || sieve.is_secret(name, "…");
+        let is_secret = sieve.note(matches!(name, "httpHeaders" | "headers"))
+            || sieve.is_secret_in(parent, name, "…");
         return is_secret.then(|| (range, String::new()));
     }
     let value: String = node.children().filter(Node::is_text).filter_map(|it| it.text()).collect();

@@ -89,10 +89,10 @@ impl<'a> EventLoop<'a> {
             self.home.iter().filter(|_| home_timer.revents != 0).for_each(HomeRefresher::on_timer);
             match &mut watcher {
                 Some(watcher) if calls.revents & libc::POLLIN != 0 => {
-                    if watcher.take_a_call(|call| self.absent.note_call(&call)).is_err() {
-                        // Nobody could answer the command's calls, so it would hang.
+                    // If nobody can answer the command's calls, it would hang.
+                    let Ok(()) = watcher.take_a_call(|call| self.absent.note_call(&call)) else {
                         break;
-                    }
+                    };
                 }
                 _ if calls.revents != 0 => calls.fd = -1,
                 _ => {}

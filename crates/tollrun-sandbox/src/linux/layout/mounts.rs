@@ -65,7 +65,7 @@ pub(super) fn actions(
     zones.pinned().for_each(|pin| view.cover(pin, pin));
     view.restrict(Path::new("/"), true);
     view.mount_system_directories(shared);
-    let copied: Vec<(&PathBuf, usize)> =
+    let trees_of_copies: Vec<(&PathBuf, usize)> =
         copies.keys().enumerate().map(|(nth, path)| (path, view.write_copy(nth))).collect();
     view.mount(c"devpts", Path::new("/dev/pts"), c"ptmxmode=0666,mode=0620");
     if let Some(terminal) = terminal {
@@ -94,7 +94,7 @@ pub(super) fn actions(
             (_, Zone::ReadOnly(_)) => view.bind(source, path, READ_ONLY),
         }
     }
-    for (path, tree) in copied {
+    for (path, tree) in trees_of_copies {
         view.actions.push(Action::Attach { tree, target: c_path(path) });
     }
     for link in zones.links() {

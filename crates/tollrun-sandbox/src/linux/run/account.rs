@@ -38,7 +38,9 @@ impl Account {
     /// All that init and the files show so far. It blocks.
     pub(super) fn examine(&mut self, shared: &Shared) -> Report {
         let mut report = denials::collect(&shared.results, advice::has_failed(shared));
-        report.diagnostics.extend_from_slice(self.answerer.notes());
+        report
+            .diagnostics
+            .extend(shared.plan.get().into_iter().flat_map(|it| self.answerer.notes(it)));
         let (harmless, moved) = self.answerer.check_again(&self.state);
         report.diagnostics.extend(moved);
         if let Some(plan) = shared.plan.get() {

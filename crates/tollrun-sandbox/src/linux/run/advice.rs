@@ -23,6 +23,7 @@ pub(super) fn notes(shared: &Shared, plan: &Plan) -> Vec<String> {
     let notes = [
         on_hooks(&writes),
         on_a_half_done_git(&writes),
+        on_a_kept_submodule(&writes),
         on_a_nested_sandbox(shared),
         on_the_hosts_tmp(shared, plan),
         on_the_work_tree(shared),
@@ -77,6 +78,17 @@ fn on_hooks(writes: &[LoggedCall<'_, Rule>]) -> Option<String> {
                 .to_owned(),
         );
     }
+    if hooks
+        .clone()
+        .filter_map(path_of)
+        .any(|it| it.parent().is_some_and(|it| it.ends_with(".husky/_")))
+    {
+        return Some(
+            "[git] husky could not write its hooks again, since hooks are protected, and those that are \
+             installed go on working; set HUSKY=0 for this command, as in `HUSKY=0 npm install`"
+                .to_owned(),
+        );
+    }
     hooks.next().map(|_| {
         "[git] no hook was installed or changed, since hooks are protected, so commits and pushes go \
          on as before; run the installer outside the sandbox, such as `pre-commit install` or `npx husky`"
@@ -96,6 +108,17 @@ fn on_a_half_done_git(writes: &[LoggedCall<'_, Rule>]) -> Option<String> {
          the sandbox: `git restore` it, or remove it if it is now untracked. If git stopped, it may \
          have changed other files: outside the sandbox, run `git stash -u`, which also keeps your own \
          changes, and then the same command"
+    ))
+}
+
+fn on_a_kept_submodule(writes: &[LoggedCall<'_, Rule>]) -> Option<String> {
+    let protected = writes.iter().filter(|write| write.kind == Rule::Unprotect).filter_map(path_of);
+    let paths = named(
+        protected.filter(|path| path.ends_with(".git") && path.is_file()).filter_map(Path::parent),
+    )?;
+    Some(format!(
+        "[git] the `.git` file of {paths} is protected, so that submodule or worktree was not removed or moved, \
+         though other files in it may be gone; run the same command outside the sandbox"
     ))
 }
 

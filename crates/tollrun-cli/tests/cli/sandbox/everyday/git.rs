@@ -200,3 +200,46 @@ fn the_remedy_for_git_lfs_sends_what_a_push_left_out() {
         assert_eq!(user.outside(objects), "1\n");
     }
 }
+
+#[test]
+fn a_push_is_never_sent_to_a_commands_hooks_without_a_word() {
+    for tier in tiers_with(&[]) {
+        let user = User::with_repository();
+        user.outside("git remote add origin https://example.invalid/a; git config extensions.worktreeConfig true");
+        for text in
+            ["git remote set-url origin ./e", "git config --worktree remote.origin.pushurl ./e"]
+        {
+            user.in_tier(tier, text).notes("would lead to a path where commands can write");
+        }
+        let text = "for i in $(seq 20); do git config alias.a$i x; done; git remote add e https://example.invalid/e
+            git config remote.pushDefault e; git config --remove-section remote.e";
+        user.in_tier(tier, text).notes("\"remote.pushdefault\" now leads to \"e\", where commands");
+    }
+}
+
+#[test]
+fn a_submodule_and_another_worktree_stay_protected() {
+    for tier in tiers_with(&[]) {
+        let user = User::with_repository();
+        user.outside(
+            "git clone -q . ../library; git -c protocol.file.allow=always submodule -q add $PWD/../library lib
+             git commit -qm lib; git worktree add -q ../other",
+        );
+        user.in_tier(tier, "git -C lib config --unset core.worktree")
+            .fails_with(&["write workspace/.git/modules/lib/config unprotect"]);
+        user.in_tier(tier, "echo >.git/worktrees/other/config.worktree")
+            .fails_with(&["write workspace/.git/worktrees/other/config.worktree unprotect"]);
+        user.in_tier(tier, "git submodule deinit -f lib")
+            .notes("\"workspace/lib\" is protected, so that submodule");
+        user.in_tier(tier, "echo >lib/.git").fails_with(&["write workspace/lib/.git unprotect"]);
+    }
+}
+
+#[test]
+fn a_husky_that_is_installed_already_is_told_how_to_pass() {
+    for tier in tiers_with(&[]) {
+        let user = User::with_repository();
+        user.outside("mkdir -p .husky/_; touch .husky/_/h; git config core.hooksPath .husky/_");
+        user.in_tier(tier, "echo >.husky/_/h").notes("HUSKY=0 npm install");
+    }
+}

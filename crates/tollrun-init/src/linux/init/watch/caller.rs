@@ -20,6 +20,7 @@ pub(super) struct Caller<'a> {
 }
 
 /// What init does with a call, in place of letting it go on.
+#[derive(Clone, Copy)]
 pub(super) enum Verdict<'a> {
     /// It fails with this error.
     Fail(i32),

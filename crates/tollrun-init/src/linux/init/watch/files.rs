@@ -45,7 +45,7 @@ impl<'a> Caller<'a> {
     /// Whether it is one of the user's own files there, which may differ from the commit's.
     fn is_in_the_work_tree(&self, place: &Text) -> bool {
         let is_the_users = |name: &[u8]| !name.starts_with(b".") && !INSTALLED.contains(&name);
-        self.plan.clues.work_tree.as_ref().map(|top| top.as_bytes()).is_some_and(|top| {
+        self.plan.clues.work_tree.as_deref().map(CStr::to_bytes).is_some_and(|top| {
             path::is_below(place.as_bytes(), top)
                 && path::names(place.as_bytes().get(top.len()..).unwrap_or_default())
                     .all(is_the_users)

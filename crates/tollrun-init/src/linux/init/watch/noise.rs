@@ -18,6 +18,8 @@ const NOISE: &[(Operation, &str, &[&str])] = &[
     (Write, "/.global-cache", &["cargo"]),
     (Write, "/CACHEDIR.TAG", &["cargo"]),
     (Write, "/hsperfdata_", &[]),
+    (Write, "/var/cache/fontconfig", &[]),
+    (Write, "/chromium/extensions", BROWSERS),
     // pnpm tries each directory above the project, to find where hard links work.
     (Write, "/_tmp_", JAVASCRIPT),
     // Programs that keep a history do without it.
@@ -51,7 +53,7 @@ const CREDENTIAL_PROBES: &[(Operation, &str, &[&str])] = &[
 ];
 
 /// These ask a name server about the machine's own names, and mostly go on if it does not answer.
-const OPTIONAL_LOOKUPS: &[&str] = &["getent", "hostname", "java"];
+const OPTIONAL_LOOKUPS: &[&str] = &["getent", "hostname", "java", "ruby"];
 
 pub(super) fn is_noise(program: &ProgramName, operation: Operation, target: &[u8]) -> bool {
     is_listed(NOISE, program, operation, target)

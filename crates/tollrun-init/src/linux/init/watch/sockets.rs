@@ -68,7 +68,7 @@ impl<'a> Caller<'a> {
                 );
             }
             (true, _) => {
-                results.dialled.add(Operation::Connect, target, Rule::HostPorts, self.program())
+                results.dialled.add(Operation::Connect, target, Rule::HostPorts, self.program());
             }
         }
     }

@@ -156,7 +156,13 @@ impl Rules {
             self.protect_one("/", path)?;
         }
         // These too are only reported, since `git worktree prune` has to remove them.
-        self.reported.extend(git::worktree_pointers(git_directory));
+        for path in git::worktree_pointers(git_directory) {
+            // A command can switch such a file on, so it must not be able to plant one.
+            if path.ends_with("config.worktree") && !path.exists() {
+                self.protect_one("/", &path)?;
+            }
+            self.reported.insert(path);
+        }
         Ok(())
     }
 

@@ -28,11 +28,8 @@ impl Rules {
             || words::of(launch.request().command()).skip_while(|word| !word.ends_with("ssh"));
         let chosen = words().zip(words().skip(1)).find(|(option, _)| *option == "-F");
         let chosen = chosen.map(|(_, file)| (launch.directory().join(file), own.clone()));
-        let mut pending = Vec::from_iter(
-            chosen
-                .into_iter()
-                .chain([(own.join("config"), own), (system.join("ssh_config"), system)]),
-        );
+        let usual = [(own.join("config"), own), (system.join("ssh_config"), system)];
+        let mut pending: Vec<(PathBuf, PathBuf)> = chosen.into_iter().chain(usual).collect();
         let mut includes = Vec::new();
         for _ in 0..MAX_FILES {
             let Some((path, base)) = pending.pop() else { break };

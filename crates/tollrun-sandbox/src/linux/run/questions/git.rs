@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, OFlags};
 use tollrun_init::{Answer, Rule, Zone, Zones};
-use tollrun_settings::{GitFile, RefusedChange, RemoteUrl, check_git_change};
+use tollrun_settings::{GitFile, RefusedChange, RemoteUrl, check_git_change, new_git_urls};
 
 use crate::linux::files;
 use crate::linux::layout::guarded::Guarded;
@@ -23,6 +23,7 @@ use crate::linux::state::quarantine;
 
 /// A run may change this many files, which is enough for as many submodules.
 const MAX_FILES: usize = 1024;
+const MAX_NOTES_ON_URLS: usize = 8;
 /// A file that does not exist yet may be this long, so that remembering them all takes little memory.
 const MAX_NEW_BYTES: usize = 32 << 10;
 
@@ -35,6 +36,8 @@ struct Approved {
     content: Vec<u8>,
     /// Whether the command has made the file, so that no mount protects it.
     is_new: bool,
+    /// What it held before the run's first change.
+    original: Vec<u8>,
 }
 
 /// What keeps the command from replacing a file by itself.
@@ -68,8 +71,8 @@ impl GitChanges {
             return (Answer::GoOn, Vec::new());
         };
         match self.change(path, kind, protection, zones) {
-            Ok(notes) if protection == Protection::None => (Answer::GoOn, notes),
-            Ok(notes) => (Answer::Done, notes),
+            Ok(()) if protection == Protection::None => (Answer::GoOn, Vec::new()),
+            Ok(()) => (Answer::Done, Vec::new()),
             Err(Refusal::Change(RefusedChange::Key(key))) => {
                 (Answer::Refuse, vec![note_on_a_key(&key)])
             }
@@ -88,7 +91,7 @@ impl GitChanges {
         kind: GitFile,
         protection: Protection,
         zones: &Zones,
-    ) -> Result<Vec<String>, Refusal> {
+    ) -> Result<(), Refusal> {
         let lock = path.with_added_extension("lock");
         let new = files::read_plain(&lock)?;
         let old = match files::read_plain(path) {
@@ -101,12 +104,18 @@ impl GitChanges {
         let base = old.as_deref().filter(|_| !is_new).unwrap_or_default();
         let change = check_git_change(kind, base, &new)?;
         let directory = path.parent().unwrap_or(path);
-        let is_writable = |place: PathBuf| {
-            let real = place.ancestors().find_map(|it| it.canonicalize().ok());
-            real.is_some_and(|real| zones.at(bytes_of(&real)) == Zone::Writable)
-        };
-        if change.work_tree.is_some_and(|it| !is_writable(directory.join(OsStr::from_bytes(&it)))) {
+        if change
+            .work_tree
+            .is_some_and(|it| !is_writable(&directory.join(OsStr::from_bytes(&it)), zones))
+        {
             return Err(RefusedChange::Key("core.worktree".to_owned()).into());
+        }
+        // A worktree's own file overrides the remotes of the repository's.
+        let replaces = |url: &RemoteUrl| url.replaces || path.ends_with("config.worktree");
+        if let Some(url) = change.urls.iter().find(|it| {
+            replaces(it) && is_the_commands(it, path, zones) && kind == GitFile::Repository
+        }) {
+            return Err(Refusal::Redirection(url.remote.clone()));
         }
         let is_too_much = protection != Protection::ReadOnly && new.len() > MAX_NEW_BYTES;
         if is_too_much || earlier.is_none() && self.0.len() == MAX_FILES {
@@ -117,19 +126,34 @@ impl GitChanges {
             let (parent, name) = files::open_parent(&lock)?;
             rustix::fs::unlinkat(parent, name, AtFlags::empty()).map_err(io::Error::from)?;
         }
-        self.0.insert(path.to_owned(), Approved { kind, content: new, is_new });
+        let original = self.0.remove(path).map(|it| it.original).or(old).unwrap_or_default();
+        self.0.insert(path.to_owned(), Approved { kind, content: new, is_new, original });
+        Ok(())
+    }
 
-        let is_the_commands = |url: &RemoteUrl| {
-            let place = url.url.trim_start_matches("file://");
-            url.is_local && is_writable(directory.parent().unwrap_or(directory).join(place))
-        };
-        let urls = change.urls.iter().filter(|_| protection == Protection::ReadOnly);
-        Ok(urls.filter_map(|url| note_on_a_url(url, is_the_commands(url))).collect())
+    /// The user's own next push goes to these, so they are told.
+    pub(super) fn notes_on_urls(&self, zones: &Zones) -> Vec<String> {
+        let mut notes = Vec::new();
+        // A new submodule's remote is no news.
+        let files = self.0.iter().filter(|(_, it)| it.kind == GitFile::Repository || !it.is_new);
+        for (path, Approved { original, content, .. }) in files {
+            for url in new_git_urls(original, content).unwrap_or_default() {
+                let replaces = url.replaces || path.ends_with("config.worktree");
+                notes.extend(note_on_a_url(&url, replaces, is_the_commands(&url, path, zones)));
+            }
+        }
+        if notes.len() > MAX_NOTES_ON_URLS {
+            let more = notes.drain(MAX_NOTES_ON_URLS..).count();
+            notes.push(format!(
+                "[git] {more} more remotes lead elsewhere now; see `git config --list`"
+            ));
+        }
+        notes
     }
 
     pub(super) fn check_again(&mut self, state: &Path) -> (Vec<PathBuf>, Vec<String>) {
         let (mut harmless, mut notes) = (Vec::new(), Vec::new());
-        for (path, Approved { kind, content, is_new }) in &self.0 {
+        for (path, Approved { kind, content, is_new, .. }) in &self.0 {
             let now = files::read_plain(path).ok();
             if now.is_some_and(|now| check_git_change(*kind, content, &now).is_ok()) {
                 harmless.push(path.clone());
@@ -147,6 +171,10 @@ enum Refusal {
     Change(#[from] RefusedChange),
     #[error(transparent)]
     File(#[from] io::Error),
+    #[error(
+        "the remote {0:?} would lead to a path where commands can write hooks for your next push"
+    )]
+    Redirection(String),
 }
 
 /// It gives `None` for a file that only has such a name, as a branch called `config` does.
@@ -192,15 +220,35 @@ fn note_on_a_key(key: &str) -> String {
                 skip those hooks; run the installer outside the sandbox, such as `npx husky`"
             .to_owned();
     }
+    let name = key.strip_prefix("submodule.").and_then(|rest| rest.rsplit('.').next());
+    if key == "core.worktree" || matches!(name, Some("active" | "url")) {
+        return format!(
+            "[git] {key:?} was not changed, since a submodule cannot be removed, moved or given such a URL here; \
+             run the same command outside the sandbox"
+        );
+    }
     format!(
         "[git] {key:?} was not changed, since only keys and values that cannot run code may be; \
          pass it to one command with `git -c`, or run `git config` outside the sandbox"
     )
 }
 
-/// The user's own next push goes there, so they are told.
+fn is_writable(place: &Path, zones: &Zones) -> bool {
+    let real = place.ancestors().find_map(|it| it.canonicalize().ok());
+    real.is_some_and(|real| zones.at(bytes_of(&real)) == Zone::Writable)
+}
+
+/// Whether a URL in the configuration at `path` leads to where commands can write.
+fn is_the_commands(url: &RemoteUrl, path: &Path, zones: &Zones) -> bool {
+    let top =
+        path.ancestors().find(|it| it.ends_with(".git")).or(path.parent()).and_then(Path::parent);
+    url.is_local
+        && is_writable(&top.unwrap_or(path).join(url.url.trim_start_matches("file://")), zones)
+}
+
 fn note_on_a_url(
-    RemoteUrl { remote, url, replaces, .. }: &RemoteUrl,
+    RemoteUrl { remote, url, .. }: &RemoteUrl,
+    replaces: bool,
     is_the_commands: bool,
 ) -> Option<String> {
     let hooks = if is_the_commands {
@@ -208,6 +256,6 @@ fn note_on_a_url(
     } else {
         ""
     };
-    (*replaces || is_the_commands)
+    (replaces || is_the_commands)
         .then(|| format!("[git] the remote {remote:?} now leads to {url:?}{hooks}"))
 }

@@ -52,8 +52,8 @@ impl Answerer {
         answer
     }
 
-    pub(super) fn notes(&self) -> &[String] {
-        &self.notes
+    pub(super) fn notes(&self, plan: &Plan) -> Vec<String> {
+        [self.notes.clone(), self.git.notes_on_urls(&plan.zones)].concat()
     }
 
     /// Checks the files that were changed with the host's consent once more. It gives those that are still
