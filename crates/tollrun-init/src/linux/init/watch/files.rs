@@ -1,5 +1,7 @@
 //! Judges the calls that name a file.
 
+use core::ffi::CStr;
+
 use super::call::{Intent, Name};
 use super::caller::{Caller, REFUSED, Verdict};
 use super::walk;
