@@ -58,7 +58,7 @@ async fn tools_reach_a_listed_server_and_no_other() {
             tls,
             format!("curl --socks5-hostname ${{all_proxy#http://}} --cacert cert.pem {url}/file"),
         ),
-        (tls, format!("GIT_SSL_CAINFO=cert.pem git clone {url}/repo/.git && git -C repo log")),
+        (tls, format!("git -c http.sslCAInfo=cert.pem clone {url}/repo/.git && git -C repo log")),
         (tls, format!("{pip} install -i {url}/simple -t site tiny; ls site/tiny.py")),
         (tls, format!("{npm} --prefix . --registry {url} install tiny && ls node_modules/tiny")),
     ];
@@ -69,7 +69,10 @@ async fn tools_reach_a_listed_server_and_no_other() {
         let host = Host::confined(&policy, |builder| builder);
         host.scratch.write("workspace/cert.pem", std::fs::read(site.path("cert.pem")).unwrap());
         for (port, text) in &uses {
-            let done = host.shell(text).await;
+            // The real host's certificates and indexes would override the test's.
+            let unset =
+                "unset GIT_SSL_CAINFO CURL_CA_BUNDLE REQUESTS_CA_BUNDLE ${!PIP_@} ${!NPM_@}";
+            let done = host.shell(&format!("{unset}; {text}")).await;
             let denial = format!("connect files.test:{port} (outside network.allowed_domains)");
             let expected = Vec::from_iter((listed != "files.test").then_some(denial));
             assert_eq!(
