@@ -27,6 +27,7 @@ pub use kernel::sys::{Ruleset, effective_capabilities, landlock_version};
 pub use process::Process;
 pub use program::{ENTRY_POINT, Namespaces};
 pub use shared::absent::{AbsentPaths, Renamed};
+pub use shared::broker::{BrokerPlan, DATAGRAM_DESCRIPTORS, OwnSockets};
 pub use shared::denials::{BoundPorts, CallLog, LoggedCall, Observation, Operation, Target};
 pub use shared::pid_namespace::{PidNamespace, ReaperLog};
 pub use shared::plan::{

@@ -41,7 +41,7 @@ impl Reaper {
         sys::close_range(0, 2)?;
         sys::chdir(c"/")?;
         // Only a process in the namespace can mount its `/proc`. Each run gets a copy of this mount.
-        sys::mount(c"proc", c"/proc", libc::MS_NOSUID, c"")?;
+        sys::mount_proc(c"")?;
         sys::child_signals()
     }
 }

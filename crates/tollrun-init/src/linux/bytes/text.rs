@@ -93,16 +93,28 @@ fn hex_digit(number: u64) -> u8 {
 
 /// It gives `None` unless the bytes are all digits, and there is at least one.
 pub(crate) fn parse_decimal(digits: &[u8]) -> Option<i32> {
+    parse_number(digits, 10)
+}
+
+/// The same for a number in any base up to 16.
+pub(crate) fn parse_number<T: TryFrom<u64>>(digits: &[u8], base: u8) -> Option<T> {
     digits.first()?;
-    digits.iter().try_fold(0_i32, |number, digit| {
-        let value = digit.checked_sub(b'0').filter(|&value| value < 10)?;
-        number.checked_mul(10)?.checked_add(value.into())
-    })
+    let add = |number: u64, digit: &u8| {
+        let value = (0..base).find(|&it| hex_digit(it.into()) == digit.to_ascii_lowercase())?;
+        number.checked_mul(base.into())?.checked_add(value.into())
+    };
+    digits.iter().try_fold(0, add)?.try_into().ok()
 }
 
 /// `THREAD/FILE`, which is relative to `/proc`. That is init's working directory.
 pub(crate) fn proc_path(thread: u32, file: &[u8]) -> Option<Text<64>> {
     Text::join(&[decimal(thread).as_bytes(), b"/", file])
+}
+
+/// A path in `/proc` that leads to the file behind one of a thread's descriptors.
+pub(crate) fn descriptor_of(thread: u32, fd: i32) -> Option<Text<64>> {
+    let file = Text::<32>::join(&[b"fd/", decimal(fd.try_into().ok()?).as_bytes()])?;
+    proc_path(thread, file.as_bytes())
 }
 
 /// A path that leads to the file behind one of this process's descriptors. It is relative to

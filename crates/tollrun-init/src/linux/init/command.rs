@@ -9,7 +9,7 @@ use syscalls::Errno;
 use crate::linux::kernel::clone::clone;
 use crate::linux::kernel::stack::Stack;
 use crate::linux::kernel::sys::{self, Fd, RawFd};
-use crate::linux::shared::plan::{Command, Confinement};
+use crate::linux::shared::plan::{Command, Confinement, Plan};
 use crate::linux::shared::results::{FailedAt, Failure, Results, cannot};
 
 /// What the new process is given.
@@ -17,18 +17,20 @@ struct Start<'a> {
     results: &'a Results,
     command: &'a Command,
     ruleset: Option<&'a Fd>,
+    needs_a_listener: bool,
 }
 
 /// Returns the command's process id once that process has called `exec`.
 pub(super) fn start(
     results: &Results,
-    command: &Command,
+    plan: &Plan,
     ruleset: Option<&Fd>,
     stack: &Stack,
 ) -> Result<i32, Failure> {
     // The descriptor table is shared until `exec`, so the seccomp listener lands in init's.
     let flags = libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
-    let start = Start { results, command, ruleset };
+    let start =
+        Start { results, command: &plan.command, ruleset, needs_a_listener: plan.broker.is_some() };
     results.command_shares_memory.store(true, SeqCst);
     // SAFETY: the stack is the command's alone, and init's signals are blocked. `CLONE_VFORK` keeps
     // this frame as it is while the child uses it. If init is killed meanwhile, the flag above
@@ -52,7 +54,9 @@ extern "C" fn main(start: &Start<'_>) -> ! {
     sys::exit()
 }
 
-fn confine(Start { results, command, ruleset }: &Start<'_>) -> Result<(), Failure> {
+fn confine(
+    Start { results, command, ruleset, needs_a_listener }: &Start<'_>,
+) -> Result<(), Failure> {
     sys::setsid().map_err(cannot("start a session"))?;
     if command.has_terminal {
         sys::take_terminal(0).map_err(cannot("take its terminal"))?;
@@ -73,6 +77,9 @@ fn confine(Start { results, command, ruleset }: &Start<'_>) -> Result<(), Failur
     if let Some(Confinement { filter, watching_filter, .. }) = command.confinement {
         // Init is suspended until `exec`, so no call from here on may be a watched one.
         let listener = watching_filter.map(listen);
+        if let (Some(Err(errno)), true) = (listener, needs_a_listener) {
+            return Err(Failure { at: FailedAt::Broker, errno });
+        }
         if !matches!(listener, Some(Ok(_))) {
             sys::seccomp(filter, 0).map_err(cannot("use seccomp"))?;
         }

@@ -20,6 +20,7 @@ pub use watch::call::is_watched;
 use super::kernel::inherited;
 use super::kernel::stack::Stack;
 use super::kernel::sys::{self, Fd};
+use super::shared::broker::BrokerPlan;
 use super::shared::results::{Consumed, Failure, cannot};
 use super::shared::{Descriptors, Isolation, Message, Shared};
 use supervise::EventLoop;
@@ -50,8 +51,9 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
         // The actions have mounted a new one.
         enter_proc()?;
     }
+    plan.broker.as_ref().map(confine_the_broker).transpose().map_err(cannot("use Landlock"))?;
     let event_loop = EventLoop::new(shared, plan).map_err(cannot("watch children"))?;
-    let first = command::start(&shared.results, &plan.command, ruleset.as_ref(), command_stack)?;
+    let first = command::start(&shared.results, plan, ruleset.as_ref(), command_stack)?;
 
     // Only the command may hold its pipes open, or their reader would never see the end.
     let _ = sys::close_range(0, 2);
@@ -72,6 +74,16 @@ fn leave_the_host(shared: &Shared) -> sys::Result<()> {
     let kept =
         [channel, host, questions, host_root, joined_mounts.unwrap_or(-1), namespace, reaper, news];
     inherited::leave_the_host(c"tollrun-init", &kept)
+}
+
+/// The command inherits these rules, and adds narrower ones.
+fn confine_the_broker(plan: &BrokerPlan) -> sys::Result<usize> {
+    let ruleset = Fd::from_result(sys::landlock_create(&plan.ruleset)?);
+    for (path, rights) in &plan.grants {
+        setup::grant(&ruleset, path, *rights)?;
+    }
+    sys::forgo_new_privileges()?;
+    sys::landlock_restrict(ruleset.raw())
 }
 
 fn enter_proc() -> Result<(), Failure> {

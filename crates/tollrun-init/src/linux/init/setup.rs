@@ -29,6 +29,7 @@ fn perform(
     ruleset: Option<&Fd>,
 ) -> sys::Result<usize> {
     match action {
+        Action::Mount { kind, options, .. } if *kind == c"proc" => sys::mount_proc(options),
         Action::Mount { kind, target, options } => {
             sys::mount(kind, target, libc::MS_NOSUID, options)
         }
@@ -108,7 +109,7 @@ fn overlay(lowers: &[CString], upper: &CStr, work: &CStr, target: &CStr) -> sys:
     sys::mount(c"overlay", target, libc::MS_NOSUID | libc::MS_NODEV, options.as_c_str())
 }
 
-fn grant(ruleset: &Fd, path: &CStr, rights: u64) -> sys::Result<usize> {
+pub(super) fn grant(ruleset: &Fd, path: &CStr, rights: u64) -> sys::Result<usize> {
     let path = match sys::locate(path) {
         Err(Errno::ENOENT | Errno::EACCES) => return Ok(0),
         path => path?,

@@ -23,6 +23,8 @@ pub(super) struct EventLoop<'a> {
     is_a_job: bool,
     absent: AbsentMonitor<'a>,
     home: Option<HomeRefresher<'a>>,
+    /// It fires while the broker has something to come back to.
+    broker_timer: Option<Fd>,
 }
 
 /// What is left of the command when init stops serving it.
@@ -42,7 +44,9 @@ impl<'a> EventLoop<'a> {
         let absent = AbsentMonitor::new(&plan.absent)?;
         let home = plan.overlaid_home.as_deref();
         let home = home.and_then(|path| HomeRefresher::new(path, shared.descriptors.host_root));
-        Ok(Self { shared, plan, processes, timer, is_a_job: false, absent, home })
+        let broker_timer =
+            plan.broker.as_ref().map(|_| sys::make_timer().map(Fd::from_result)).transpose()?;
+        Ok(Self { shared, plan, processes, timer, is_a_job: false, absent, home, broker_timer })
     }
 
     /// Returns when no process is left. `first` is the command's first process.
@@ -64,7 +68,9 @@ impl<'a> EventLoop<'a> {
     fn serve(&mut self) -> Remaining {
         let Shared { results, descriptors, .. } = self.shared;
         let listener = results.listener.get().and_then(|listener| listener.ok());
-        let mut watcher = listener.map(|it| Watcher::new(self.shared, self.plan, it));
+        let broker_timer = self.broker_timer.as_ref().map_or(-1, Fd::raw);
+        let watcher = listener.map(|it| Watcher::new(self.shared, self.plan, it, broker_timer));
+        let Ok(mut watcher) = watcher.transpose() else { return Remaining::MustBeKilled };
         if watcher.is_none() {
             self.absent.suspect_throughout();
         }
@@ -73,14 +79,32 @@ impl<'a> EventLoop<'a> {
         let [home_signals, home_timer] =
             self.home.as_ref().map_or([-1; 2], |home| [home.signals.raw(), home.timer.raw()]);
         let (channel, host) = (descriptors.channel, descriptors.host);
-        let mut sources =
-            [home_signals, home_timer, calls, deaths, timer, absent_timer, channel, host]
-                .map(sys::readable);
+        let mut sources = [
+            home_signals,
+            home_timer,
+            calls,
+            broker_timer,
+            deaths,
+            timer,
+            absent_timer,
+            channel,
+            host,
+        ]
+        .map(sys::readable);
         let mut is_past_the_timeout = false;
 
         while sys::poll(&mut sources).is_ok() {
-            let [home_signals, home_timer, calls, deaths, timer, absent_timer, channel, host] =
-                &mut sources;
+            let [
+                home_signals,
+                home_timer,
+                calls,
+                broker_timer,
+                deaths,
+                timer,
+                absent_timer,
+                channel,
+                host,
+            ] = &mut sources;
             // This comes first, so that a call which waits sees the change.
             self.home
                 .iter()
@@ -97,6 +121,7 @@ impl<'a> EventLoop<'a> {
                 _ if calls.revents != 0 => calls.fd = -1,
                 _ => {}
             }
+            watcher.iter_mut().filter(|_| broker_timer.revents != 0).for_each(Watcher::on_timer);
             if deaths.revents != 0 {
                 if !self.processes.take_deaths() {
                     return Remaining::Nothing;
@@ -130,7 +155,8 @@ impl<'a> EventLoop<'a> {
             // While the host works on an answer, it may make a protected file. Other calls and the look at
             // those files wait until then.
             let is_asking = watcher.as_ref().is_some_and(Watcher::is_asking);
-            [calls.events, absent_timer.events] = [if is_asking { 0 } else { libc::POLLIN }; 2];
+            [calls.events, broker_timer.events, absent_timer.events] =
+                [if is_asking { 0 } else { libc::POLLIN }; 3];
             // The read fails if the timer has been set again since it fired.
             if timer.revents != 0 && sys::read(timer.fd, &mut [0; 8]).is_ok() {
                 let is_running = self.is_a_job || results.status.get().is_none();

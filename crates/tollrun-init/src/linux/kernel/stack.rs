@@ -9,7 +9,7 @@ use syscalls::{Sysno, syscall};
 use super::sys;
 
 /// The code that runs on it has no unbounded recursion. Pages that it never touches cost nothing.
-const USABLE_BYTES: usize = 256 << 10;
+const USABLE_BYTES: usize = 512 << 10;
 /// This is a whole number of pages on every processor.
 const GUARD_BYTES: usize = 64 << 10;
 const MAPPED_BYTES: usize = GUARD_BYTES + USABLE_BYTES;

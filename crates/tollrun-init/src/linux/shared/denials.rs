@@ -43,6 +43,10 @@ pub enum Observation {
     NameLookup,
     /// A program tried to make a sandbox of its own.
     NestedSandbox,
+    /// The command could not bind a port, because a socket of the host's has it.
+    PortInUse,
+    /// A program asked for a Unix datagram socket, which the broker cannot confine.
+    UnixDatagrams,
     /// The command used a way to the outside that the policy has given it.
     WayOut,
     /// A command in a checkout read one of the work tree's files.

@@ -1,10 +1,11 @@
 //! The data that the host and a sandbox's init both see.
 //!
 //! The host writes the [`Plan`] once, and init only reads it. Init writes the [`Results`] and the
-//! host reads them, except for `bound_ports` and the deadlines, which both write. All of that is atomic,
+//! host reads them, except for the bound ports, the own sockets and the deadlines, which both write. All of that is atomic,
 //! so neither needs a lock.
 
 pub(crate) mod absent;
+pub(crate) mod broker;
 pub(crate) mod denials;
 pub(crate) mod pid_namespace;
 pub(crate) mod plan;

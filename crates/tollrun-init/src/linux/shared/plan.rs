@@ -7,6 +7,7 @@ use core::fmt;
 use core::time::Duration;
 
 use super::absent::AbsentPaths;
+use super::broker::BrokerPlan;
 use super::zones::Zones;
 use crate::linux::kernel::sys::{RawFd, Ruleset};
 
@@ -23,6 +24,10 @@ pub const FILE_RIGHTS: u64 = 1 << 1 | 1 << 2 | 1 << 14 | 1 << 15;
 pub struct Plan {
     /// What Landlock is to restrict, if it is used.
     pub ruleset: Option<Ruleset>,
+    /// This is set if init is to make the calls that Landlock cannot judge.
+    pub broker: Option<BrokerPlan>,
+    /// Whether the completion is to have the denials.
+    pub reports_denials: bool,
     /// What builds the sandbox, in order.
     pub actions: Vec<Action>,
     /// What to start in it.
@@ -138,7 +143,7 @@ pub struct Confinement {
     pub capabilities: u32,
     /// The seccomp filter to use if its calls are not to be watched, or cannot be.
     pub filter: &'static [libc::sock_filter],
-    /// The filter that also sends calls to init, if denials are to be reported.
+    /// The filter that also sends calls to init, if that has denials to report or calls to make.
     pub watching_filter: Option<&'static [libc::sock_filter]>,
 }
 

@@ -79,6 +79,8 @@ pub enum FailedAt {
     System(&'static str),
     /// The plan's action with this index.
     Action(usize),
+    /// Having the command's calls sent to a broker.
+    Broker,
     /// Entering the command's directory.
     Directory,
     /// Executing the program.

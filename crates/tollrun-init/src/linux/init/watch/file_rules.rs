@@ -53,7 +53,7 @@ impl FileRules<'_> {
         Some((operation, rule))
     }
 
-    fn rule_against(&self, place: &Text, intent: Intent) -> Option<Rule> {
+    pub(super) fn rule_against(&self, place: &Text, intent: Intent) -> Option<Rule> {
         let path = place.as_bytes();
         let against_creating = || self.zones.rule_against_creating(path);
         match intent {

@@ -16,8 +16,12 @@ use crate::linux::shared::zones::Zone;
 const INSTALLED: [&[u8]; 5] = [b"node_modules", b"site-packages", b"venv", b"env", b"pyvenv.cfg"];
 
 impl<'a> Caller<'a> {
+    /// It gives `None` if the name leads nowhere, whatever the policy, or into `/proc`.
     pub(super) fn place(&self, name: Name) -> Option<Text> {
-        walk::name(self.thread, name, &self.plan.zones)
+        let path = walk::written(self.thread, name).ok()?;
+        walk::place(self.thread, name, path, &self.plan.zones)
+            .ok()
+            .filter(|it| !walk::is_in_proc(it))
     }
 
     pub(super) fn use_file(&self, place: &Text, intent: Intent) -> Option<Verdict<'a>> {
@@ -68,13 +72,9 @@ impl<'a> Caller<'a> {
         (is_hidden || has_no_mount).then_some(REFUSED)
     }
 
-    pub(super) fn rename(
-        &self,
-        from: &Text,
-        to: &Text,
-        replaces: bool,
-        exchanges: bool,
-    ) -> Option<Verdict<'a>> {
+    pub(super) fn rename(&self, from: &Text, to: &Text, flags: u32) -> Option<Verdict<'a>> {
+        let (replaces, exchanges) =
+            (flags & libc::RENAME_NOREPLACE == 0, flags & libc::RENAME_EXCHANGE != 0);
         self.rules().file_type(from).ok()?;
         if !replaces && self.rules().file_type(to).is_ok() {
             return None;

@@ -4,41 +4,44 @@
 //! refuse what those cannot, as a courtesy to honest programs. That is no protection, since a
 //! path can change after it was read. The `AbsentMonitor` undoes what gets past it that way.
 //!
-//! Two calls succeed that the kernel would refuse, and neither goes on with the caller's arguments. An
-//! open gets a copy that the host has made, and the host itself makes a change to git's configuration.
+//! Some calls succeed that the kernel would refuse, and none of them goes on with the caller's arguments. An
+//! open gets a copy that the host has made, the host itself makes a change to git's configuration, and in
+//! the landlock tier the [`broker`] makes the calls that Landlock cannot judge.
 
+mod address;
+mod broker;
 pub(super) mod call;
 mod caller;
 mod file_rules;
 mod files;
+mod memory;
 mod noise;
+mod notification;
 mod questions;
 mod sockets;
 mod walk;
 
-use syscalls::{Errno, Sysno};
+use syscalls::Errno;
 
 use crate::linux::bytes::text::Text;
-use crate::linux::kernel::sys::{self, Blank, Fd, RawFd};
+use crate::linux::kernel::sys::{self, Fd, RawFd};
 use crate::linux::shared::Shared;
 use crate::linux::shared::denials::{Observation, Operation, Target};
 use crate::linux::shared::plan::Plan;
 use crate::linux::shared::question::{Answer, Question};
 use crate::linux::shared::rule::Rule;
-use call::{Call, Name};
+use broker::Broker;
+use call::Call;
 use caller::{Caller, REFUSED, Verdict};
-
-/// `SECCOMP_USER_NOTIF_FLAG_CONTINUE`: the kernel is to carry the call out.
-const CONTINUE: u32 = 1;
+use notification::Notification;
 
 pub(super) struct Watcher<'a> {
     listener: RawFd,
     /// The maker of the call in hand.
     caller: Caller<'a>,
-    /// The kernel's number for that call.
-    id: u64,
-    /// That call and the path that the host was asked about, until the answer comes.
-    waiting: Option<(Call, Text)>,
+    broker: Option<Broker<'a>>,
+    /// The call that waits for the host's answer, and the path that the host was asked about.
+    waiting: Option<(Notification, Text)>,
 }
 
 /// What is to be done just before a call goes on or returns.
@@ -51,10 +54,21 @@ pub(super) struct Answered<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    pub(super) fn new(shared: &'a Shared, plan: &'a Plan, listener: RawFd) -> Self {
+    /// `timer` is the broker's, if the plan has one.
+    pub(super) fn new(
+        shared: &'a Shared,
+        plan: &'a Plan,
+        listener: RawFd,
+        timer: RawFd,
+    ) -> sys::Result<Self> {
         // Before Linux 6.6, each call just takes longer.
         let _ = sys::wake_on_same_cpu(listener);
-        Self { listener, caller: Caller { thread: 0, shared, plan }, id: 0, waiting: None }
+        let broker = plan
+            .broker
+            .as_ref()
+            .map(|terms| Broker::new(shared, plan, terms, timer))
+            .transpose()?;
+        Ok(Self { listener, caller: Caller { thread: 0, shared, plan }, broker, waiting: None })
     }
 
     /// Whether a call waits for the host. No other may be taken until it is [resumed](Self::resume).
@@ -69,20 +83,16 @@ impl<'a> Watcher<'a> {
         &mut self,
         before_answering: impl FnOnce(Answered<'_>),
     ) -> sys::Result<()> {
-        let mut received = libc::seccomp_notif::blank();
-        if let Err(errno) = sys::receive_call(self.listener, &mut received) {
-            return unless_the_caller_left(errno);
-        }
-        (self.caller.thread, self.id) = (received.pid, received.id);
-        let number = usize::try_from(received.data.nr).ok().and_then(Sysno::new);
-        let call = number.and_then(|number| Call::decode(number, received.data.args));
-        let verdict = call.and_then(|call| self.consider(call, true));
+        let Some(received) = Notification::receive(self.listener)? else { return Ok(()) };
+        self.caller.thread = received.thread;
+        let call = Call::of(&received);
+        let verdict = call.and_then(|call| self.consider(call, Some(&received)));
         if self.is_asking() {
             return Ok(());
         }
         let may_create = verdict.is_none() && call.is_some_and(Call::may_create);
-        before_answering(Answered { thread: received.pid, may_create, written: None });
-        self.answer(verdict)
+        before_answering(Answered { thread: received.thread, may_create, written: None });
+        self.answer(&received, verdict)
     }
 
     /// Answers the call that the host was asked about. It fails as [`take_a_call`](Self::take_a_call) does.
@@ -91,9 +101,10 @@ impl<'a> Watcher<'a> {
         answer: Answer,
         before_answering: impl FnOnce(Answered<'_>),
     ) -> sys::Result<()> {
-        let Some((call, path)) = self.waiting.take() else { return Ok(()) };
+        let Some((received, path)) = self.waiting.take() else { return Ok(()) };
+        let call = Call::of(&received);
         let verdict = match answer {
-            Answer::GoOn => self.consider(call, false),
+            Answer::GoOn => call.and_then(|call| self.consider(call, None)),
             Answer::Done => Some(Verdict::Succeed),
             Answer::Refuse => {
                 self.caller.note(Operation::Write, path.as_bytes(), Rule::Unprotect);
@@ -101,44 +112,52 @@ impl<'a> Watcher<'a> {
             }
         };
         before_answering(Answered {
-            thread: self.caller.thread,
-            may_create: verdict.is_none() && call.may_create(),
+            thread: received.thread,
+            may_create: verdict.is_none() && call.is_some_and(Call::may_create),
             written: (answer == Answer::Done).then_some(path.as_bytes()),
         });
-        self.answer(verdict)
+        self.answer(&received, verdict)
+    }
+
+    /// Call this when the broker's timer has fired.
+    pub(super) fn on_timer(&mut self) {
+        self.broker.iter_mut().for_each(Broker::on_timer);
     }
 
     /// Notes the call if the policy stops it. It gives `None` if the call is to go on, or waits for the
-    /// host.
-    fn consider(&mut self, call: Call, may_ask: bool) -> Option<Verdict<'a>> {
+    /// host. The host is asked only if there is a notification to keep meanwhile.
+    fn consider(&mut self, call: Call, to_keep: Option<&Notification>) -> Option<Verdict<'a>> {
         let (caller, zones) = (&self.caller, &self.caller.plan.zones);
         match call {
-            Call::File(name, intent) => {
-                let place = caller.place(name)?;
-                match may_ask.then(|| questions::on_a_file(&place, intent, zones)).flatten() {
-                    Some(question) => self.ask(call, question, &place),
+            Call::File(name, effect) => {
+                let (place, intent) = (caller.place(name)?, effect.intent());
+                match to_keep
+                    .and_then(|it| Some((it, questions::on_a_file(&place, intent, zones)?)))
+                {
+                    Some((received, question)) => self.ask(received, question, &place),
                     None => caller.use_file(&place, intent),
                 }
             }
-            Call::OpenHow(name, how) => self.consider(self.decode_open(name, how)?, may_ask),
-            Call::Rename { from, to, replaces, exchanges } => {
+            Call::OpenHow(name, how) => {
+                self.consider(Call::read_open(caller.thread, name, how)?, to_keep)
+            }
+            Call::Rename { from, to, flags } => {
                 let (from, to) = (caller.place(from)?, caller.place(to)?);
-                match may_ask.then(|| questions::on_a_rename(&from, &to, zones)).flatten() {
-                    Some((question, place)) => self.ask(call, question, place),
-                    None => caller.rename(&from, &to, replaces, exchanges),
+                match to_keep.and_then(|it| Some((it, questions::on_a_rename(&from, &to, zones)?)))
+                {
+                    Some((received, (question, place))) => self.ask(received, question, place),
+                    None => caller.rename(&from, &to, flags),
                 }
             }
             Call::Link { from, to } => caller.link(caller.place(from).as_ref(), &caller.place(to)?),
-            Call::Symlink(name) => caller.symlink(&caller.place(name)?),
+            Call::Symlink(name, _) => caller.symlink(&caller.place(name)?),
+            Call::Connect(_) | Call::Bind(_)
+                if self.broker.as_ref().is_some_and(Broker::covers_unix_sockets) =>
+            {
+                None
+            }
             Call::Connect(address) => caller.connect(address),
             Call::Bind(address) => caller.bind(address),
-            Call::Socket { family } => {
-                // Programs open an IPv6 socket just to learn whether they can.
-                if family == libc::AF_INET {
-                    caller.note(Operation::Connect, b"any IP address", Rule::AllowedDomains);
-                }
-                Some(REFUSED)
-            }
             Call::NewUserNamespace => {
                 caller.observe(Observation::NestedSandbox, Operation::Write, Target::Text(b""));
                 Some(Verdict::Fail(libc::EPERM))
@@ -146,51 +165,39 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    fn decode_open(&self, name: Name, how: u64) -> Option<Call> {
-        let mut flags = [0; 8];
-        sys::read_memory(self.caller.thread, how, &mut flags).ok()?;
-        Call::open(name, u64::from_ne_bytes(flags))
-    }
-
     /// A call that cannot be asked about is refused.
-    fn ask(&mut self, call: Call, question: Question, place: &Text) -> Option<Verdict<'a>> {
+    fn ask(
+        &mut self,
+        received: &Notification,
+        question: Question,
+        place: &Text,
+    ) -> Option<Verdict<'a>> {
         let pipe = self.caller.shared.descriptors.questions;
         let message =
             Text::<{ Question::MAX_BYTES }>::join(&[&[question.to_byte()], place.as_bytes()]);
         if message.is_some_and(|message| sys::write(pipe, message.as_bytes()).is_ok()) {
-            self.waiting = Text::join(&[place.as_bytes()]).map(|place| (call, place));
+            self.waiting = Text::join(&[place.as_bytes()]).map(|place| (*received, place));
         }
         self.waiting.is_none().then_some(REFUSED)
     }
 
-    fn answer(&self, verdict: Option<Verdict<'_>>) -> sys::Result<()> {
-        let (result, flags) = match verdict {
-            None => (Ok(0), CONTINUE),
-            Some(Verdict::Succeed) => (Ok(0), 0),
-            Some(Verdict::Fail(errno)) => (Err(Errno::new(errno)), 0),
-            Some(Verdict::Open(content)) => (self.give_a_file(content), 0),
-        };
-        let val = result.map_or(0, |number| sys::to_int(number).into());
-        let error = result.err().map_or(0, |errno| errno.into_raw().wrapping_neg());
-        let answer = libc::seccomp_notif_resp { id: self.id, val, error, flags };
-        sys::answer_call(self.listener, &answer).map(drop).or_else(unless_the_caller_left)
-    }
-
-    /// Gives the caller a descriptor from which it can read `content`, and returns its number.
-    fn give_a_file(&self, content: &[u8]) -> sys::Result<usize> {
-        let file = Fd::from_result(sys::make_memory_file()?);
-        sys::write_all(&file, content)?;
-        sys::rewind(file.raw())?;
-        let (srcfd, newfd_flags) = (file.raw().cast_unsigned(), 0);
-        let gift =
-            libc::seccomp_notif_addfd { id: self.id, flags: 0, srcfd, newfd: 0, newfd_flags };
-        sys::give_descriptor(self.listener, &gift)
+    fn answer(&mut self, received: &Notification, verdict: Option<Verdict<'_>>) -> sys::Result<()> {
+        match (verdict, &mut self.broker) {
+            (None, Some(broker)) => broker.answer(received),
+            (None, None) => received.let_go_on(),
+            (Some(Verdict::Succeed), _) => received.end_with(Ok(0)),
+            (Some(Verdict::Fail(errno)), _) => received.end_with(Err(Errno::new(errno))),
+            (Some(Verdict::Open(content)), _) => received.end_with(give_a_file(received, content)),
+        }
     }
 }
 
-/// A caller that is gone, or has taken a signal, is no failure of init's.
-fn unless_the_caller_left(errno: Errno) -> sys::Result<()> {
-    if matches!(errno, Errno::ENOENT | Errno::EINTR) { Ok(()) } else { Err(errno) }
+/// Gives the caller a descriptor from which it can read `content`, and returns its number.
+fn give_a_file(received: &Notification, content: &[u8]) -> sys::Result<usize> {
+    let file = Fd::from_result(sys::make_memory_file()?);
+    sys::write_all(&file, content)?;
+    sys::rewind(file.raw())?;
+    received.give(&file, 0, None)
 }
 
 /// Notes the files that the command's text names, and that only the host's `/tmp` has. Call it when the

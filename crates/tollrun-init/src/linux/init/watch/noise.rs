@@ -31,7 +31,6 @@ const NOISE: &[(Operation, &str, &[&str])] = &[
     (Write, "/.sqlite_history", &["sqlite3"]),
     (Write, "/.viminf", &["vi"]),
     (Write, "/.wget-hsts", &["wget"]),
-    (Connect, "any IP address", &["java"]),
     (Connect, "/dbus/system_bus_socket", BROWSERS),
     // libc asks these about users and hosts, and falls back to files.
     (Connect, "/nscd/socket", &[]),

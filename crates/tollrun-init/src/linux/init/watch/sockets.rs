@@ -1,8 +1,9 @@
 //! Judges the calls that name a socket's address.
 
-use core::net::{IpAddr, SocketAddr};
+use core::net::SocketAddr;
 
-use super::call::{Address, Intent, Name};
+use super::address::{Address, Peer};
+use super::call::{Buffer, Intent, Name};
 use super::caller::{Caller, REFUSED, Verdict};
 use super::{noise, walk};
 use crate::linux::bytes::text::{self, Text};
@@ -11,36 +12,36 @@ use crate::linux::shared::denials::{BoundPorts, Observation, Operation, Target};
 use crate::linux::shared::rule::Rule;
 use crate::linux::shared::zones::Zone;
 
-const DNS_PORT: u16 = 53;
-
-/// The other end of a socket call.
-enum Peer {
-    Ip(SocketAddr),
-    Unix(Text<128>),
-}
+pub(super) const DNS_PORT: u16 = 53;
 
 impl<'a> Caller<'a> {
-    pub(super) fn connect(&self, address: Address) -> Option<Verdict<'a>> {
-        match self.peer(address)? {
+    pub(super) fn connect(&self, address: Buffer) -> Option<Verdict<'a>> {
+        match Address::read(self.thread, address).ok()?.peer() {
+            // Only the broker can tell whose port it is on the host's loopback.
+            Peer::Ip(_) if self.plan.broker.is_some() && !self.shared.has_host_network => None,
             Peer::Ip(address) => {
-                self.dial(SocketAddr::new(address.ip().to_canonical(), address.port()));
+                self.dial(address);
                 None
             }
-            Peer::Unix(path) => self.connect_to_a_path(&self.socket_place(&path, true)?),
+            Peer::Path(path) => self.connect_to_a_path(&self.socket_place(path, true).ok()?),
+            Peer::Abstract(_) | Peer::Other { .. } => None,
         }
     }
 
-    pub(super) fn bind(&self, address: Address) -> Option<Verdict<'a>> {
-        match self.peer(address)? {
+    pub(super) fn bind(&self, address: Buffer) -> Option<Verdict<'a>> {
+        match Address::read(self.thread, address).ok()?.peer() {
+            Peer::Ip(_) if self.plan.broker.is_some() => None,
             Peer::Ip(address) => {
                 self.shared.results.bound_ports.insert(address.port());
                 None
             }
-            Peer::Unix(path) => self.check(&self.socket_place(&path, false)?, Intent::Create),
+            Peer::Path(path) => self.check(&self.socket_place(path, false).ok()?, Intent::Create),
+            Peer::Abstract(_) | Peer::Other { .. } => None,
         }
     }
 
-    fn dial(&self, address: SocketAddr) {
+    /// Notes what follows from a call to this address.
+    pub(super) fn dial(&self, address: SocketAddr) {
         let (ip, port, results) = (address.ip(), address.port(), &self.shared.results);
         let is_local = ip.is_loopback() || ip.is_unspecified() || ip == SECOND_LOOPBACK;
         let is_a_way_out = if is_local {
@@ -112,25 +113,8 @@ impl<'a> Caller<'a> {
         ports.contains(port)
     }
 
-    fn socket_place(&self, name: &Text<128>, follow: bool) -> Option<Text> {
-        let path = Text::join(&[name.as_bytes()])?;
-        let name = Name { directory: libc::AT_FDCWD, path: 0, follow };
-        walk::path(self.thread, name, path, &self.plan.zones)
-    }
-
-    fn peer(&self, address: Address) -> Option<Peer> {
-        let mut buffer = [0; size_of::<libc::sockaddr_un>()];
-        let length = buffer.len().min(address.length as usize);
-        let bytes = buffer.get_mut(..length)?;
-        sys::read_memory(self.thread, address.at, bytes).ok()?;
-        let (family, rest) = bytes.split_first_chunk()?;
-        let at_port =
-            |ip| Some(Peer::Ip(SocketAddr::new(ip, u16::from_be_bytes(*rest.first_chunk()?))));
-        match u16::from_ne_bytes(*family).into() {
-            libc::AF_INET => at_port(IpAddr::from(*rest.get(2..)?.first_chunk::<4>()?)),
-            libc::AF_INET6 => at_port(IpAddr::from(*rest.get(6..)?.first_chunk::<16>()?)),
-            libc::AF_UNIX => Text::join(&[rest.split(|&byte| byte == 0).next()?]).map(Peer::Unix),
-            _ => None,
-        }
+    pub(super) fn socket_place(&self, path: &[u8], follow: bool) -> sys::Result<Text> {
+        let path = Text::join(&[path]).unwrap_or_else(Text::new);
+        walk::place(self.thread, Name::in_cwd(0).following(follow), path, &self.plan.zones)
     }
 }

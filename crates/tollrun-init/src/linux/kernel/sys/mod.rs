@@ -24,6 +24,11 @@ impl Fd {
         Self(to_int(value))
     }
 
+    /// Takes over a descriptor that a call has stored.
+    pub(crate) fn own(fd: RawFd) -> Self {
+        Self(fd)
+    }
+
     pub(crate) fn raw(&self) -> RawFd {
         self.0
     }
@@ -54,7 +59,7 @@ macro_rules! integer_registers {
         }
     )*};
 }
-integer_registers!(i32, u32, u64);
+integer_registers!(i32, u32, i64, u64);
 
 impl Register for usize {
     fn register(self) -> usize {
@@ -71,6 +76,12 @@ impl<T: ?Sized> Register for &T {
 impl<T: ?Sized> Register for &mut T {
     fn register(self) -> usize {
         ptr::from_mut(self).expose_provenance()
+    }
+}
+
+impl<T> Register for Option<&T> {
+    fn register(self) -> usize {
+        self.map_or(0, Register::register)
     }
 }
 
@@ -95,6 +106,10 @@ macro_rules! calls {
         }
     )*};
 }
+
+pub(crate) mod files;
+pub(crate) mod ids;
+pub(crate) mod net;
 
 const SIGNAL_SET_BYTES: usize = 8;
 const LANDLOCK_VERSION: u32 = 1;
@@ -143,6 +158,7 @@ calls! {
     fn getpgid(pid: i32) = getpgid(pid);
     fn setsid() = setsid();
     fn take_terminal(terminal: RawFd) = ioctl(terminal, libc::TIOCSCTTY, 0);
+    fn terminal_number(master: RawFd, number: &mut u32) = ioctl(master, libc::TIOCGPTN, number);
     fn unshare(flags: i32) = unshare(flags);
     fn setns(namespace: RawFd, kind: i32) = setns(namespace, kind);
     fn kill(pid: i32, signal: i32) = kill(pid, signal);
@@ -233,6 +249,8 @@ calls! {
 
     fn mount(kind: &CStr, target: &CStr, flags: u64, options: &CStr)
         = mount(kind, target, kind, flags, options);
+    /// The kernel's `struct statfs`, whose eleventh word has the mount's flags.
+    fn describe_mount(path: &CStr, description: &mut [u64; 15]) = statfs(path, description);
     fn pick_file_system(path: &CStr) = fspick(AT_FDCWD, path, FSPICK_CLOEXEC);
     fn reconfigure(file_system: RawFd) = fsconfig(file_system, FSCONFIG_RECONFIGURE);
     fn clone_tree(root: RawFd) = open_tree(
@@ -248,7 +266,7 @@ calls! {
     fn forgo_new_privileges() = prctl(libc::PR_SET_NO_NEW_PRIVS, 1);
     /// Gives the effective, permitted and inheritable sets: their low halves, then the high ones.
     fn capabilities(sets: &mut [u32; 6]) = capget(&mut [CAPABILITY_VERSION_3, 0], sets);
-    fn keep_capabilities(set: u32) = capset(&mut [CAPABILITY_VERSION_3, 0], &[set, set, 0, 0, 0, 0]);
+    fn set_capabilities(sets: &[u32; 6]) = capset(&mut [CAPABILITY_VERSION_3, 0], sets);
 
     fn ask_landlock_version() = landlock_create_ruleset(0, 0, LANDLOCK_VERSION);
     fn landlock_create(ruleset: &Ruleset) = landlock_create_ruleset(ruleset, size_of::<Ruleset>());
@@ -264,6 +282,9 @@ calls! {
         = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, call);
     fn answer_call(listener: RawFd, answer: &libc::seccomp_notif_resp)
         = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, answer);
+    /// It fails if the call's thread has been killed or interrupted.
+    fn still_waits(listener: RawFd, call: u64)
+        = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &call);
     /// Gives the caller a copy of one of init's descriptors, and returns its number there.
     fn give_descriptor(listener: RawFd, gift: &libc::seccomp_notif_addfd)
         = ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, gift);
@@ -363,6 +384,24 @@ pub(crate) fn raise_loopback() -> Result<usize> {
     // The kernel may have no IPv6.
     let _ = open(libc::AF_INET6).and_then(|it| add_loopback_address6(it.raw(), SECOND_LOOPBACK));
     add_loopback_address(socket.raw(), Ipv4Addr::new(127, 0, 0, 2))
+}
+
+/// Mounts a new `/proc`. In a user namespace, it must treat access times as the host's does.
+pub(crate) fn mount_proc(options: &CStr) -> Result<usize> {
+    const ST_RELATIME: u64 = 4096;
+    let mut description = [0; 15];
+    describe_mount(c"/proc", &mut description)?;
+    let [.., hosts, _, _, _, _] = description;
+    // These two have the same values in `statfs` as in `mount`.
+    let kept = hosts & (libc::MS_NOATIME | libc::MS_NODIRATIME);
+    let strict =
+        if hosts & (libc::MS_NOATIME | ST_RELATIME) == 0 { libc::MS_STRICTATIME } else { 0 };
+    mount(c"proc", c"/proc", libc::MS_NOSUID | kept | strict, options)
+}
+
+/// Gives up all other capabilities for good.
+pub(crate) fn keep_capabilities(set: u32) -> Result<usize> {
+    set_capabilities(&[set, set, 0, 0, 0, 0])
 }
 
 pub(crate) fn write_all(file: &Fd, mut bytes: &[u8]) -> Result<usize> {
