@@ -141,7 +141,7 @@ async fn check(case: &Case, tier: Tier, reports: bool) -> Vec<Option<PathRule>> 
         let lists = *act == Act::Read && path.is_dir();
         // The gaps that `docs/sandbox.md` names, which only the watcher covers.
         let unenforced = match tier {
-            Tier::Landlock => lists || *act == Act::Chmod,
+            Tier::Landlock => lists,
             _ => lists && nix::unistd::geteuid().is_root(),
         };
         if model.passes_a_hidden_link(&path) || unenforced && !reports {

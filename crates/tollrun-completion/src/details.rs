@@ -140,12 +140,27 @@ pub struct Usage {
     /// The peak resident memory of the largest process, if it can be told.
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     pub max_rss_bytes: Option<u64>,
+    /// What held it to the policy's limits on memory and processes, if that has any.
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    pub limited_by: Option<Limiter>,
+}
+
+/// What holds a run to its limits on memory and processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum Limiter {
+    /// The kernel does, through a cgroup v2.
+    Cgroup,
+    /// tollrun looks many times a second, so a burst can overshoot.
+    Sampling,
 }
 
 impl Usage {
     /// Takes the figures of a finished process.
     pub fn new(cpu: Duration, max_rss_bytes: Option<u64>) -> Self {
-        Self { cpu_ms: whole_milliseconds(cpu), max_rss_bytes }
+        Self { cpu_ms: whole_milliseconds(cpu), max_rss_bytes, limited_by: None }
     }
 }
 

@@ -40,7 +40,7 @@ mod visible;
 
 pub use command_output::{CommandOutput, NeverSpawned};
 pub use completion::{Completion, InvalidCompletion};
-pub use details::{Checkout, Details, RecordedCommand, Stream, Usage};
+pub use details::{Checkout, Details, Limiter, RecordedCommand, Stream, Usage};
 pub use id::{InvalidRunId, RunId};
 pub use outcome::{Exit, Outcome, Progress, Stopped};
 pub use reason::Reason;

@@ -48,6 +48,12 @@ impl Ports {
         !network.publish_ports.is_empty() || !host_ports(network).is_empty()
     }
 
+    /// The ports of the host's loopback that a command may reach. That is of use where it has no other
+    /// loopback, so that nothing needs forwarding.
+    pub fn of_the_host(network: &Network) -> impl Iterator<Item = u16> + use<> {
+        host_ports(network).into_iter()
+    }
+
     /// Forwards `publish_ports`, `host_ports`, and the ports of `localhost` among the allowed domains.
     /// Call it within a tokio runtime.
     ///

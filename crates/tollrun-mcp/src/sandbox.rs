@@ -46,8 +46,6 @@ fn network(policy: &Policy) -> String {
     let network = policy.network();
     if network.unrestricted {
         return "The network is open.".to_owned();
-    } else if policy.tier() == Tier::Landlock {
-        return "It has no network, not even a localhost.".to_owned();
     }
     let domains = network.allowed_domains.iter().map(ToString::to_string);
     let presets = network.presets.iter().map(|preset| format!("the hosts of {preset}"));

@@ -1,6 +1,6 @@
 //! The paths that every policy hides or protects without saying so.
 #![cfg_attr(
-    not(all(target_os = "linux", target_arch = "x86_64")),
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
     expect(dead_code, reason = "no sandbox uses them")
 )]
 

@@ -13,14 +13,14 @@ use tollrun_spawn::{
 };
 
 use crate::Diagnosis;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
 use crate::linux::Host;
-#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 use crate::unsupported::Host;
 
 /// Starts each command in the tier that its policy asks for, or refuses it.
 ///
-/// [`Tier::Auto`] takes the stronger of `full` and `landlock`, which need Linux on x86-64.
+/// [`Tier::Auto`] takes the stronger of `full` and `landlock`, which need Linux on x86-64 or arm64.
 /// [`Tier::None`] goes to the [`ProcessGroupSpawner`]. It needs a tokio runtime with I/O and time
 /// enabled.
 #[derive(Clone, Debug)]

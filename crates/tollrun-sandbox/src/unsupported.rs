@@ -11,7 +11,7 @@ use tollrun_spawn::{
 use crate::diagnosis::no_sandbox;
 use crate::{Check, Diagnosis};
 
-const WHY: &str = "the sandbox needs Linux on x86-64";
+const WHY: &str = "the sandbox needs Linux on x86-64 or arm64";
 
 #[derive(Debug)]
 pub(crate) struct Host;

@@ -259,9 +259,11 @@ fn hanging_up_or_a_signal_settles_every_run_and_a_restart_still_reads_them() {
 fn the_description_says_what_the_sandbox_allows() {
     let user = User::default();
     user.0.write("home/.config/tollrun/policy.toml", "filesystem.deny_read = ['/srv']");
-    for (tier, said) in
-        [("full", "but credentials, /srv,"), ("landlock", "no network"), ("none", "no sandbox")]
-    {
+    for (tier, said) in [
+        ("full", "but credentials, /srv,"),
+        ("landlock", "only a localhost"),
+        ("none", "no sandbox"),
+    ] {
         let mut client = user.mcp(&["--sandbox", tier]);
         client.send(0, "tools/list", json!({}));
         assert!(

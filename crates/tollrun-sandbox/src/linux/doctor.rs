@@ -11,11 +11,13 @@ use tollrun_request::Request;
 use tollrun_spawn::unix::remove_tree;
 use tollrun_spawn::{Launch, Report, SpawnError};
 
+use super::cgroup::Cgroup;
 use super::environment::{SandboxEnvironment, SandboxTier, TIERS, on_a_blocking_thread};
 use super::host::{CacheMethod, Host, LandlockVersion};
 use super::missing_tier::MissingTier;
 use super::run::NOT_REPORTED;
 use super::state::directories::caches_of;
+use super::surroundings::Surroundings;
 use crate::{Check, Diagnosis};
 
 /// It succeeds if it can write in its workspace, and cannot write beside it.
@@ -28,7 +30,7 @@ struct Trial {
 }
 
 pub(super) async fn diagnose(host: &Arc<Host>) -> Diagnosis {
-    let (mut checks, mut best) = (Vec::new(), None);
+    let (surroundings, mut checks, mut best) = (Surroundings::find(), Vec::new(), None);
     for tier in TIERS {
         let name = tier.in_a_policy.to_string();
         checks.push(match try_in_a_scratch_workspace(host, tier).await {
@@ -40,23 +42,22 @@ pub(super) async fn diagnose(host: &Arc<Host>) -> Diagnosis {
                 best.get_or_insert((tier.in_a_completion, trial));
                 Check::new(&name, &detail, None)
             }
-            Ok(Err((why, remedy))) => Check::new(&name, &why.to_string(), Some(&remedy)),
+            Ok(Err(why)) => Check::new(&name, &why.to_string(), Some(&why.remedy(&surroundings))),
             Err(error) => Check::new(&name, &error.to_string(), Some("mend that, and try again")),
         });
     }
-    checks.push(kernel(host));
+    checks.push(kernel(host, &surroundings));
     let Some((sandbox, Trial { unenforced, report })) = best else {
         return Diagnosis { sandbox: Sandbox::None, unenforced: Vec::new(), checks };
     };
-    checks.extend([denials(&report), caches(host, sandbox)]);
+    checks.extend([denials(&report, &surroundings), caches(host, sandbox), limits(&surroundings)]);
     Diagnosis { sandbox, unenforced, checks }
 }
 
-/// A tier that is missing comes with its remedy.
 async fn try_in_a_scratch_workspace(
     host: &Arc<Host>,
     tier: SandboxTier,
-) -> Result<Result<Trial, (MissingTier, String)>, SpawnError> {
+) -> Result<Result<Trial, MissingTier>, SpawnError> {
     let make = || -> io::Result<(TempDir, PathBuf)> {
         let scratch = tempfile::tempdir()?;
         let workspace = scratch.path().canonicalize()?.join("workspace");
@@ -71,11 +72,7 @@ async fn try_in_a_scratch_workspace(
     on_a_blocking_thread(move || {
         remove_tree(&caches);
         drop(scratch);
-        let with_remedy = |why: MissingTier| {
-            let remedy = why.remedy();
-            (why, remedy)
-        };
-        Ok(tried?.map_err(with_remedy))
+        tried
     })
     .await
 }
@@ -103,13 +100,33 @@ fn trial_failed(error: io::Error) -> SpawnError {
     SpawnError::failed(format!("the trial run failed: {error}"))
 }
 
-fn kernel(host: &Host) -> Check {
-    let [LandlockVersion(has), LandlockVersion(wanted)] =
-        [host.landlock, LandlockVersion::UNIX_SOCKETS];
-    let remedy = format!("a kernel with Landlock version {wanted} (Linux 7.1) enforces more");
-    let detail =
-        if has == 0 { "has no Landlock".into() } else { format!("has Landlock version {has}") };
-    Check::new("kernel", &detail, (has < wanted).then_some(&remedy))
+/// What an older kernel leaves open is named with each tier.
+fn kernel(host: &Host, surroundings: &Surroundings) -> Check {
+    if host.landlock == LandlockVersion::NONE {
+        let remedy = MissingTier::no_landlock().remedy(surroundings);
+        return Check::new(
+            "kernel",
+            &format!("is {surroundings}, and has no Landlock"),
+            Some(&remedy),
+        );
+    }
+    Check::new(
+        "kernel",
+        &format!("is {surroundings}, and has Landlock version {}", host.landlock.0),
+        None,
+    )
+}
+
+fn limits(surroundings: &Surroundings) -> Check {
+    let Err(why) = Cgroup::create(None) else {
+        return Check::new("limits", "are held by a cgroup", None);
+    };
+    let remedy = if surroundings.container.is_some() {
+        "to stop bursts too, give the container itself limits, with `--memory` and `--pids-limit`"
+    } else {
+        "to stop bursts too, start tollrun as an ordinary user with `systemd-run --user --scope`, on a host with cgroup v2"
+    };
+    Check::new("limits", &format!("are held by sampling: {why}"), Some(remedy))
 }
 
 fn caches(host: &Host, sandbox: Sandbox) -> Check {
@@ -121,12 +138,18 @@ fn caches(host: &Host, sandbox: Sandbox) -> Check {
     Check::new("caches", detail, Some(remedy))
 }
 
-fn denials(report: &Report) -> Check {
+fn denials(report: &Report, surroundings: &Surroundings) -> Check {
     if !report.denials.is_empty() {
         return Check::new("denials", "are reported", None);
     }
     let why = report.diagnostics.iter().find_map(|note| note.strip_prefix(NOT_REPORTED));
     let detail = format!("are not reported{}", why.unwrap_or(": commands' memory cannot be read"));
-    let remedy = "run tollrun outside of any other sandbox, with kernel.yama.ptrace_scope below 2";
+    let remedy = match why {
+        Some(_) if surroundings.is_wsl2() => {
+            "set `networkingMode=nat` in .wslconfig, and run `wsl --shutdown`"
+        }
+        Some(_) => "run tollrun outside of any other sandbox",
+        None => "run `sysctl -w kernel.yama.ptrace_scope=1` as root",
+    };
     Check::new("denials", &detail, Some(remedy))
 }

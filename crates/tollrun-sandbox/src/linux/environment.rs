@@ -1,6 +1,7 @@
 //! Chooses a tier, and starts a command in it with all that it is to find around it.
 //!
 //! The runs of one environment share a user namespace, a `/tmp` and a loopback, which are made once.
+//! In the landlock tier they share only the knowledge of which sockets are theirs.
 //! They also share its forwarded ports, which are open while it has a run. See [`SharedNamespaces`].
 //! The runs of a session also share a PID namespace, or in the landlock tier a `TMPDIR`.
 //!
@@ -27,6 +28,7 @@ use super::layout::Layout;
 use super::layout::temporary::SessionDirectory;
 use super::missing_tier::{self, MissingTier};
 use super::network::{RunNetwork, SharedNamespaces};
+use super::no_broker::NoBroker;
 use super::run::{self, StartingRun};
 use crate::diagnosis::no_sandbox;
 
@@ -128,6 +130,9 @@ impl SandboxEnvironment {
                 Ok(child) => return Ok(Ok(child)),
                 Err(StartFailure::MissingTier(why)) => return Ok(Err(why)),
                 Err(StartFailure::Final(error)) => return Err(error),
+                Err(StartFailure::Broker(errno)) => {
+                    drop(self.host.no_broker.set(NoBroker::Refused(errno)))
+                }
                 // Another run may have merged one of the layers away meanwhile.
                 Err(StartFailure::Overlay(nix::errno::Errno::ENOENT))
                     if retries.next().is_some() => {}
@@ -162,7 +167,7 @@ impl SandboxEnvironment {
         let shared = self.shared.as_ref().filter(|_| may_share);
         let session = self.session.as_deref().filter(|_| may_share);
 
-        let network = RunNetwork::open(&host.egress, launch.policy().network(), isolation, shared)?;
+        let network = RunNetwork::open(host, launch.policy().network(), isolation, shared)?;
         // Init comes before the layout, so that it makes its namespaces while the files are examined.
         let run = StartingRun::spawn_init(launch, isolation, network)?;
         let layout =

@@ -1,13 +1,14 @@
 //! What one spawner knows about this machine. All of its environments share that.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, io};
 
 use tollrun_completion::Reason;
 use tollrun_egress::Egress;
 use tollrun_spawn::SpawnError;
 
+use super::no_broker::NoBroker;
 use super::state::directories::make_directories;
 
 #[derive(Debug)]
@@ -19,6 +20,8 @@ pub(crate) struct Host {
     pub(super) egress: Egress,
     /// The best way to give package caches that has not failed here.
     pub(super) cache_method: Mutex<CacheMethod>,
+    /// Why the landlock tier has no broker here, once that has been found.
+    pub(super) no_broker: OnceLock<NoBroker>,
 }
 
 /// The version of Landlock's interface. Each constant is the first version that has that feature.
@@ -29,6 +32,7 @@ impl LandlockVersion {
     pub(super) const NONE: Self = Self(0);
     pub(super) const REFER: Self = Self(2);
     pub(super) const TRUNCATE: Self = Self(3);
+    pub(super) const TCP: Self = Self(4);
     pub(super) const IOCTL_DEV: Self = Self(5);
     pub(super) const SCOPES: Self = Self(6);
     pub(super) const UNIX_SOCKETS: Self = Self(9);
@@ -64,11 +68,21 @@ impl Host {
             home: env::home_dir().filter(|home| home.is_absolute()),
             landlock: LandlockVersion::of_this_kernel(),
             cache_method: Mutex::default(),
+            no_broker: OnceLock::new(),
         }
     }
 
     pub(super) fn cache_method(&self) -> MutexGuard<'_, CacheMethod> {
         self.cache_method.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The version of Landlock whose gaps a broker is to close, or why there can be none.
+    pub(super) fn broker(&self) -> Result<LandlockVersion, NoBroker> {
+        self.no_broker
+            .get()
+            .copied()
+            .or_else(NoBroker::by_the_hosts_settings)
+            .map_or(Ok(self.landlock), Err)
     }
 
     /// Makes the state directory, since only what exists can be hidden, and gives its real path.

@@ -1,12 +1,13 @@
 //! Why a host lacks a tier, and what its owner can do about that.
 
 use std::path::Path;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 use nix::errno::Errno;
-use rustix::process::{DumpableBehavior, dumpable_behavior};
 
-const NAMESPACE_LIMITS: [&str; 5] = ["user", "pid", "mnt", "net", "ipc"];
+use super::surroundings::{Container, Surroundings, switched_off};
+
+const OUTSIDE: &str = "run tollrun outside of any other sandbox or chroot";
 /// These errors say how the host is set up, so trying again would give the same one.
 pub(super) const LASTING: [Errno; 6] =
     [Errno::EPERM, Errno::EACCES, Errno::ENOSYS, Errno::EINVAL, Errno::ENODEV, Errno::ENOENT];
@@ -33,33 +34,55 @@ impl MissingTier {
         Ok(Self { what: what.to_owned(), errno })
     }
 
-    pub(super) fn remedy(&self) -> String {
-        if self.what.contains("Landlock") {
-            return "use Linux 5.13 or later with `landlock` in the boot parameter `lsm=`; a \
-                    container needs Docker 23 or later"
-                .to_owned();
-        }
-        if let Some(limit) = switched_off() {
-            return format!("run `sysctl -w user.max_{limit}_namespaces=15000` as root");
-        }
-        if dumpable_behavior().is_ok_and(|it| it != DumpableBehavior::Dumpable) {
-            "this program changed its user or is not dumpable; start it as the user that it runs as"
-        } else if sysctl("kernel/apparmor_restrict_unprivileged_userns", "1") && !in_a_container() {
-            "AppArmor restricts user namespaces, as on Ubuntu 24.04; give this program a profile \
-             with `userns,` (see docs/sandbox.md), or run `sysctl -w \
-             kernel.apparmor_restrict_unprivileged_userns=0` as root"
-        } else if sysctl("kernel/unprivileged_userns_clone", "0") {
-            "run `sysctl -w kernel.unprivileged_userns_clone=1` as root"
-        } else if in_a_container() {
-            "start the container with `--security-opt seccomp=unconfined --security-opt \
-             apparmor=unconfined --security-opt systempaths=unconfined`"
-        } else if matches!(self.errno, Errno::ENOSYS | Errno::EINVAL) {
-            "use Linux 5.13 or later, with user namespaces and seccomp"
-        } else {
-            "run tollrun outside of any other sandbox or chroot"
+    pub(super) fn remedy(&self, host: &Surroundings) -> String {
+        let lacks_landlock = self.what.contains("Landlock");
+        match host.container {
+            _ if host.is_wsl2() && (host.is_too_old() || lacks_landlock && host.container.is_none()) => {
+                "run `wsl --update` on Windows, for a kernel of 5.15 or later"
+            }
+            _ if host.is_too_old() => "upgrade to Linux 5.13 or later; no setting helps on this kernel",
+            Some(Container::Docker) if lacks_landlock => {
+                "upgrade to Docker 23 or later, whose seccomp profile allows Landlock; its host needs \
+                 `landlock` in the boot parameter `lsm=`"
+            }
+            None if lacks_landlock && host.is_under_seccomp => OUTSIDE,
+            _ if lacks_landlock => "boot the machine with `landlock` added to the parameter `lsm=`",
+            _ if let Some(limit) = host.switched_off => {
+                return format!("run `sysctl -w user.max_{limit}_namespaces=15000` as root");
+            }
+            _ if host.has_changed_its_user => {
+                "this program changed its user or is not dumpable; start it as the user that it runs as"
+            }
+            Some(Container::Docker) => {
+                "start the container with `--security-opt seccomp=unconfined --security-opt \
+                 apparmor=unconfined --security-opt systempaths=unconfined`"
+            }
+            Some(Container::Podman) => {
+                "start the container with `--security-opt seccomp=unconfined --security-opt unmask=ALL`, \
+                 and with `--security-opt apparmor=unconfined` if its host has AppArmor"
+            }
+            None if host.apparmor_restricts_namespaces => return install_a_profile(&host.program),
+            None if host.only_root_has_namespaces => "run `sysctl -w kernel.unprivileged_userns_clone=1` as root",
+            None if matches!(self.errno, Errno::ENOSYS | Errno::EINVAL) && !host.is_under_seccomp => {
+                "use a kernel that is built with user namespaces and seccomp"
+            }
+            None => OUTSIDE,
         }
         .to_owned()
     }
+}
+
+/// The path is quoted twice: for AppArmor, to which it is a pattern, and for the shell.
+fn install_a_profile(program: &Path) -> String {
+    let escape = |it: char| ["\"*?[]{}^\\".contains(it).then_some('\\'), Some(it)];
+    let path: String = program.to_string_lossy().chars().flat_map(escape).flatten().collect();
+    let profile =
+        format!("abi <abi/4.0>, profile tollrun \"{path}\" flags=(unconfined) {{ userns, }}");
+    format!(
+        "give this program an AppArmor profile: `printf '%s\\n' '{}' | sudo tee /etc/apparmor.d/tollrun && \
+         sudo apparmor_parser -r /etc/apparmor.d/tollrun`",
+        profile.replace('\'', "'\\''")
+    )
 }
 
 impl fmt::Display for MissingTier {
@@ -69,15 +92,39 @@ impl fmt::Display for MissingTier {
     }
 }
 
-/// The kind of namespace whose limit is 0, if there is one.
-fn switched_off() -> Option<&'static str> {
-    NAMESPACE_LIMITS.into_iter().find(|kind| sysctl(&format!("user/max_{kind}_namespaces"), "0"))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn sysctl(name: &str, value: &str) -> bool {
-    fs::read_to_string(format!("/proc/sys/{name}")).is_ok_and(|text| text.trim() == value)
-}
-
-fn in_a_container() -> bool {
-    ["/.dockerenv", "/run/.containerenv"].iter().any(|mark| Path::new(mark).exists())
+    #[test]
+    fn each_kind_of_host_gets_its_own_remedy() {
+        let on = |kernel: &str| Surroundings { kernel: kernel.into(), ..Surroundings::default() };
+        let inside = |container| Surroundings {
+            container: Some(container),
+            apparmor_restricts_namespaces: true,
+            ..on("6.8.0")
+        };
+        let ubuntu = Surroundings {
+            container: None,
+            program: "/it's/*".into(),
+            ..inside(Container::Docker)
+        };
+        for (host, for_namespaces, for_landlock) in [
+            (on("5.10.0-30-amd64"), "upgrade to Linux 5.13", "upgrade to Linux 5.13"),
+            (on("5.10.16.3-microsoft-standard-WSL2"), "wsl --update", "wsl --update"),
+            (inside(Container::Docker), "systempaths=unconfined", "Docker 23"),
+            (inside(Container::Podman), "unmask=ALL", "lsm="),
+            (ubuntu, r#"profile tollrun "/it'\''s/\*" flags=(unconfined) { userns, }"#, "lsm="),
+            (Surroundings { is_under_seccomp: true, ..on("6.12.1") }, OUTSIDE, OUTSIDE),
+        ] {
+            let refused =
+                MissingTier { what: "create user namespaces".into(), errno: Errno::EPERM };
+            assert!(
+                refused.remedy(&host).contains(for_namespaces),
+                "{host}: {}",
+                refused.remedy(&host)
+            );
+            assert!(MissingTier::no_landlock().remedy(&host).contains(for_landlock), "{host}");
+        }
+    }
 }

@@ -6,7 +6,8 @@
 //! | module | its job |
 //! |---|---|
 //! | [`files`], [`sockets`], [`identity`] | Read the host's files and sockets, and its user's ids and capabilities. |
-//! | [`missing_tier`], [`failure`] | Say why nothing ran, and whether to try another way. |
+//! | [`surroundings`], [`cgroup`] | Recognise the kind of host, and make cgroups where it delegates some. |
+//! | [`missing_tier`], [`no_broker`], [`failure`] | Say why nothing ran, and whether to try another way. |
 //! | [`state`] | Keeps package caches and quarantined files in the state directory. |
 //! | [`host`] | Holds what one spawner knows about this machine. |
 //! | [`network`] | Makes the namespaces that runs share, and a run's ways out of them. |
@@ -23,7 +24,7 @@
 //! says how it is built, and a row to [`environment::TIERS`]. Then go through each use of
 //! `Isolation`; many are tests with `==`, which the compiler will not flag. These name the tiers too:
 //!
-//! - here: the size of `BUILT` in `filter::get`, `doctor::caches`, `MissingTier::remedy` and
+//! - here: `doctor::caches`, `MissingTier::remedy` and
 //!   `unsupported.rs`;
 //! - in `tollrun-policy`: `Tier::from_str`, `InvalidTier` and `file/keys.rs`;
 //! - in `tollrun-cli`: the help of `--sandbox`, `verbs/doctor.rs` and `verbs/mcp.rs`;
@@ -31,6 +32,7 @@
 //!
 //! A tier for another system is a module beside this one, with the methods below.
 
+mod cgroup;
 mod doctor;
 mod environment;
 mod failure;
@@ -41,9 +43,11 @@ mod identity;
 mod layout;
 mod missing_tier;
 mod network;
+mod no_broker;
 mod run;
 mod sockets;
 mod state;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 

@@ -90,6 +90,8 @@ fn a_limit_kills_the_run_and_is_named() {
         let user = User::default();
         user.policy("[limits]\nmemory = '64MiB'\nprocesses = 10\ntimeout = '30s'");
         let run = |text| user.sandboxed_with(&["--sandbox", tier], text);
+        let has_a_cgroup = user.outside("$TOLLRUN doctor").contains("held by a cgroup");
+        let limiter = if has_a_cgroup { "cgroup" } else { "sampling" };
         let in_files = ("head -c 100M /dev/zero >/tmp/big; sleep 60", "limits.memory");
         let cases = [
             ("for _ in $(seq 20); do (setsid sleep 60 &); done; sleep 60", "limits.processes"),
@@ -102,6 +104,7 @@ fn a_limit_kills_the_run_and_is_named() {
             let done = run(text);
             assert_eq!((done.text("outcome"), done.text("killedBy")), ("killed", "SIGKILL"));
             assert!(done.text("reason").contains(limit), "{done:?}");
+            assert_eq!(done.0["usage"]["limitedBy"], limiter);
         }
         // The subshells share their parent's pages, which count once.
         run("printf -v a '%12000000s'; for _ in 1 2 3 4; do (sleep 0.3; :) & done; wait")

@@ -5,6 +5,7 @@ mod denials;
 mod ending;
 mod everyday;
 mod globs;
+mod landlock;
 mod network;
 mod outer_filter;
 mod planting;
@@ -58,6 +59,10 @@ impl User {
 
     fn sandboxed(&self, text: &str) -> Done {
         self.sandboxed_with(&[], text)
+    }
+
+    fn in_tier(&self, tier: &str, text: &str) -> Done {
+        self.sandboxed_with(&["--sandbox", tier], text)
     }
 
     fn sandboxed_with(&self, args: &[&str], text: &str) -> Done {

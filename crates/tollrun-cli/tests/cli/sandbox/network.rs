@@ -25,38 +25,38 @@ fn server(requests: usize) -> u16 {
 
 #[test]
 fn each_way_of_naming_the_hosts_server_reaches_it() {
-    if !host_has(&["full", "curl"]) {
-        return;
-    }
-    let user = User::default();
-    for rule in [
-        "host_ports = [PORT]",
-        "allowed_domains = ['LocalHost:PORT']",
-        "allowed_domains = ['127.0.0.1']",
-        "unrestricted = true",
-    ] {
-        let port = server(2).to_string();
-        user.policy(&format!("network.{}", rule.replace("PORT", &port)));
-        let text = format!("curl -sS localhost:{port} 127.0.0.1:{port}");
-        user.sandboxed(&text).prints("from the hostfrom the host");
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier, "curl"])) {
+        let user = User::default();
+        for rule in [
+            "host_ports = [PORT]",
+            "allowed_domains = ['LocalHost:PORT']",
+            "allowed_domains = ['127.0.0.1']",
+            "unrestricted = true",
+        ] {
+            let port = server(2).to_string();
+            user.policy(&format!("network.{}", rule.replace("PORT", &port)));
+            let text = format!("curl -sS localhost:{port} 127.0.0.1:{port}");
+            user.in_tier(tier, &text).prints("from the hostfrom the host");
+        }
     }
 }
 
 #[test]
 fn a_wildcard_or_a_denial_keeps_the_hosts_server_closed() {
-    if !host_has(&["full", "curl"]) {
-        return;
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier, "curl"])) {
+        let (user, port) = (User::default(), server(1));
+        let text = format!("curl -4f --noproxy '' localhost:{port}");
+        user.policy("network.allowed_domains = ['*']");
+        user.in_tier(tier, &text)
+            .fails_with(&[&format!("connect localhost:{port} allowed_domains")]);
+        user.policy(&format!(
+            "[network]\nallowed_domains = ['localhost']\ndenied_domains = ['127.0.0.1:{port}']"
+        ));
+        user.in_tier(tier, &text)
+            .fails_with(&[&format!("connect localhost:{port} denied_domains")]);
+        user.policy(&format!("[network]\nhost_ports = [{port}]\ndenied_domains = ['localhost']"));
+        user.in_tier(tier, &text).fails_with(&[&format!("connect 127.0.0.1:{port} host_ports")]);
     }
-    let (user, port) = (User::default(), server(1));
-    let text = format!("curl -4f --noproxy '' localhost:{port}");
-    user.policy("network.allowed_domains = ['*']");
-    user.sandboxed(&text).fails_with(&[&format!("connect localhost:{port} allowed_domains")]);
-    user.policy(&format!(
-        "[network]\nallowed_domains = ['localhost']\ndenied_domains = ['127.0.0.1:{port}']"
-    ));
-    user.sandboxed(&text).fails_with(&[&format!("connect localhost:{port} denied_domains")]);
-    user.policy(&format!("[network]\nhost_ports = [{port}]\ndenied_domains = ['localhost']"));
-    user.sandboxed(&text).fails_with(&[&format!("connect 127.0.0.1:{port} host_ports")]);
 }
 
 #[test]
@@ -103,15 +103,19 @@ fn without_an_allowed_domain_there_is_no_proxy() {
 
 #[test]
 fn the_hosts_proxy_is_taken_from_its_environment_and_stays_unseen() {
-    if !host_has(&["full", "curl"]) {
-        return;
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier, "curl"])) {
+        let (user, port) = (User::default(), server(1));
+        user.policy(&format!("network.allowed_domains = ['127.0.0.2:{port}']"));
+        let mut command = user.confined(&[
+            "--sandbox",
+            tier,
+            "--json",
+            "-c",
+            &format!("curl -s 127.0.0.2:{port}; env | grep word; :"),
+        ]);
+        command.env("http_proxy", format!("http://user:word@127.0.0.1:{port}"));
+        user.done(&Ran::of(&mut command)).prints("from the host");
     }
-    let (user, port) = (User::default(), server(1));
-    user.policy(&format!("network.allowed_domains = ['127.0.0.2:{port}']"));
-    let mut command =
-        user.confined(&["--json", "-c", &format!("curl -s 127.0.0.2:{port}; env | grep word; :")]);
-    command.env("http_proxy", format!("http://user:word@127.0.0.1:{port}"));
-    user.done(&Ran::of(&mut command)).prints("from the host");
 }
 
 #[test]
@@ -169,22 +173,15 @@ fn only_a_listed_unix_socket_can_be_used() {
 
 #[test]
 fn what_a_tier_cannot_enforce_is_refused() {
-    if !host_has(&["full", "landlock", "curl"]) {
+    if !host_has(&["full"]) {
         return;
     }
     let user = User::default();
     for (tier, rules, complaint) in [
-        ("landlock", "allowed_domains = ['a.test']", "allowed_domains needs the full tier"),
-        ("landlock", "presets = ['npm']", "presets needs the full tier"),
-        ("landlock", "host_ports = [1]", "host_ports needs the full tier"),
-        ("landlock", "publish_ports = [1]", "publish_ports needs the full tier"),
         ("none", "presets = ['npm']", "without a sandbox"),
         ("full", "unrestricted = true\ndenied_domains = ['a.test']", "remove one of the two"),
     ] {
         user.policy(&format!("[network]\n{rules}"));
         user.sandboxed_with(&["--sandbox", tier], "true").is_denied(complaint);
     }
-    user.policy("network.unrestricted = true");
-    let text = format!("curl -sS 127.0.0.1:{}", server(1));
-    user.sandboxed_with(&["--sandbox", "landlock"], &text).prints("from the host");
 }

@@ -100,3 +100,15 @@ fn whichever_call_is_refused_the_run_ends_and_leaves_no_process() {
         }
     }
 }
+
+/// Docker 20.10's profile refuses that call.
+#[test]
+fn without_process_vm_readv_denials_are_reported_and_files_are_written() {
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier, "python3"])) {
+        let user = User::default();
+        let args = ["--json", "--sandbox", tier, "-c", "echo a >inside; touch ../outside"];
+        let ran = Ran::of(&mut refusing(&user, libc::SYS_process_vm_readv, &args));
+        user.done(&ran).fails_with(&["write outside allow_write"]);
+        assert_eq!(user.file("inside"), "a\n");
+    }
+}

@@ -14,10 +14,7 @@ fn the_hosts_loopback_server_is_refused_and_reported() {
     for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = server.local_addr().unwrap().port();
-        let denial = match tier {
-            "full" => format!("connect 127.0.0.1:{port} host_ports"),
-            _ => "connect any IP address allowed_domains".to_owned(),
-        };
+        let denial = format!("connect 127.0.0.1:{port} host_ports");
         let text = format!("echo >/dev/tcp/127.0.0.1/{port}");
         User::default().sandboxed_with(&["--sandbox", tier], &text).fails_with(&[&denial]);
         server.set_nonblocking(true).unwrap();
@@ -48,18 +45,18 @@ s.create_connection(own.getsockname()); s.create_connection((\"127.0.0.1\", {por
 
 #[test]
 fn the_hosts_unix_sockets_are_refused_even_in_the_workspace() {
-    if !host_has(&["full", "python3"]) {
-        return;
-    }
-    let user = User::default();
-    for path in ["agent.sock", "workspace/agent.sock"] {
-        let _server = UnixListener::bind(user.0.path(path)).unwrap();
-        let text =
-            format!("python3 -c 'import socket as s; s.socket(s.AF_UNIX).connect(\"../{path}\")'");
-        for reports in [true, false] {
-            user.policy(&format!("sandbox.report_denials = {reports}"));
-            user.sandboxed(&text)
-                .fails_with(&[&*format!("connect {path} unix_sockets")][..reports.into()]);
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier, "python3"])) {
+        let user = User::default();
+        for path in ["agent.sock", "workspace/agent.sock"] {
+            let _server = UnixListener::bind(user.0.path(path)).unwrap();
+            let text = format!(
+                "python3 -c 'import socket as s; s.socket(s.AF_UNIX).connect(\"../{path}\")'"
+            );
+            for reports in [true, false] {
+                user.policy(&format!("sandbox.report_denials = {reports}"));
+                user.in_tier(tier, &text)
+                    .fails_with(&[&*format!("connect {path} unix_sockets")][..reports.into()]);
+            }
         }
     }
 }
@@ -119,13 +116,31 @@ fn a_program_in_the_hosts_tmp_still_runs() {
 
 #[test]
 fn the_calls_that_undo_a_sandbox_are_refused() {
+    use nix::libc::*;
     // Each has arguments with which it would do nothing if it were let through.
-    let program = r"import ctypes, errno, socket
+    let calls: [&[c_long]; 14] = [
+        &[SYS_mount],
+        &[SYS_umount2],
+        &[SYS_open_tree],
+        &[SYS_mount_setattr],
+        &[SYS_setns, -1],
+        &[SYS_unshare, 0x1000_0001],
+        &[SYS_keyctl, -1],
+        &[SYS_bpf, -1],
+        &[SYS_ioctl, -1, 0x5412],
+        &[SYS_prlimit64, -1, 0, 1],
+        &[SYS_clone3],
+        &[SYS_io_uring_setup],
+        &[0x4000_0027],
+        &[SYS_socket, AF_VSOCK.into(), 99],
+    ];
+    let program = &format!(
+        "import ctypes, errno
 libc = ctypes.CDLL(None, use_errno=True)
-for call in (165,), (166,), (428,), (442,), (308, -1), (272, 0x10000001), (250, -1), (321, -1), \
-        (16, -1, 0x5412), (302, -1, 0, 1), (435,), (425,), (0x40000027,), (41, socket.AF_VSOCK, 99):
-    libc.syscall(*map(ctypes.c_long, call + (0,) * 6))
-    print(errno.errorcode[ctypes.get_errno()], end=' ')";
+for call in {calls:?}:
+    libc.syscall(*map(ctypes.c_long, call + [0] * 6))
+    print(errno.errorcode[ctypes.get_errno()], end=' ')"
+    );
     for tier in TIERS.into_iter().filter(|tier| host_has(&[tier, "python3"])) {
         let user = User::default();
         user.0.write("workspace/calls.py", program);

@@ -20,7 +20,7 @@ fn auto_falls_back_and_says_what_it_does_not_enforce() {
     let text = "git commit -q --allow-empty -m second && echo >$(mktemp) && touch ../outside";
     let done = user.done(&without_namespaces(&user, &format!("run --json -c '{text}'")));
     assert_eq!(done.fails_with(&["write outside allow_write"]).text("sandbox"), "landlock");
-    assert!(done.list("unenforced").contains(&"protected-paths"), "{done:?}");
+    assert!(done.list("unenforced").contains(&"process-list"), "{done:?}");
 
     let full = without_namespaces(&user, "run --json --sandbox full -- true");
     user.done(&full).is_denied("--sandbox none");
@@ -40,24 +40,6 @@ fn a_shortage_of_namespaces_never_weakens_a_run() {
             "{done:?}"
         );
     }
-}
-
-#[test]
-fn the_landlock_tier_refuses_rules_that_it_cannot_hold_and_names_changes() {
-    if !host_has(&["landlock"]) {
-        return;
-    }
-    let user = User::with_repository();
-    let run = |text| user.sandboxed_with(&["--sandbox", "landlock"], text);
-    for rule in ["deny_write", "deny_read"] {
-        user.policy(&format!("filesystem.{rule} = ['tracked']"));
-        run("true").is_denied(rule);
-    }
-    user.policy("");
-    run("echo >>.git/config").fails_with(&["write workspace/.git/config unprotect"]);
-    user.policy("sandbox.report_denials = false");
-    let done = run("echo >>.git/config");
-    assert!(done.prints("").list("diagnostics").concat().contains("config\" changed"), "{done:?}");
 }
 
 #[test]

@@ -17,6 +17,7 @@ struct Start<'a> {
     results: &'a Results,
     command: &'a Command,
     ruleset: Option<&'a Fd>,
+    cgroup: Option<Fd>,
     needs_a_listener: bool,
 }
 
@@ -25,12 +26,18 @@ pub(super) fn start(
     results: &Results,
     plan: &Plan,
     ruleset: Option<&Fd>,
+    cgroup: Option<Fd>,
     stack: &Stack,
 ) -> Result<i32, Failure> {
     // The descriptor table is shared until `exec`, so the seccomp listener lands in init's.
     let flags = libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
-    let start =
-        Start { results, command: &plan.command, ruleset, needs_a_listener: plan.broker.is_some() };
+    let start = Start {
+        results,
+        command: &plan.command,
+        ruleset,
+        cgroup,
+        needs_a_listener: plan.broker.is_some(),
+    };
     results.command_shares_memory.store(true, SeqCst);
     // SAFETY: the stack is the command's alone, and init's signals are blocked. `CLONE_VFORK` keeps
     // this frame as it is while the child uses it. If init is killed meanwhile, the flag above
@@ -55,9 +62,13 @@ extern "C" fn main(start: &Start<'_>) -> ! {
 }
 
 fn confine(
-    Start { results, command, ruleset, needs_a_listener }: &Start<'_>,
+    Start { results, command, ruleset, cgroup, needs_a_listener }: &Start<'_>,
 ) -> Result<(), Failure> {
     sys::setsid().map_err(cannot("start a session"))?;
+    if let Some(list) = cgroup {
+        // A zero stands for the process that writes it.
+        sys::write(list.raw(), b"0").map_err(cannot("join a cgroup"))?;
+    }
     if command.has_terminal {
         sys::take_terminal(0).map_err(cannot("take its terminal"))?;
     }

@@ -44,6 +44,10 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
         return Ok(());
     };
 
+    // This comes before the mounts and the rules, which put it out of reach.
+    let cgroup =
+        plan.command.cgroup.as_deref().map(|list| sys::open(list, libc::O_WRONLY)).transpose();
+    let cgroup = cgroup.map_err(cannot("join a cgroup"))?;
     let ruleset = plan.ruleset.as_ref().map(sys::landlock_create).transpose();
     let ruleset = ruleset.map_err(cannot("use Landlock"))?.map(Fd::from_result);
     setup::perform_all(plan, ruleset.as_ref())?;
@@ -53,7 +57,7 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
     }
     plan.broker.as_ref().map(confine_the_broker).transpose().map_err(cannot("use Landlock"))?;
     let event_loop = EventLoop::new(shared, plan).map_err(cannot("watch children"))?;
-    let first = command::start(&shared.results, plan, ruleset.as_ref(), command_stack)?;
+    let first = command::start(&shared.results, plan, ruleset.as_ref(), cgroup, command_stack)?;
 
     // Only the command may hold its pipes open, or their reader would never see the end.
     let _ = sys::close_range(0, 2);

@@ -1,15 +1,17 @@
 //! The seccomp filter: it refuses the calls that undo a sandbox, and sends others to be watched.
 
 mod assembler;
+mod brokered;
 #[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::OnceLock;
+use std::sync::{Mutex, PoisonError};
 
 use nix::libc::{self, sock_filter};
 use tollrun_init::{Isolation, Sysno, is_watched};
 
+use super::host::LandlockVersion;
 use assembler::{Code, Test, Word, by_call_number, verdict, when};
 
 /// The kernel's `AUDIT_ARCH_*` for this processor. A call through any other interface, such as the
@@ -48,6 +50,9 @@ const FORBIDDEN: &[Sysno] = &[
 /// A filter cannot see what these ask for, so they seem to be missing. Programs then use older calls.
 const MISSING: &[Sysno] = &[Sysno::clone3, Sysno::io_uring_setup];
 
+/// `TIOCSTI` and `TIOCLINUX` type into a terminal, whose reader may be a shell outside the sandbox.
+const TYPING: [u32; 2] = [0x5412, 0x541c];
+
 /// Without an IPC namespace, these reach the host's objects.
 const IPC: &[Sysno] = &[
     Sysno::shmget,
@@ -66,35 +71,38 @@ const IPC: &[Sysno] = &[
 ];
 
 /// What a filter differs by.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct FilterOptions {
     pub(super) isolation: Isolation,
-    /// Whether the command may open IP sockets.
-    pub(super) has_ip: bool,
+    pub(super) has_host_network: bool,
     /// Whether calls are sent to init, so that it can report denials.
     pub(super) is_watched: bool,
+    /// If init is a broker, this is the version of Landlock whose gaps it closes.
+    pub(super) broker: Option<LandlockVersion>,
 }
 
-/// The filter with these options. Each is built only once.
+/// The filter with these options. Each is built only once, and there are few.
 pub(super) fn get(options: FilterOptions) -> &'static [sock_filter] {
-    static BUILT: [OnceLock<Code>; 8] = [const { OnceLock::new() }; 8];
-    let first = match options.isolation {
-        Isolation::Namespaces => 0,
-        Isolation::LandlockOnly | Isolation::Unconfined => 4,
-    };
-    let index = first + 2 * usize::from(options.has_ip) + usize::from(options.is_watched);
-    BUILT[index].get_or_init(|| build(options))
+    static BUILT: Mutex<Vec<(FilterOptions, &[sock_filter])>> = Mutex::new(Vec::new());
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some((_, filter)) = built.iter().find(|(it, _)| *it == options) {
+        return filter;
+    }
+    let filter = build(options).leak();
+    built.push((options, filter));
+    filter
 }
 
 fn build(options: FilterOptions) -> Code {
     let ipc = if options.isolation == Isolation::Namespaces { &[] } else { IPC };
     // A later entry for a call replaces an earlier one.
     let calls: BTreeMap<u32, Code> = (Sysno::iter())
-        .filter(|&call| options.is_watched && is_watched(call))
+        .filter(|&call| (options.is_watched || options.broker.is_some()) && is_watched(call))
         .map(|call| (call, verdict(WATCH)))
         .chain(FORBIDDEN.iter().chain(ipc).map(|&call| (call, verdict(FORBID))))
         .chain(MISSING.iter().map(|&call| (call, verdict(fail(libc::ENOSYS)))))
         .chain(rules_on_arguments(options))
+        .chain(options.broker.into_iter().flat_map(|version| brokered::rules(options, version)))
         .map(|(call, code)| (call.id().cast_unsigned(), code))
         .collect();
     let missing = verdict(fail(libc::ENOSYS));
@@ -110,37 +118,34 @@ fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 7] {
     // If init watches, it refuses these itself, and notes which program has tried.
     let refusal = if options.is_watched { WATCH } else { FORBID };
     let no_new_user = || when(Word::Low(0), new_user, verdict(refusal), allow());
-    // These two type into a terminal, whose reader may be a shell outside the sandbox.
-    let no_typing =
-        [libc::TIOCSTI, libc::TIOCLINUX].into_iter().fold(allow(), |others, request| {
-            let request = u32::try_from(request).unwrap_or_default();
-            when(Word::Low(1), Test::Equals(request), forbid(), others)
-        });
     // Lowering another process's limits is a way to kill it, so there the new limit must be null.
     let high_is_null = when(Word::High(2), Test::Equals(0), allow(), forbid());
     let only_reads = if_argument_is(2, 0, high_is_null, forbid());
     // Only a `sendto` that has an address is like a `connect`.
     let with_address = verdict(if options.is_watched { WATCH } else { ALLOW });
+    let has_ip = options.isolation == Isolation::Namespaces || options.has_host_network;
+    let ip = if has_ip { ALLOW } else { fail(libc::EACCES) };
     [
         (Sysno::clone, no_new_user()),
         (Sysno::unshare, no_new_user()),
-        (Sysno::ioctl, no_typing),
+        (Sysno::ioctl, forbid_requests(&TYPING)),
         (Sysno::prlimit64, if_argument_is(0, 0, allow(), only_reads)),
         (Sysno::sendto, if_argument_is(5, 0, allow(), with_address)),
-        (Sysno::socket, rule_on_sockets(options)),
+        (Sysno::socket, rule_on_sockets(options.isolation, ALLOW, ip)),
         (Sysno::socketpair, if_argument_is(0, libc::AF_UNIX, allow(), no_such_family())),
     ]
 }
 
+/// The rule for `ioctl`.
+fn forbid_requests(requests: &[u32]) -> Code {
+    let add =
+        |others, &request: &u32| when(Word::Low(1), Test::Equals(request), verdict(FORBID), others);
+    requests.iter().fold(verdict(ALLOW), add)
+}
+
 /// Only the families that are named here exist. A network namespace does not hold others, like vsock.
-fn rule_on_sockets(options: FilterOptions) -> Code {
-    let ip = match options {
-        FilterOptions { has_ip: true, .. } => ALLOW,
-        // Init refuses the call, and reports that.
-        FilterOptions { is_watched: true, .. } => WATCH,
-        _ => fail(libc::EACCES),
-    };
-    let netlink = match options.isolation {
+fn rule_on_sockets(isolation: Isolation, unix: u32, ip: u32) -> Code {
+    let netlink = match isolation {
         Isolation::Namespaces => verdict(ALLOW),
         // libc asks for the routes to learn which addresses the machine has.
         Isolation::LandlockOnly | Isolation::Unconfined => {
@@ -149,7 +154,7 @@ fn rule_on_sockets(options: FilterOptions) -> Code {
     };
     let families = [
         (libc::AF_NETLINK, netlink),
-        (libc::AF_UNIX, verdict(ALLOW)),
+        (libc::AF_UNIX, verdict(unix)),
         (libc::AF_INET, verdict(ip)),
         (libc::AF_INET6, verdict(ip)),
     ];

@@ -36,7 +36,8 @@ type Case = (u32, [u64; 6], Verdict);
 fn all_options() -> impl Iterator<Item = FilterOptions> {
     (0..8).map(|bits| FilterOptions {
         isolation: if bits & 4 == 0 { Isolation::Namespaces } else { Isolation::LandlockOnly },
-        has_ip: bits & 2 == 0,
+        has_host_network: bits & 2 == 0,
+        broker: None,
         is_watched: bits & 1 == 0,
     })
 }
@@ -64,9 +65,9 @@ fn cases_by_argument(options: FilterOptions) -> Vec<Case> {
     const HIGH: u64 = 1 << 32;
     const NEW_USER: u64 = 0x1000_0000;
     let watch = if options.is_watched { Watch } else { Allow };
-    let no_ip = if options.is_watched { Watch } else { Fail(libc::EACCES) };
+    let has_ip = options.has_host_network || options.isolation == Isolation::Namespaces;
     let new_user = if options.is_watched { Watch } else { EPERM };
-    let ip = if options.has_ip { Allow } else { no_ip };
+    let ip = if has_ip { Allow } else { Fail(libc::EACCES) };
     let other_netlink = if options.isolation == Isolation::Namespaces { Allow } else { NO_FAMILY };
     let mut rows: Vec<(&str, Vec<u64>, Verdict)> = vec![
         ("ioctl", vec![0, 0x5412], EPERM),
@@ -95,6 +96,10 @@ fn cases_by_argument(options: FilterOptions) -> Vec<Case> {
         rows.push(("socket", vec![family], verdict));
         rows.push(("socketpair", vec![family], if family == 1 { Allow } else { NO_FAMILY }));
     }
+    cases_of(rows)
+}
+
+fn cases_of(rows: Vec<(&str, Vec<u64>, Verdict)>) -> Vec<Case> {
     let case = |(name, mut arguments, verdict): (&str, Vec<u64>, Verdict)| {
         arguments.resize(6, 0);
         let number = name.parse::<Sysno>().unwrap().id().cast_unsigned();
@@ -149,6 +154,52 @@ fn every_number_and_every_rule_on_arguments_gets_the_verdict_of_the_table() {
     for options in all_options() {
         let cases = [cases_by_number(options), cases_by_argument(options)].concat();
         check(get(options), &cases, &format!("{options:?}"));
+    }
+}
+
+#[test]
+fn a_broker_gets_every_change_whether_or_not_denials_are_reported() {
+    let (unsupported, missing) = (Fail(libc::EOPNOTSUPP), Fail(libc::ENOSYS));
+    for (version, is_watched) in [(2, false), (2, true), (9, false), (9, true)] {
+        let (isolation, broker) = (Isolation::LandlockOnly, Some(LandlockVersion(version)));
+        let options = FilterOptions { isolation, has_host_network: false, is_watched, broker };
+        let (old, reported) = (
+            |then, otherwise| if version == 2 { then } else { otherwise },
+            if is_watched { Watch } else { Allow },
+        );
+        let mut rows = vec![
+            ("openat", vec![3, 8, 0], reported),
+            ("openat2", vec![], old(missing, Watch)),
+            ("chdir", vec![], reported),
+            ("socket", vec![2], Watch),
+            ("socket", vec![1], old(Watch, Allow)),
+            ("socketpair", vec![1, 2], old(Watch, Allow)),
+            ("socketpair", vec![1, 3], old(Watch, Allow)),
+            ("socketpair", vec![1, 5], Allow),
+            ("sendto", vec![3, 8, 1, 0x2000_0000], unsupported),
+            ("sendmsg", vec![3, 8, 0x2000_0000], unsupported),
+            ("sendmmsg", vec![3, 8, 1, 0x2000_0000], unsupported),
+            ("setsockopt", vec![3, 6, 30], unsupported),
+            ("kill", vec![], old(Watch, Allow)),
+            ("fcntl", vec![3, 8], old(Watch, Allow)),
+            ("fcntl", vec![3, 15], old(EPERM, Allow)),
+            ("ioctl", vec![3, 0x8901], old(EPERM, Allow)),
+            ("ioctl", vec![3, 0x4008_6602], EPERM),
+            ("ioctl", vec![3, 0x5412], EPERM),
+            ("pidfd_send_signal", vec![], old(missing, Allow)),
+            ("setxattrat", vec![], missing),
+            ("landlock_create_ruleset", vec![], unsupported),
+        ];
+        rows.extend([1, 2, 0o100, 0o1000].map(|flags| ("openat", vec![3, 8, flags], Watch)));
+        rows.extend(
+            ["connect", "bind", "listen", "fchmod", "renameat2", "truncate"]
+                .map(|call| (call, vec![], Watch)),
+        );
+        rows.extend(
+            [(895, Allow), (896, Watch), (1023, Watch), (1024, Allow)]
+                .map(|(fd, it)| ("write", vec![fd], it)),
+        );
+        check(get(options), &cases_of(rows), &format!("{options:?}"));
     }
 }
 

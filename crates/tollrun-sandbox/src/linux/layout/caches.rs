@@ -92,7 +92,12 @@ impl Caches {
                 && (matches!(need, Need::Writable | Need::Elsewhere)
                     || need == Need::Existing && real.is_none())
             {
-                point_to(&substitute(cache_directory, &overlaid, rules)?, variable, variables);
+                let directory = substitute(cache_directory, &overlaid, rules)?;
+                if directory.starts_with(cache_directory) {
+                    // Scripts take this one for granted. If it cannot be made, their own error says why.
+                    let _ = fs::create_dir(directory.join(variable));
+                }
+                point_to(&directory, variable, variables);
             }
         }
         if overlaid.is_empty() {

@@ -26,11 +26,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, io, mem};
 
 use tollrun_completion::Reason;
-use tollrun_init::{AbsentPaths, Action, Clues, Copies, Isolation, Ruleset, Zone, Zones};
+use tollrun_init::{
+    AbsentPaths, Action, BrokerPlan, Clues, Copies, Isolation, Ruleset, Zone, Zones,
+};
 use tollrun_request::Command;
 use tollrun_spawn::unix::{self, SecretFiles, ShellFile};
 use tollrun_spawn::{Launch, SpawnError};
 
+use super::cgroup::Cgroup;
 use super::host::{CacheMethod, Host, LandlockVersion};
 use super::network::RunNetwork;
 use super::sockets;
@@ -51,6 +54,7 @@ pub(super) struct Layout {
     /// What init does to build it: the mounts, and then the grants of Landlock's `ruleset`.
     pub(super) actions: Vec<Action>,
     pub(super) ruleset: Option<Ruleset>,
+    pub(super) broker: Option<BrokerPlan>,
     pub(super) zones: Zones,
     pub(super) absent: AbsentPaths,
     pub(super) copies: Copies,
@@ -74,6 +78,7 @@ pub(super) struct Layout {
 #[derive(Default)]
 pub(super) struct RunDirectories {
     pub(super) cache_slot: Option<Slot>,
+    pub(super) cgroup: Option<Arc<Cgroup>>,
     /// The command's `TMPDIR`, in a tier that has no private `/tmp`.
     temporary: Mutex<Option<Arc<TemporaryDirectory>>>,
     _lock_on_the_caches: Option<File>,
@@ -134,15 +139,27 @@ impl Layout {
             actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
             landlock::for_full_tier(host.landlock, &zones, network, terminal.is_some())
         } else {
-            landlock::for_landlock_tier(host.landlock, &zones, &rules.marks, terminal)?
+            landlock::for_landlock_tier(
+                host.landlock,
+                &zones,
+                &rules.marks,
+                terminal,
+                network,
+                launch.policy().network().unrestricted,
+            )?
         };
         actions.extend(landlock.grants);
 
         Ok(Self {
             actions,
             ruleset: landlock.ruleset,
+            broker: landlock.broker,
             absent: AbsentPaths::new(zones.absent().map(c_path)),
-            snapshot: Snapshot::take(&rules, &zones, isolation),
+            snapshot: Snapshot::take(
+                &rules,
+                &zones,
+                !landlock.unenforced.contains(&"protected-paths"),
+            ),
             guarded: Guarded::new(&rules, &zones),
             zones: zones.into_zones(),
             clues: clues::gather(launch, &rules.origin, network),
@@ -155,6 +172,7 @@ impl Layout {
             shell_file,
             directories: RunDirectories {
                 cache_slot: caches.slot,
+                cgroup: None,
                 temporary: Mutex::new(temporary),
                 _lock_on_the_caches: Some(lock),
             },
@@ -168,6 +186,7 @@ impl Layout {
         Ok(Self {
             actions: Vec::new(),
             ruleset: None,
+            broker: None,
             zones: Zones::default(),
             absent: AbsentPaths::new(std::iter::empty()),
             copies: Copies::default(),
@@ -271,6 +290,10 @@ fn temporary_directory(
     let path = path.unwrap_or(Path::new("/tmp"));
     if !launch.request().env().any(|(name, _)| name == "TMPDIR") {
         variables.insert("TMPDIR".into(), path.into());
+    }
+    if made.is_some() {
+        // zsh keeps its here-documents there, and ignores `TMPDIR`.
+        variables.entry("TMPPREFIX".into()).or_insert_with(|| path.join("zsh").into());
     }
     Ok(made)
 }

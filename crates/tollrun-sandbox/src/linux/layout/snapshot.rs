@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use tollrun_completion::Denial;
-use tollrun_init::{Isolation, Zone};
+use tollrun_init::Zone;
 
 use super::marks::Mark;
 use super::rules::Rules;
@@ -25,8 +25,8 @@ pub(crate) struct Snapshot {
 struct Protected {
     path: PathBuf,
     before: Option<Identity>,
-    /// Whether a mount keeps the command from changing it. A change is then the host's own.
-    mounted: bool,
+    /// Whether a mount or the broker keeps the command from changing it. A change is then the host's own.
+    is_guarded: bool,
 }
 
 struct Identity {
@@ -36,26 +36,26 @@ struct Identity {
 }
 
 impl Snapshot {
-    pub(super) fn take(rules: &Rules, zones: &ZoneMap, isolation: Isolation) -> Self {
+    pub(super) fn take(rules: &Rules, zones: &ZoneMap, is_enforced: bool) -> Self {
         let Rules { marks, reported, absent_grants, .. } = rules;
         let exposed = (reported.iter())
             .filter(|path| marks.reaches(path, Mark::AllowWrite) && !rules.is_unprotected(path));
         let examine = |path: &PathBuf| {
-            let mounted = isolation == Isolation::Namespaces && marks.zone(path) != Zone::Writable;
+            let is_guarded = is_enforced && marks.zone(path) != Zone::Writable;
             let before = if zones.is_absent(path) { None } else { identity(path) };
-            Protected { path: path.clone(), before, mounted }
+            Protected { path: path.clone(), before, is_guarded }
         };
         Self { paths: exposed.map(examine).collect(), absent_grants: absent_grants.clone() }
     }
 
     /// Examines the paths again. The `harmless` ones are known to have changed only in harmless ways.
     pub(crate) fn notes(&self, denials: &[Denial], harmless: &[PathBuf]) -> Vec<String> {
-        let changed = self.paths.iter().filter_map(|Protected { path, before, mounted }| {
+        let changed = self.paths.iter().filter_map(|Protected { path, before, is_guarded }| {
             let what = match (before, identity(path)?) {
                 (Some(before), now) if before.file != now.file => "was replaced",
                 _ if harmless.contains(path) => return None,
                 (None, _) => "appeared",
-                (Some(before), now) if !mounted && before.changed != now.changed => "changed",
+                (Some(before), now) if !is_guarded && before.changed != now.changed => "changed",
                 _ => return None,
             };
             Some(format!("[sandbox] protected path {path:?} {what} during the run"))

@@ -1,17 +1,22 @@
 //! A run's network: the namespaces that it joins, and its ways out of them.
 
+mod brokered;
 mod namespaces;
 mod shared;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tollrun_completion::Denial;
-use tollrun_egress::{Egress, Ports, Proxy};
+use tollrun_egress::{Ports, Proxy};
 use tollrun_init::{Isolation, Namespaces, PidNamespace, Rule};
 use tollrun_policy::Network;
 use tollrun_spawn::{Report, SpawnError};
 
 use super::failure::StartFailure;
+use super::host::Host;
+use super::no_broker::NoBroker;
+pub(super) use brokered::BrokeredNetwork;
 use shared::Membership;
 pub(super) use shared::SharedNamespaces;
 
@@ -20,6 +25,8 @@ pub(super) struct RunNetwork {
     /// This is `None` if the run neither shares nor has a way out. Init then makes its own
     /// namespaces, which is faster.
     membership: Option<Membership>,
+    /// This takes its place in the landlock tier, unless that has no broker.
+    pub(super) brokered: Option<BrokeredNetwork>,
     has_host_network: bool,
     /// Whether other runs may be in the same namespaces.
     pub(super) is_shared: bool,
@@ -27,7 +34,7 @@ pub(super) struct RunNetwork {
 
 impl RunNetwork {
     pub(super) fn open(
-        egress: &Egress,
+        host: &Host,
         rules: &Network,
         isolation: Isolation,
         shared: Option<&Arc<SharedNamespaces>>,
@@ -35,13 +42,35 @@ impl RunNetwork {
         if isolation == Isolation::Unconfined {
             return Ok(Self::default());
         }
-        check_enforceable(rules, isolation)?;
+        check_consistent(rules)?;
+        if isolation == Isolation::LandlockOnly {
+            return Self::without_namespaces(host, rules, shared.map(Arc::as_ref));
+        }
         let has_a_way_out = shared::needs_a_proxy(rules) || shared::needs_ports(rules);
-        if isolation == Isolation::LandlockOnly || shared.is_none() && !has_a_way_out {
+        if shared.is_none() && !has_a_way_out {
             return Ok(Self::default());
         }
-        let membership = Some(shared.cloned().unwrap_or_default().join(rules, egress)?);
-        Ok(Self { membership, has_host_network: rules.unrestricted, is_shared: shared.is_some() })
+        let membership = Some(shared.cloned().unwrap_or_default().join(rules, &host.egress)?);
+        Ok(Self {
+            membership,
+            has_host_network: rules.unrestricted,
+            is_shared: shared.is_some(),
+            brokered: None,
+        })
+    }
+
+    fn without_namespaces(
+        host: &Host,
+        rules: &Network,
+        shared: Option<&SharedNamespaces>,
+    ) -> Result<Self, StartFailure> {
+        let landlock = match host.broker() {
+            Ok(landlock) => landlock,
+            Err(why) => return Ok(check_needs_no_broker(rules, why).map(|()| Self::default())?),
+        };
+        let own_sockets = shared.map(SharedNamespaces::own_sockets).unwrap_or_default();
+        let brokered = BrokeredNetwork::open(&host.egress, rules, landlock, own_sockets);
+        Ok(Self { brokered: Some(brokered.map_err(SpawnError::cannot_start)?), ..Self::default() })
     }
 
     /// The namespaces that init is to start in, unless it is to make its own.
@@ -63,7 +92,8 @@ impl RunNetwork {
     /// The ports on the run's loopback that the policy has given it.
     pub(super) fn ports(&self) -> impl Iterator<Item = u16> {
         let forwarded = self.membership.iter().flat_map(|membership| &membership.ports).copied();
-        forwarded.chain(self.proxy().map(|proxy| proxy.address().port()))
+        let opened = self.brokered.iter().flat_map(|it| &it.open_addresses).map(SocketAddr::port);
+        forwarded.chain(opened).chain(self.proxy().map(|proxy| proxy.address().port()))
     }
 
     /// Those of them that lead to the outside.
@@ -96,7 +126,8 @@ impl RunNetwork {
     }
 
     fn proxy(&self) -> Option<&Proxy> {
-        self.membership.as_ref()?.proxy.as_deref()
+        let brokered = self.brokered.as_ref().and_then(|it| it.proxy.as_ref());
+        brokered.or_else(|| self.membership.as_ref()?.proxy.as_deref())
     }
 }
 
@@ -113,7 +144,7 @@ fn proxy_was_ignored(seen_by_init: &[Denial]) -> Option<&'static str> {
     )
 }
 
-fn check_enforceable(network: &Network, isolation: Isolation) -> Result<(), SpawnError> {
+fn check_consistent(network: &Network) -> Result<(), SpawnError> {
     if network.unrestricted && !network.denied_domains.is_empty() {
         let remedy =
             "remove one of the two; allowed_domains = [\"*\"] allows all other public hosts";
@@ -121,6 +152,10 @@ fn check_enforceable(network: &Network, isolation: Isolation) -> Result<(), Spaw
             "network.unrestricted overrides network.denied_domains; {remedy}"
         )));
     }
+    Ok(())
+}
+
+fn check_needs_no_broker(network: &Network, why: NoBroker) -> Result<(), SpawnError> {
     let grants = [
         ("allowed_domains", network.allowed_domains.is_empty()),
         ("presets", network.presets.is_empty()),
@@ -129,12 +164,10 @@ fn check_enforceable(network: &Network, isolation: Isolation) -> Result<(), Spaw
     ];
     // Landlock knows ports, but not addresses: the proxy's port would be open on every host.
     match grants.into_iter().find(|(_, is_empty)| !is_empty) {
-        Some((key, _)) if isolation == Isolation::LandlockOnly && !network.unrestricted => {
-            Err(SpawnError::refused(format!(
-                "network.{key} needs the full tier, which `tollrun doctor` tells how to get; in the \
-             landlock tier, a command has no network, or all of it by network.unrestricted"
-            )))
-        }
+        Some((key, _)) if !network.unrestricted => Err(SpawnError::refused(format!(
+            "network.{key} cannot be enforced in the landlock tier here, because {why}; see `tollrun \
+                 doctor`, or give the command all of the network by network.unrestricted"
+        ))),
         _ => Ok(()),
     }
 }

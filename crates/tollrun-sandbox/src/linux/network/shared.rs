@@ -5,11 +5,11 @@
 //! the newest run's `[network]` rules hold for the ports, and restrict the proxies of the others.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use tollrun_completion::Reason;
 use tollrun_egress::{Egress, Inside, Ports, Proxy};
-use tollrun_init::Process;
+use tollrun_init::{OwnSockets, Process};
 use tollrun_policy::Network;
 use tollrun_spawn::SpawnError;
 
@@ -21,6 +21,8 @@ pub(crate) struct SharedNamespaces {
     /// Whether they include a PID namespace.
     is_for_a_session: bool,
     state: Mutex<State>,
+    /// This takes the place of a shared loopback in the landlock tier.
+    own_sockets: OnceLock<Arc<OwnSockets>>,
 }
 
 #[derive(Default)]
@@ -51,7 +53,11 @@ pub(super) struct Membership {
 
 impl SharedNamespaces {
     pub(crate) fn new(is_for_a_session: bool) -> Self {
-        Self { is_for_a_session, state: Mutex::default() }
+        Self { is_for_a_session, ..Self::default() }
+    }
+
+    pub(super) fn own_sockets(&self) -> Arc<OwnSockets> {
+        Arc::clone(self.own_sockets.get_or_init(Arc::default))
     }
 
     /// Makes the namespaces, unless they exist.

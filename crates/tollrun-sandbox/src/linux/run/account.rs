@@ -37,7 +37,13 @@ impl Account {
 
     /// All that init and the files show so far. It blocks.
     pub(super) fn examine(&mut self, shared: &Shared) -> Report {
-        let mut report = denials::collect(&shared.results, advice::has_failed(shared));
+        // A broker sees denials whether or not they are wanted.
+        let is_reporting = shared.plan.get().is_some_and(|plan| plan.reports_denials);
+        let mut report = if is_reporting {
+            denials::collect(&shared.results, advice::has_failed(shared))
+        } else {
+            Report::default()
+        };
         report
             .diagnostics
             .extend(shared.plan.get().into_iter().flat_map(|it| self.answerer.notes(it)));

@@ -26,6 +26,8 @@ pub(super) fn notes(shared: &Shared, plan: &Plan) -> Vec<String> {
         on_a_kept_submodule(&writes),
         on_a_nested_sandbox(shared),
         on_the_hosts_tmp(shared, plan),
+        on_a_port_in_use(shared),
+        on_unix_datagrams(shared),
         on_the_work_tree(shared),
         on_credentials(shared),
         on_lost_settings(shared, plan),
@@ -151,6 +153,31 @@ fn on_the_hosts_tmp(shared: &Shared, plan: &Plan) -> Option<String> {
     ))
 }
 
+fn on_a_port_in_use(shared: &Shared) -> Option<String> {
+    let Target::Address(address) = observed(shared, Observation::PortInUse).next()?.target else {
+        return None;
+    };
+    has_failed(shared).then(|| {
+        format!(
+            "[sandbox] port {} is taken outside this run, and in the landlock tier commands share the host's \
+             ports; choose another",
+            address.port()
+        )
+    })
+}
+
+/// libc opens such a socket for other reasons too, and does well without.
+fn on_unix_datagrams(shared: &Shared) -> Option<String> {
+    let program =
+        String::from_utf8_lossy(observed(shared, Observation::UnixDatagrams).next()?.program);
+    has_failed(shared).then(|| {
+        format!(
+            "[sandbox] {program:?} got no Unix datagram socket, which the landlock tier cannot confine before \
+             Linux 7.1; if it failed for that, see `tollrun doctor` for the full tier"
+        )
+    })
+}
+
 fn on_the_work_tree(shared: &Shared) -> Option<String> {
     let paths = named_by(shared, Observation::WorkTreeFile)?;
     Some(format!(
@@ -172,7 +199,7 @@ fn on_credentials(shared: &Shared) -> Option<String> {
 /// Without mounts, only init can show a copy, and only if it watches calls.
 fn on_lost_settings(shared: &Shared, plan: &Plan) -> Option<String> {
     let is_watching = shared.results.listener.get().is_some_and(Result::is_ok);
-    if shared.isolation != Isolation::LandlockOnly || is_watching {
+    if shared.isolation != Isolation::LandlockOnly || is_watching && plan.reports_denials {
         return None;
     }
     let lost =

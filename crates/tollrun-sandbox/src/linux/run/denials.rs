@@ -11,6 +11,7 @@ use tollrun_completion::{Denial, Operation};
 use tollrun_init::{LoggedCall, Observation, Results, Rule, Target};
 use tollrun_spawn::Report;
 
+use crate::linux::no_broker::NoBroker;
 use crate::linux::sockets::{self, Servers};
 
 /// The start of the note for a run whose calls could not be watched.
@@ -52,10 +53,7 @@ pub(super) fn collect(results: &Results, has_failed: bool) -> Report {
 
 /// A note if the run's calls were to be watched, and could not be.
 pub(super) fn note_if_not_reported(results: &Results) -> Option<String> {
-    let why = match Errno::from_raw(results.listener.get()?.err()?.into_raw()) {
-        Errno::EBUSY => "an outer sandbox already watches system calls",
-        errno => errno.desc(),
-    };
+    let why = NoBroker::Refused(Errno::from_raw(results.listener.get()?.err()?.into_raw()));
     Some(format!("{NOT_REPORTED}: {why}"))
 }
 

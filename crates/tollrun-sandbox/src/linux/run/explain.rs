@@ -6,11 +6,15 @@ use tollrun_init::{Action, FailedAt, Failure};
 use tollrun_spawn::{Launch, SpawnError};
 
 use crate::linux::failure::StartFailure;
+use crate::linux::missing_tier::LASTING;
 
 pub(super) fn failure(failure: Failure, actions: &[Action], launch: &Launch) -> StartFailure {
     let errno = Errno::from_raw(failure.errno.into_raw());
     let (action, is_first) = match failure.at {
         FailedAt::System(what) => return StartFailure::of_the_system(what, errno.into()),
+        FailedAt::Broker if errno == Errno::EBUSY || LASTING.contains(&errno) => {
+            return StartFailure::Broker(errno);
+        }
         FailedAt::Action(index) if errno != Errno::EMFILE => (&actions[index], index == 0),
         FailedAt::Directory if errno != Errno::EMFILE => {
             let (directory, why) = (launch.directory(), errno.desc());

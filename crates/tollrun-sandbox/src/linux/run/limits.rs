@@ -1,14 +1,16 @@
-//! Holds a run to its limits on memory and processes, by sampling.
+//! Holds a run to its limits on memory and processes, by its cgroup if it has one, and else by sampling.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, future};
 
-use tollrun_completion::Reason;
+use tollrun_completion::{Limiter, Reason};
 use tollrun_policy::Policy;
 use tollrun_spawn::unix::ProcessInfo;
 
 use super::census::Census;
+use crate::linux::cgroup::Cgroup;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 /// Sampling takes at most a tenth of a core, however many processes the host has.
@@ -23,20 +25,47 @@ pub(super) struct Limits {
     scratch: Vec<PathBuf>,
     /// What earlier runs had left there.
     inherited: u64,
+    cgroup: Option<Arc<Cgroup>>,
 }
 
 impl Limits {
-    pub(super) fn new(policy: &Policy, census: Census, scratch: &[&str], is_shared: bool) -> Self {
+    /// Call this once the command has been executed.
+    pub(super) fn new(
+        policy: &Policy,
+        census: Census,
+        scratch: &[&str],
+        is_shared: bool,
+        cgroup: Option<Arc<Cgroup>>,
+    ) -> Self {
         let scratch: Vec<PathBuf> =
             scratch.iter().map(|path| format!("/proc/{}/root{path}", census.init).into()).collect();
         let (memory, processes) = (policy.memory_limit(), policy.process_limit());
         let inherited =
             scratch.iter().filter(|_| is_shared && memory.is_some()).filter_map(bytes_in).sum();
-        Self { memory, processes, census, scratch, inherited }
+        let cgroup =
+            cgroup.filter(|cgroup| memory.is_none_or(|bytes| cgroup.limit_memory(bytes).is_ok()));
+        Self { memory, processes, census, scratch, inherited, cgroup }
+    }
+
+    /// It gives `None` if there are no limits.
+    pub(super) fn limiter(&self) -> Option<Limiter> {
+        let limiter = if self.cgroup.is_some() { Limiter::Cgroup } else { Limiter::Sampling };
+        (self.memory.is_some() || self.processes.is_some()).then_some(limiter)
+    }
+
+    /// If so, the kernel has killed the run, and [`exceeded`](Self::exceeded) is about to say why.
+    pub(super) fn has_run_out_of_memory(&self) -> bool {
+        self.memory.is_some()
+            && self.cgroup.as_ref().is_some_and(|cgroup| cgroup.has_run_out_of_memory())
+    }
+
+    /// Says whether there was a cgroup to do it.
+    pub(super) fn kill(&self) -> bool {
+        self.cgroup.as_deref().map(Cgroup::kill).is_some()
     }
 
     pub(super) async fn exceeded(&self) -> Reason {
-        if self.memory.is_none() && self.processes.is_none() {
+        if self.limiter().is_none() {
             return future::pending().await;
         }
         let mut pause = SHORTEST_PAUSE;
@@ -52,8 +81,8 @@ impl Limits {
     }
 
     fn sample(&self) -> Option<String> {
-        let processes = self.census.processes();
-        let count = processes.len();
+        let processes = if self.cgroup.is_some() { Vec::new() } else { self.census.processes() };
+        let count = self.cgroup.as_deref().map_or(processes.len(), Cgroup::count_processes);
         if let Some(limit) = self.processes.filter(|&limit| count > limit as usize) {
             return Some(format!(
                 "{count} processes went past limits.processes ({limit}); run fewer at once, or \
@@ -61,6 +90,12 @@ impl Limits {
             ));
         }
         let limit = self.memory?;
+        if self.cgroup.is_some() {
+            let reason = format!(
+                "it needed more than limits.memory ({limit} bytes); use less, or raise the limit"
+            );
+            return self.has_run_out_of_memory().then_some(reason);
+        }
         let files =
             self.scratch.iter().filter_map(bytes_in).sum::<u64>().saturating_sub(self.inherited);
         // The resident sizes are cheap to read. They count a shared page more than once, so they can

@@ -25,6 +25,7 @@ use tollrun_request::Timeout;
 use tollrun_spawn::unix::{Exec, Pipes, trace_of};
 use tollrun_spawn::{Child, Launch, SpawnError};
 
+use super::cgroup::Cgroup;
 use super::failure::{StartFailure, io_error};
 use super::filter::{self, FilterOptions};
 use super::host::Host;
@@ -106,10 +107,20 @@ impl StartingRun {
             init.results().bound_ports.insert(port);
         }
 
+        layout.directories.cgroup = Cgroup::for_the_limits_of(launch.policy()).map(Arc::new);
+
         let plan = Plan {
             ruleset: layout.ruleset,
+            broker: layout.broker,
+            reports_denials: launch.policy().report_denials(),
             actions: layout.actions,
-            command: command(launch, &exec, isolation),
+            command: command(
+                launch,
+                &exec,
+                isolation,
+                &network,
+                layout.directories.cgroup.as_deref(),
+            ),
             zones: layout.zones,
             absent: layout.absent,
             copies: layout.copies,
@@ -140,7 +151,13 @@ impl StartingRun {
         let answerer = Answerer::new(layout.guarded, census, started);
         let account = Account::new(layout.snapshot, answerer, layout.notes, host.state.clone());
         let running = Arc::new(RunningSandbox {
-            limits: Limits::new(launch.policy(), census, &in_memory, network.is_shared),
+            limits: Limits::new(
+                launch.policy(),
+                census,
+                &in_memory,
+                network.is_shared,
+                directories.cgroup.clone(),
+            ),
             init,
             network,
             census,
@@ -170,21 +187,32 @@ pub(super) fn job_plan(launch: &Launch) -> JobPlan {
     JobPlan { wait_before_sigterm }
 }
 
-fn command(launch: &Launch, exec: &Exec, isolation: Isolation) -> Command {
+fn command(
+    launch: &Launch,
+    exec: &Exec,
+    isolation: Isolation,
+    network: &RunNetwork,
+    cgroup: Option<&Cgroup>,
+) -> Command {
     let has_mounts = isolation == Isolation::Namespaces;
-    let has_ip = has_mounts || launch.policy().network().unrestricted;
-    let filter = |is_watched: bool| filter::get(FilterOptions { isolation, has_ip, is_watched });
+    let (has_host_network, reports) =
+        (launch.policy().network().unrestricted, launch.policy().report_denials());
+    let filter = |is_watched, broker| {
+        filter::get(FilterOptions { isolation, has_host_network, is_watched, broker })
+    };
+    let broker = network.brokered.as_ref().map(|it| it.landlock);
     Command {
         candidates: exec.candidates().into_iter().map(c_path).collect(),
         arguments: exec.arguments().to_vec().into(),
         variables: exec.variables().to_vec().into(),
         directory: c_path(launch.directory()),
         reopen_stdin: has_mounts && !launch.piped_stdin() && !launch.request().takes_input(),
+        cgroup: cgroup.map(|it| c_path(it.list_of_processes())),
         has_terminal: launch.request().terminal().is_some(),
         confinement: (isolation != Isolation::Unconfined).then(|| Confinement {
             capabilities: identity::capabilities(isolation),
-            filter: filter(false),
-            watching_filter: launch.policy().report_denials().then(|| filter(true)),
+            filter: filter(false, None),
+            watching_filter: (reports || broker.is_some()).then(|| filter(reports, broker)),
         }),
     }
 }

@@ -12,7 +12,8 @@ use nix::libc::timeval;
 use rustix::buffer::spare_capacity;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout, timeout_at};
 use tollrun_completion::{Exit, Reason, Signal, Usage};
 use tollrun_init::{Answer, Consumed, Deadline, Isolation, Message, Question};
 use tollrun_spawn::unix::{self, PipeWatch, ProcessInfo};
@@ -29,6 +30,9 @@ use crate::linux::network::RunNetwork;
 /// How long killed processes get to die. One with much memory is slow to.
 const DYING: Duration = Duration::from_secs(5);
 
+/// The limits are looked at again within this time, if anyone is waiting for that.
+const NEXT_SAMPLE: Duration = Duration::from_millis(1500);
+
 /// All that lasts until a run's last process has ended. Dropping it kills them.
 pub(super) struct RunningSandbox {
     pub(super) init: Init,
@@ -44,6 +48,7 @@ pub(super) struct SandboxTree {
     is_a_job: bool,
     /// The first kill sets this. It holds a note that names the leftovers, or `None` if there were none.
     leftovers: OnceLock<Option<String>>,
+    killed: Notify,
     pipes: Mutex<PipeWatch>,
 }
 
@@ -53,7 +58,7 @@ impl ProcessTree for SandboxTree {
         let results = self.init().results();
         let is_over =
             results.final_usage.get().is_some() || !self.is_a_job && results.status.get().is_some();
-        !is_over && !self.init().has_ended()
+        !is_over && !self.init().has_ended() || self.awaits_its_reason()
     }
 
     fn timed_out(&self) -> bool {
@@ -93,6 +98,17 @@ impl ProcessTree for SandboxTree {
             (!leftovers.is_empty()).then(|| unix::leftovers_note(&leftovers))
         });
         self.init().send(Message::Kill);
+        self.killed.notify_one();
+        // A command could keep its broker in a call, which ends only when the command does.
+        let is_brokered = self.sandbox.network.brokered.is_some();
+        if self.init().results().final_usage.get().is_none()
+            && !self.sandbox.limits.kill()
+            && is_brokered
+        {
+            self.sandbox.census.processes().iter().for_each(|process| {
+                process.signal(nix::libc::SIGKILL);
+            });
+        }
     }
 
     async fn wait(&self) -> io::Result<Exit> {
@@ -102,6 +118,9 @@ impl ProcessTree for SandboxTree {
         } else {
             self.init().result(|results| &results.status).await
         };
+        if self.awaits_its_reason() {
+            let _ = timeout(NEXT_SAMPLE, self.killed.notified()).await;
+        }
         let status = status.map(ExitStatus::from_raw);
         let code = status.and_then(|status| status.code()).map(|code| code.to_le_bytes()[0]);
         let signal = status.and_then(|status| status.signal()).map(signal_from_number);
@@ -154,11 +173,22 @@ impl ProcessTree for SandboxTree {
 
 impl SandboxTree {
     pub(super) fn new(sandbox: Arc<RunningSandbox>, pipes: PipeWatch) -> Self {
-        Self { sandbox, is_a_job: false, leftovers: OnceLock::new(), pipes: Mutex::new(pipes) }
+        Self {
+            sandbox,
+            is_a_job: false,
+            leftovers: OnceLock::new(),
+            killed: Notify::new(),
+            pipes: Mutex::new(pipes),
+        }
     }
 
     fn init(&self) -> &Init {
         &self.sandbox.init
+    }
+
+    /// A run that its cgroup has killed counts as running until the host has learnt why, and has killed it too.
+    fn awaits_its_reason(&self) -> bool {
+        self.leftovers.get().is_none() && self.sandbox.limits.has_run_out_of_memory()
     }
 
     fn deadline(&self) -> &Deadline {
@@ -192,6 +222,9 @@ impl SandboxTree {
     /// Adds the network's part, and takes out what the command's own report has had.
     fn complete(&self, report: &mut Report) {
         self.sandbox.network.add_to(report);
+        if let Some(usage) = &mut report.usage {
+            usage.limited_by = self.sandbox.limits.limiter();
+        }
         lock(&self.sandbox.account).keep_what_is_new(report);
     }
 }

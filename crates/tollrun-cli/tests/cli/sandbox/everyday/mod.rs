@@ -8,17 +8,10 @@ mod settings;
 use tollrun_tests::host_has;
 
 use super::{Done, TIERS};
-use crate::User;
 
 /// The sandboxed tiers, or none if the host lacks one of them or one of these tools.
 fn tiers_with(tools: &[&str]) -> impl Iterator<Item = &'static str> + use<> {
     host_has(&[&TIERS, tools].concat()).then_some(TIERS).into_iter().flatten()
-}
-
-impl User {
-    fn in_tier(&self, tier: &str, text: &str) -> Done {
-        self.sandboxed_with(&["--sandbox", tier], text)
-    }
 }
 
 impl Done {

@@ -97,7 +97,6 @@ fn only_the_runs_own_listener_ends_a_wait_for_a_port() {
     }
     for flags in everywhere() {
         let (user, others) = (User::default(), TcpListener::bind("127.0.0.1:0").unwrap());
-        user.policy(if flags[1] == "landlock" { "network.unrestricted = true" } else { "" });
         let server = "import socket\ns = socket.create_server(('127.0.0.1', 0))\n\
             print(s.getsockname()[1], flush=True)\ns.accept()";
         user.0.write("workspace/server.py", server);

@@ -5,7 +5,6 @@ use syscalls::Sysno;
 use super::{Register, Result, capabilities, set_capabilities, syscall};
 
 calls! {
-    fn user() = geteuid();
     /// The real and saved ids stay, so that init can change back.
     fn set_user(user: u32) = setresuid(-1, user, -1);
     fn set_group(group: u32) = setresgid(-1, group, -1);

@@ -1,5 +1,8 @@
 //! Older kernels, by capping the version of Landlock that is used.
 
+mod broker;
+
+use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 use std::process::{Command, Stdio};
 
@@ -14,7 +17,7 @@ use super::*;
 const ATTEMPTS: &str = r"import os, socket, sys, time
 def attempt(name, action):
     try: action()
-    except OSError: return
+    except (OSError, StopIteration): return
     print(name, file=worked)
 connect = lambda path: socket.socket(socket.AF_UNIX).connect(path)
 worked = open('worked', 'w')
@@ -26,7 +29,9 @@ attempt('metadata', lambda: os.chmod('../out/file', 0o600))
 attempt('listings', lambda: os.listdir('../home/.ssh'))
 attempt('shared-memory', lambda: os.stat(sys.argv[2]))
 attempt('process-list', lambda: os.stat('/proc/' + sys.argv[1]))
+attempt('loopback', lambda: next(it for it in open('/proc/net/tcp') if ':%04X ' % int(sys.argv[3]) in it))
 attempt('truncation', lambda: os.truncate('../out/file', 0))
+attempt('truncation-by-open', lambda: os.open('../out/file', os.O_RDONLY | os.O_TRUNC))
 attempt('signals', lambda: os.kill(int(sys.argv[1]), 0))
 attempt('early-socket', lambda: connect('../out/early.sock'))
 while not os.path.exists('../out/late.sock'): time.sleep(0.01)
@@ -34,7 +39,7 @@ attempt('unix-sockets', lambda: connect('../out/late.sock'))
 worked.close()";
 
 /// Gives what worked, and what was said to be unenforced.
-async fn attempts(tier: Tier, version: usize) -> (Vec<String>, Vec<String>) {
+async fn attempts(tier: Tier, version: usize, has_a_broker: bool) -> (Vec<String>, Vec<String>) {
     // Not in `/tmp`, where the grant on the private one also covers the host's named pipes.
     let scratch = Scratch::new_in("/var/tmp");
     for file in ["out/file", "home/.ssh/key", "workspace/.mcp.json"] {
@@ -45,14 +50,26 @@ async fn attempts(tier: Tier, version: usize) -> (Vec<String>, Vec<String>) {
     let shared = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
     let mut other = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
 
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port().to_string();
+
     let home = Some(scratch.path("home"));
     let host = Host {
         home,
         landlock: Version(version),
         ..Host::new(&scratch.path("state"), tollrun_egress::Egress::new())
     };
-    let words =
-        ["python3", "-c", ATTEMPTS, &other.id().to_string(), shared.path().to_str().unwrap()];
+    if !has_a_broker {
+        host.no_broker.set(no_broker::NoBroker::Yama).unwrap();
+    }
+    let words = [
+        "python3",
+        "-c",
+        ATTEMPTS,
+        &other.id().to_string(),
+        shared.path().to_str().unwrap(),
+        &port,
+    ];
     let request = (scratch.env().into_iter())
         .fold(Request::argv(words), |request, (name, value)| request.with_env(name, value));
     // The watcher would refuse some of this as a courtesy.
@@ -74,12 +91,19 @@ async fn under_each_version_exactly_what_is_unenforced_works() {
         return;
     }
     for version in 0..=Version::of_this_kernel().0 {
-        let (worked, unenforced) = attempts(Tier::Full, version).await;
+        let (worked, unenforced) = attempts(Tier::Full, version, true).await;
         assert_eq!(worked, unenforced, "full, version {version}");
     }
     for version in 1..=Version::of_this_kernel().0 {
-        let (mut worked, unenforced) = attempts(Tier::Landlock, version).await;
-        worked.retain(|name| name != "early-socket" || version >= Version::UNIX_SOCKETS.0);
+        let (worked, unenforced) = attempts(Tier::Landlock, version, true).await;
         assert_eq!(worked, unenforced, "landlock, version {version}");
+        assert_eq!(worked, ["listings", "shared-memory", "process-list", "loopback"]);
+
+        let (mut worked, unenforced) = attempts(Tier::Landlock, version, false).await;
+        worked.retain(|name| name != "early-socket" || version >= Version::UNIX_SOCKETS.0);
+        worked.retain(|name| name != "truncation-by-open" || version >= Version::TRUNCATE.0);
+        // With no IP sockets, the host's can only be seen in the tables.
+        worked.retain(|name| name != "loopback");
+        assert_eq!(worked, unenforced, "landlock without a broker, version {version}");
     }
 }
