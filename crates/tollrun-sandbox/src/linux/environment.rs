@@ -131,7 +131,7 @@ impl SandboxEnvironment {
                 Err(StartFailure::MissingTier(why)) => return Ok(Err(why)),
                 Err(StartFailure::Final(error)) => return Err(error),
                 Err(StartFailure::Broker(errno)) => {
-                    drop(self.host.no_broker.set(NoBroker::Refused(errno)))
+                    self.host.no_broker.get_or_init(|| NoBroker::Refused(errno));
                 }
                 // Another run may have merged one of the layers away meanwhile.
                 Err(StartFailure::Overlay(nix::errno::Errno::ENOENT))

@@ -6,7 +6,7 @@ use core::time::Duration;
 use super::absent::AbsentMonitor;
 use super::home::HomeRefresher;
 use super::processes::Processes;
-use super::watch::{Watcher, look_for_temporary_files};
+use super::watch::{BrokerState, Watcher, look_for_temporary_files};
 use crate::deadline::{Deadline, GRACE};
 use crate::linux::kernel::sys::{self, Fd};
 use crate::linux::shared::plan::Plan;
@@ -52,7 +52,9 @@ impl<'a> EventLoop<'a> {
     /// Returns when no process is left. `first` is the command's first process.
     pub(super) fn run_until_empty(mut self, first: i32) {
         self.processes.first = first;
-        if self.serve() == Remaining::MustBeKilled {
+        let remaining =
+            if self.plan.broker.is_some() { self.serve_as_a_broker() } else { self.serve(None) };
+        if remaining == Remaining::MustBeKilled {
             self.processes.kill_all(self.shared);
         }
         self.absent.catch_up();
@@ -64,12 +66,20 @@ impl<'a> EventLoop<'a> {
         self.processes.last_status.map(|status| results.last_status.set(status));
     }
 
+    /// It is not inlined, so that other runs do not touch the pages of its large frame.
+    #[inline(never)]
+    fn serve_as_a_broker(&mut self) -> Remaining {
+        let mut state = BrokerState::EMPTY;
+        self.serve(Some(&mut state))
+    }
+
     /// Returns when the command is gone or is to be killed.
-    fn serve(&mut self) -> Remaining {
+    fn serve(&mut self, broker: Option<&mut BrokerState>) -> Remaining {
         let Shared { results, descriptors, .. } = self.shared;
         let listener = results.listener.get().and_then(|listener| listener.ok());
         let broker_timer = self.broker_timer.as_ref().map_or(-1, Fd::raw);
-        let watcher = listener.map(|it| Watcher::new(self.shared, self.plan, it, broker_timer));
+        let watcher = listener
+            .map(|it| Watcher::new(self.shared, self.plan, it, broker.zip(Some(broker_timer))));
         let Ok(mut watcher) = watcher.transpose() else { return Remaining::MustBeKilled };
         if watcher.is_none() {
             self.absent.suspect_throughout();

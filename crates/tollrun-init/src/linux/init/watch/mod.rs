@@ -31,6 +31,7 @@ use crate::linux::shared::plan::Plan;
 use crate::linux::shared::question::{Answer, Question};
 use crate::linux::shared::rule::Rule;
 use broker::Broker;
+pub(super) use broker::BrokerState;
 use call::Call;
 use caller::{Caller, REFUSED, Verdict};
 use notification::Notification;
@@ -54,20 +55,17 @@ pub(super) struct Answered<'a> {
 }
 
 impl<'a> Watcher<'a> {
-    /// `timer` is the broker's, if the plan has one.
+    /// `broker` has the broker's state and its timer, if the plan has one.
     pub(super) fn new(
         shared: &'a Shared,
         plan: &'a Plan,
         listener: RawFd,
-        timer: RawFd,
+        broker: Option<(&'a mut BrokerState, RawFd)>,
     ) -> sys::Result<Self> {
         // Before Linux 6.6, each call just takes longer.
         let _ = sys::wake_on_same_cpu(listener);
-        let broker = plan
-            .broker
-            .as_ref()
-            .map(|terms| Broker::new(shared, plan, terms, timer))
-            .transpose()?;
+        let broker =
+            broker.map(|(state, timer)| Broker::new(shared, plan, state, timer)).transpose()?;
         Ok(Self { listener, caller: Caller { thread: 0, shared, plan }, broker, waiting: None })
     }
 

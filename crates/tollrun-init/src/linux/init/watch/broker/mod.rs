@@ -61,38 +61,44 @@ struct Request<'a> {
     terms: &'a BrokerPlan,
 }
 
+/// What a broker keeps from call to call. It is large, so it is made in its place and never moved.
+pub(in crate::linux::init) struct BrokerState {
+    terminals: Terminals,
+    sockets: SocketCopies,
+    postponed: [Option<Notification>; MAX_POSTPONED],
+}
+
 pub(super) struct Broker<'a> {
     shared: &'a Shared,
     plan: &'a Plan,
     terms: &'a BrokerPlan,
     rights: OwnRights,
-    terminals: Terminals,
-    sockets: SocketCopies,
-    postponed: [Option<Notification>; MAX_POSTPONED],
+    state: &'a mut BrokerState,
     timer: RawFd,
     /// The timer's period. It is zero while that is off.
     period: Duration,
+}
+
+impl BrokerState {
+    pub(in crate::linux::init) const EMPTY: Self = Self {
+        terminals: Terminals::NONE,
+        sockets: SocketCopies::NONE,
+        postponed: [None; MAX_POSTPONED],
+    };
 }
 
 impl<'a> Broker<'a> {
     pub(super) fn new(
         shared: &'a Shared,
         plan: &'a Plan,
-        terms: &'a BrokerPlan,
+        state: &'a mut BrokerState,
         timer: RawFd,
     ) -> sys::Result<Self> {
-        let capabilities = plan.command.confinement.as_ref().map_or(0, |it| it.capabilities);
-        Ok(Self {
-            shared,
-            plan,
-            terms,
-            rights: OwnRights::lower_to(capabilities)?,
-            terminals: Terminals::new(),
-            sockets: SocketCopies::new(),
-            postponed: [None; MAX_POSTPONED],
-            timer,
-            period: Duration::ZERO,
-        })
+        let terms = plan.broker.as_ref().ok_or(Errno::EINVAL)?;
+        let rights =
+            OwnRights::lower_to(plan.command.confinement.as_ref().map_or(0, |it| it.capabilities))?;
+        socket_copies::make_room();
+        Ok(Self { shared, plan, terms, rights, state, timer, period: Duration::ZERO })
     }
 
     /// If so, it also notes their denials.
@@ -109,7 +115,7 @@ impl<'a> Broker<'a> {
         }
         let caller = Caller { thread: received.thread, shared: self.shared, plan: self.plan };
         let request = Request { received, caller, terms: self.terms };
-        let Self { rights, terminals, sockets, .. } = self;
+        let (rights, BrokerState { terminals, sockets, .. }) = (&self.rights, &mut *self.state);
         let outcome = rights.as_the_caller(received.thread, call.is_some_and(creates), || {
             request.perform(call, terminals, sockets)
         });
@@ -117,7 +123,8 @@ impl<'a> Broker<'a> {
             Ok(Reply::GoOn) => received.let_go_on(),
             Ok(Reply::Done(result)) => received.end_with(Ok(result)),
             Err(errno) => received.end_with(Err(errno)),
-            Ok(Reply::Later) => match self.postponed.iter_mut().find(|place| place.is_none()) {
+            Ok(Reply::Later) => match self.state.postponed.iter_mut().find(|place| place.is_none())
+            {
                 Some(place) => Ok(*place = Some(*received)),
                 None => received.end_with(Err(Errno::ENOBUFS)),
             },
@@ -129,18 +136,18 @@ impl<'a> Broker<'a> {
     pub(super) fn on_timer(&mut self) {
         let _ = sys::read(self.timer, &mut [0; 8]);
         for index in 0..MAX_POSTPONED {
-            let postponed = self.postponed.get_mut(index).and_then(Option::take);
+            let postponed = self.state.postponed.get_mut(index).and_then(Option::take);
             // If answering fails, so does taking the next call.
             postponed.filter(Notification::still_waits).map(|it| self.answer(&it));
         }
-        self.sockets.drop_closed(Which::Bound);
+        self.state.sockets.drop_closed(Which::Bound);
         self.set_timer();
     }
 
     fn set_timer(&mut self) {
         let period = match () {
-            () if self.postponed.iter().any(Option::is_some) => RETRY_PERIOD,
-            () if self.sockets.any_is_bound() => SWEEP_PERIOD,
+            () if self.state.postponed.iter().any(Option::is_some) => RETRY_PERIOD,
+            () if self.state.sockets.any_is_bound() => SWEEP_PERIOD,
             () => Duration::ZERO,
         };
         if period != self.period && sys::set_timer(self.timer, period, period).is_ok() {

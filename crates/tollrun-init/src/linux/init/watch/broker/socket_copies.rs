@@ -34,17 +34,18 @@ pub(super) enum Which {
     Bound,
 }
 
-impl SocketCopies {
-    #[expect(clippy::large_stack_arrays, reason = "init cannot allocate")]
-    pub(super) fn new() -> Self {
-        let mut limits = [0; 2];
-        // If this fails, there is room for fewer copies. The command has started, and keeps its own limit.
-        if sys::ids::limits_on_descriptors(None, &mut limits).is_ok() {
-            let [_, hard] = limits;
-            let _ = sys::ids::limits_on_descriptors(Some(&[hard, hard]), &mut limits);
-        }
-        Self([const { None }; MAX_COPIES])
+/// Raises init's limit on descriptors. The command has started, and keeps its own.
+pub(super) fn make_room() {
+    let mut limits = [0; 2];
+    // If this fails, there is room for fewer copies.
+    if sys::ids::limits_on_descriptors(None, &mut limits).is_ok() {
+        let [_, hard] = limits;
+        let _ = sys::ids::limits_on_descriptors(Some(&[hard, hard]), &mut limits);
     }
+}
+
+impl SocketCopies {
+    pub(super) const NONE: Self = Self([const { None }; MAX_COPIES]);
 
     /// Keeps a copy of the socket that `make` opens, and returns the number that `give` gets for it.
     pub(super) fn add(

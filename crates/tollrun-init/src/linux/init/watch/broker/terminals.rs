@@ -14,9 +14,7 @@ const MAX_TERMINALS: usize = 64;
 pub(super) struct Terminals([Option<(u32, Fd)>; MAX_TERMINALS]);
 
 impl Terminals {
-    pub(super) fn new() -> Self {
-        Self([const { None }; MAX_TERMINALS])
-    }
+    pub(super) const NONE: Self = Self([const { None }; MAX_TERMINALS]);
 
     /// It gives `None` if `place` is neither the source of new terminals nor one of the command's.
     pub(super) fn open(&mut self, place: &Text, flags: i32) -> Option<sys::Result<Fd>> {
