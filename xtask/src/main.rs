@@ -3,6 +3,8 @@
 #![forbid(unsafe_code)]
 
 mod api;
+mod cross;
+mod debian;
 mod everyday;
 mod fleet;
 mod fuzz;
@@ -13,6 +15,7 @@ mod reexports;
 mod release;
 mod soak;
 mod use_tree;
+mod vm;
 
 use std::env;
 use std::path::PathBuf;
@@ -60,6 +63,8 @@ fn main() -> Result<()> {
         "fuzz" => fuzz::run(),
         "release" => release::run(arguments),
         "soak" => soak::run(arguments),
+        "static" => cross::run(),
+        "vm-test" => vm::run(arguments),
         other => check(other),
     }
 }
@@ -68,7 +73,7 @@ fn check(wanted: &str) -> Result<()> {
     let names: Vec<&str> = CHECKS.iter().map(|(name, _)| *name).collect();
     ensure!(
         wanted == "all" || names.contains(&wanted),
-        "usage: cargo xtask bench|crashes|damage|everyday|fleet-test|fuzz|release|soak|all|{}",
+        "usage: cargo xtask bench|crashes|damage|everyday|fleet-test|fuzz|release|soak|static|vm-test|all|{}",
         names.join("|")
     );
     for (name, check) in CHECKS.iter().filter(|(name, _)| wanted == "all" || wanted == *name) {

@@ -33,13 +33,14 @@ use tollrun::Stream;
 use args::{Cli, Verb};
 use print::{notes, usage};
 use process::background::Background;
-use process::{exit_status, limits, stdio};
+use process::{exit_status, home, limits, stdio};
 use verbs::dispatch;
 
 /// A thread that has had no work for this long ends. An idle holder then wakes up no more.
 const IDLE_THREAD: Duration = Duration::from_millis(500);
 
 fn main() -> ExitCode {
+    home::restart_with_a_home();
     limits::silence_thread_spawn_panics();
     ExitCode::from(match Cli::try_parse() {
         Ok(cli) => in_a_runtime(cli).unwrap_or_else(|error| {

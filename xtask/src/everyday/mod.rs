@@ -24,19 +24,20 @@ use index::Index;
 use toolchains::Toolchain;
 use trial::{Stage, User};
 
-/// The arguments are `--quick`, or the names of jobs. With `TOLLRUN_EVERYDAY_TOOLS`, the toolchains are
+/// The arguments are `--quick`, or the names of jobs, and `--landlock` for that tier. With `TOLLRUN_EVERYDAY_TOOLS`, the toolchains are
 /// kept in that directory for the next time.
 pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
-    let chosen = choose(&arguments.collect::<Vec<String>>())?;
+    let (flags, names): (Vec<String>, Vec<String>) = arguments.partition(|it| it == "--landlock");
+    let (tier, chosen) = (if flags.is_empty() { "full" } else { "landlock" }, choose(&names)?);
     crate::cargo("build --locked --package tollrun-cli")?;
     // The other user may not be able to read the checkout.
     let scratch = tempfile::Builder::new().prefix("tollrun-everyday-").tempdir_in("/var/tmp")?;
     let tools =
         env::var_os("TOLLRUN_EVERYDAY_TOOLS").map_or(scratch.path().join("tools"), PathBuf::from);
-    let is_root = crate::output(Command::new("id").arg("-u"))?.trim() == "0";
+    let is_root = crate::debian::is_root()?;
     fs::create_dir_all(&tools)?;
-    toolchains::install(&chosen, &tools, is_root)?;
-    let stage = set_the_stage(scratch.path(), tools)?;
+    toolchains::install(&chosen, &tools)?;
+    let stage = set_the_stage(scratch.path(), tools, tier)?;
 
     let (mut table, mut failures) = (String::new(), 0);
     for Toolchain { name, .. } in chosen {
@@ -60,7 +61,7 @@ fn choose(arguments: &[String]) -> Result<Vec<&'static Toolchain>> {
     let is_known = |argument: &String| argument == "--quick" || names.contains(&argument.as_str());
     ensure!(
         arguments.iter().all(is_known),
-        "usage: cargo xtask everyday [--quick|{}]...",
+        "usage: cargo xtask everyday [--landlock] [--quick|{}]...",
         names.join("|")
     );
     let is_chosen = |toolchain: &&Toolchain| {
@@ -70,7 +71,7 @@ fn choose(arguments: &[String]) -> Result<Vec<&'static Toolchain>> {
     Ok(toolchains::ALL.iter().filter(is_chosen).collect())
 }
 
-fn set_the_stage(scratch: &Path, tools: PathBuf) -> Result<Stage> {
+fn set_the_stage(scratch: &Path, tools: PathBuf, tier: &'static str) -> Result<Stage> {
     let tollrun = crate::metadata()?.target_directory.join("debug/tollrun");
     let mut copy = Command::new("cp");
     crate::finish(
@@ -78,5 +79,5 @@ fn set_the_stage(scratch: &Path, tools: PathBuf) -> Result<Stage> {
     )?;
     fs::create_dir(scratch.join("index"))?;
     crate::finish(Command::new("chmod").args(["-R", "a+rX"]).arg(scratch).arg(&tools))?;
-    Ok(Stage { index: Index::serve(scratch.join("index"))?, root: scratch.to_owned(), tools })
+    Ok(Stage { index: Index::serve(scratch.join("index"))?, root: scratch.to_owned(), tools, tier })
 }

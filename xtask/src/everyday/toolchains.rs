@@ -49,22 +49,8 @@ pub(super) const ALL: [Toolchain; 17] = [
 ];
 
 /// Installs what is missing of Debian's packages, and the others in `tools`, where any user can run them.
-pub(super) fn install(chosen: &[&Toolchain], tools: &Path, is_root: bool) -> Result<()> {
-    let is_missing = |package: &&str| {
-        let status = Command::new("dpkg-query").args(["-W", "-f=${Status}", package]).output();
-        !status.is_ok_and(|status| status.stdout.ends_with(b"ok installed"))
-    };
-    let missing: Vec<&str> =
-        chosen.iter().flat_map(|it| it.from_debian.split_whitespace()).filter(is_missing).collect();
-    if !missing.is_empty() {
-        let apt = |verb: &str| {
-            let mut apt = Command::new(if is_root { "env" } else { "sudo" });
-            apt.args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", verb]);
-            apt
-        };
-        finish(&mut apt("update"))?;
-        finish(apt("install").arg("--no-install-recommends").args(missing))?;
-    }
+pub(super) fn install(chosen: &[&Toolchain], tools: &Path) -> Result<()> {
+    crate::debian::install(chosen.iter().flat_map(|it| it.from_debian.split_whitespace()))?;
 
     let packages: Vec<&str> =
         chosen.iter().map(|it| it.from_conda_forge).filter(|it| !it.is_empty()).collect();

@@ -20,6 +20,7 @@ pub(super) struct Stage {
     pub(super) root: PathBuf,
     pub(super) tools: PathBuf,
     pub(super) index: Index,
+    pub(super) tier: &'static str,
 }
 
 pub(super) struct User {
@@ -134,7 +135,7 @@ impl<'a> Desk<'a> {
     }
 
     fn shell_text(&self, text: &str) -> String {
-        let (Stage { root, tools, index }, job) = (self.stage, self.job);
+        let (Stage { root, tools, index, .. }, job) = (self.stage, self.job);
         let (root, tools, port) = (root.display(), tools.display(), index.port);
         format!(
             "set -euo pipefail; HOST=localhost:{port} INDEX=http://localhost:{port}/{job} \
@@ -151,14 +152,20 @@ impl<'a> Desk<'a> {
         ]))
     }
 
-    /// Fails unless the step succeeds in the full tier with no denial, sends no login, and leaves the home
+    /// Fails unless the step succeeds with no denial, sends no login, and leaves the home
     /// directory as it was.
     fn sandboxed(&self, step: &str) -> Result<Results> {
         let logins = &self.stage.index.traffic.logins;
         let before = (self.bare(LIST_THE_HOME)?, logins.load(SeqCst));
         let mut run = self.command(&self.directory.join("project"));
         run.arg(format!("TOLLRUN_STATE_DIR={}/state", self.directory.display()));
-        run.arg(self.stage.root.join("tollrun")).args(["run", "--policy", "../policy.toml"]);
+        run.arg(self.stage.root.join("tollrun")).args([
+            "run",
+            "--sandbox",
+            self.stage.tier,
+            "--policy",
+            "../policy.toml",
+        ]);
         run.args([
             "--json-file",
             "../completion.json",
@@ -167,7 +174,6 @@ impl<'a> Desk<'a> {
         ]);
         let results = stdout_of(&mut run)?;
         let completion: Value = serde_json::from_str(&self.bare("cat ../completion.json")?)?;
-        ensure!(completion["sandbox"] == "full", "this host lacks the full tier");
         let denials = &completion["denials"];
         ensure!(denials.as_array().is_some_and(Vec::is_empty), "`{step}` was denied {denials:#}");
         let notes = completion["diagnostics"].as_array().into_iter().flatten();

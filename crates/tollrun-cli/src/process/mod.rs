@@ -2,6 +2,7 @@
 
 pub(crate) mod background;
 pub(crate) mod exit_status;
+pub(crate) mod home;
 pub(crate) mod limits;
 pub(crate) mod signals;
 pub(crate) mod stdio;

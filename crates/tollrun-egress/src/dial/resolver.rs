@@ -2,6 +2,8 @@
 
 use std::io;
 use std::net::IpAddr;
+use std::path::Path;
+use std::process::Command;
 
 use async_trait::async_trait;
 
@@ -22,11 +24,41 @@ impl<F: Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static> Resolver fo
     }
 }
 
+/// A static program cannot load the modules that `nsswitch.conf` names, such as systemd's or that for mDNS.
+/// So it asks the host's own program.
+const IS_STATIC: bool = cfg!(all(target_os = "linux", target_feature = "crt-static"));
+const GETENT: &str = "/usr/bin/getent";
+
 pub(crate) struct SystemResolver;
 
 #[async_trait]
 impl Resolver for SystemResolver {
     async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        if IS_STATIC && !name.starts_with('-') && Path::new(GETENT).exists() {
+            let name = name.to_owned();
+            return tokio::task::spawn_blocking(move || ask_getent(&name)).await?;
+        }
         Ok(tokio::net::lookup_host((name, 0)).await?.map(|found| found.ip()).collect())
+    }
+}
+
+fn ask_getent(name: &str) -> io::Result<Vec<IpAddr>> {
+    let listed = Command::new(GETENT).args(["ahosts", name]).output()?.stdout;
+    let listed = String::from_utf8_lossy(&listed);
+    // Each address comes once for each kind of socket.
+    let for_streams = listed.lines().filter(|line| line.contains(" STREAM"));
+    let found: Vec<IpAddr> =
+        for_streams.filter_map(|line| line.split(' ').next()?.parse().ok()).collect();
+    if found.is_empty() { Err(io::Error::other("the name has no address")) } else { Ok(found) }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn getent_finds_the_loopback() {
+        let found = ask_getent("localhost").unwrap();
+        assert!(found.iter().all(IpAddr::is_loopback), "{found:?}");
     }
 }

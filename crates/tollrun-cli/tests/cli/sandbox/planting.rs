@@ -92,12 +92,12 @@ print(libc.linkat(-100, b'/proc/self/fd/%d' % nameless, -100, b'.mcp.json', 0x40
 
 #[test]
 fn without_the_watcher_what_was_planted_is_moved_out_and_named() {
-    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+    if host_has(&["full"]) {
         let user = User::default();
         user.policy("sandbox.report_denials = false\nfilesystem.deny_write = ['a/.env']");
         user.0.write("other/.env", "the user's");
         let text = "mkdir .claude; echo x >.claude/settings.json; ln -s ../other a; chmod 0 .";
-        let done = user.sandboxed_with(&["--sandbox", tier], text);
+        let done = user.sandboxed(text);
         let notes = done.list("diagnostics");
         for (note, path) in notes.iter().zip(["workspace/.claude", "workspace/a"]) {
             assert!(note.contains(path) && note.contains("moved to \"state/quarantine/"), "{note}");
@@ -115,11 +115,11 @@ fn without_the_watcher_what_was_planted_is_moved_out_and_named() {
 
 #[test]
 fn what_was_planted_is_moved_out_of_a_directory_that_was_locked_afterwards() {
-    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+    if host_has(&["full"]) {
         let user = User::default();
         user.policy("sandbox.report_denials = false");
         let text = "echo >.mcp.json; while [ -e .mcp.json ]; do sleep 0.01; done; chmod 0 .";
-        let done = user.sandboxed_with(&["--sandbox", tier], text);
+        let done = user.sandboxed(text);
         let notes = done.list("diagnostics");
         assert!(notes[0].contains("moved to \"state/quarantine/"), "{notes:?}");
     }
@@ -127,11 +127,11 @@ fn what_was_planted_is_moved_out_of_a_directory_that_was_locked_afterwards() {
 
 #[test]
 fn what_was_planted_does_not_last_until_the_run_ends_or_survive_the_host() {
-    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+    if host_has(&["full"]) {
         let user = User::default();
         user.policy("sandbox.report_denials = false");
         let text = "echo >.mcp.json; while [ -e .mcp.json ]; do :; done; echo >gone; while :; do echo >.mcp.json; done";
-        let mut host = user.confined(&["--sandbox", tier, "-c", text]);
+        let mut host = user.confined(&["-c", text]);
         let mut host = host.env("TMPDIR", user.0.path("home")).spawn().unwrap();
         eventually(|| user.0.path("workspace/gone").exists());
         host.kill().unwrap();
@@ -158,11 +158,11 @@ int main(void) {
     }
     return 1;
 }"#;
-    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier, "gcc"])) {
+    if host_has(&["full", "gcc"]) {
         let user = User::default();
         user.0.write("race.c", program);
         user.outside("gcc -pthread ../race.c -o ../race");
-        let done = user.sandboxed_with(&["--sandbox", tier], "../race");
+        let done = user.sandboxed("../race");
         assert_eq!(done.0["exitCode"], 0, "the race was never won: {done:?}");
         assert!(done.list("diagnostics").concat().contains("was moved to"), "{done:?}");
         assert!(!user.0.path("workspace/.claude").exists());

@@ -88,7 +88,7 @@ fn with_neither_tier_nothing_runs() {
     assert!(!user.0.path("workspace/ran").exists());
 
     let doctor = bare("doctor");
-    assert!(doctor.status == 126 && doctor.stdout.contains("Linux 5.13"), "{doctor:?}");
+    assert!(doctor.status == 126 && doctor.stdout.contains("has no Landlock"), "{doctor:?}");
 }
 
 #[test]

@@ -9,9 +9,10 @@ use tollrun_tests::host_has;
 
 use super::{Done, TIERS};
 
-/// The sandboxed tiers, or none if the host lacks one of them or one of these tools.
+/// The sandboxed tiers that the host has, or none if it lacks one of these tools.
 fn tiers_with(tools: &[&str]) -> impl Iterator<Item = &'static str> + use<> {
-    host_has(&[&TIERS, tools].concat()).then_some(TIERS).into_iter().flatten()
+    let has_the_tools = host_has(tools);
+    TIERS.into_iter().filter(move |tier| has_the_tools && host_has(&[tier]))
 }
 
 impl Done {

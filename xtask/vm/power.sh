@@ -1,0 +1,41 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# The first process of the guest whose power is cut. Its memory is saved while it waits for its order.
+/bin/busybox --install -s /bin
+mkdir -p /dev /proc /tmp /disk /work
+mount -t devtmpfs none /dev
+mount -t proc proc /proc
+for module in /modules/*; do insmod "$module" 2>/dev/null; done
+stty -echo
+export HOME=/tmp TOLLRUN_STATE_DIR=/disk/state
+cd /work || exit
+whole=$(seq 5000 | md5sum)
+echo READY
+read -r round wrapper action earlier
+
+# Each round starts from the same memory, and is to have a later time.
+date -s "@$(($(date +%s) + 3600 * round))" >/dev/null
+mount -t ext4 /dev/vda /disk || echo "FAULT the disk cannot be mounted"
+
+run() {
+    answer=$("$wrapper" /tollrun run --sandbox none --json --tail 0 --id "$1" -c "echo RAN $1 >/dev/console; seq 5000")
+    echo "ANSWER $answer"
+}
+
+for id in $earlier; do
+    run "$id"
+    case $answer in
+    *'"exited"'*) [ "$(/tollrun output "$id" | md5sum)" = "$whole" ] || echo "FAULT $id has lost its output" ;;
+    esac
+done
+
+if [ "$action" = list ]; then
+    /tollrun list --json --limit 100000 | sed 's/^/LISTED /'
+    /tollrun doctor | grep -q '^ok  state' || echo "FAULT the state is not sound"
+fi
+echo GO
+[ "$action" = run ] || sleep 1000
+for number in $(seq 1000); do
+    echo "BEGIN $round-$number"
+    run "$round-$number"
+done
