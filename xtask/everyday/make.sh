@@ -5,7 +5,7 @@ version() { echo "$(make --version | sed -n '1s/.* //p'), gcc $(gcc -dumpversion
 prepare() {
     write_program
     cat >Makefile <<END
-ARCHIVE = \$(HOME)/.cache/app/greeting.tar.gz
+ARCHIVE = \$(or \$(XDG_CACHE_HOME),\$(HOME)/.cache)/app/greeting.tar.gz
 test: main ; ./main
 main: main.o greeting/greeting.o
 greeting/greeting.c: \$(ARCHIVE) ; tar xmf \$<

@@ -16,6 +16,7 @@ read -r round wrapper action earlier
 # Each round starts from the same memory, and is to have a later time.
 date -s "@$(($(date +%s) + 3600 * round))" >/dev/null
 mount -t ext4 /dev/vda /disk || echo "FAULT the disk cannot be mounted"
+echo MOUNTED
 
 run() {
     answer=$("$wrapper" /tollrun run --sandbox none --json --tail 0 --id "$1" -c "echo RAN $1 >/dev/console; seq 5000")

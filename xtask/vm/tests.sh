@@ -5,7 +5,7 @@ set -uo pipefail
 export PATH=/usr/bin:/bin:/usr/sbin:/sbin
 failed=0
 
-filters=(sandbox::{caches,denials,ending,landlock,network,reach,secrets,tiers,timeouts}::)
+filters=(sandbox::{caches,denials,ending,landlock,network,reach,secrets,tiers,timeouts}:: everyday::host::)
 [ "${1-}" != everything ] || filters=(sandbox::)
 
 as() {
@@ -25,6 +25,8 @@ for user in 0 65534; do
         [ $tests = cli ] && chosen=("${filters[@]}") || chosen=(linux::tests::)
         as "$user" "/mnt/$tests" "${chosen[@]}" 2>&1 | tee /tmp/log || failed=1
         grep '^test result' /tmp/log | sed "s/^/SUMMARY uid $user, $tests: /"
+        grep -q '^test result: ok. [1-9]' /tmp/log || failed=1
+        ! grep -q "this host lacks \(landlock\|python3\|$TIER\)" /tmp/log || failed=1
         # A test passes over a tier or a tool that the host lacks, and says so.
         grep -o 'this host lacks [a-z0-9-]*' /tmp/log | sort | uniq -c | sed "s/^ */SUMMARY uid $user, $tests: skipped /"
     done

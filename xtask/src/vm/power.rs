@@ -72,7 +72,8 @@ impl Machine {
     fn test(&self, log: &mut File) -> Result<String> {
         self.save_a_booted_guest()?;
         let control = self.cut(CUTS_WITHOUT_SYNCS, "/without-syncs", log)?.faults;
-        let first = control.first().context("the test is broken: it passes without syncs")?;
+        let first = control.iter().find(|fault| fault.ends_with("ran twice"));
+        let first = first.context("the test is broken: no id runs twice without syncs")?;
         let Evidence { reported, faults, .. } = self.cut(CUTS, "env", log)?;
         ensure!(faults.is_empty(), "{}", faults.join("\n"));
         let count = |outcome: &str| reported.values().filter(|it| it["outcome"] == outcome).count();
@@ -96,13 +97,18 @@ impl Machine {
             let order =
                 format!("{round} {wrapper} {} {earlier}", if is_last { "list" } else { "run" });
             writeln!(guest.qemu.stdin.as_ref().context("qemu has no input")?, "{order}")?;
-            let mut lines = guest.read_until("GO")?;
+            // Some cuts fall while the guest recovers from the one before.
+            let is_early = !is_last && random.u8(..8) == 0;
+            let mut lines = guest.read_until(if is_early { "MOUNTED" } else { "GO" })?;
             if !is_last {
                 thread::sleep(Duration::from_millis(random.u64(..LATEST_CUT_MS)));
             }
             guest.qemu.kill()?;
             lines.extend(guest.lines.iter());
             writeln!(log, "{}", lines.join("\n"))?;
+            if is_early {
+                evidence.recent = earlier.split_whitespace().map(str::to_owned).collect();
+            }
             lines.iter().for_each(|line| evidence.take_in(line));
             if is_last {
                 evidence.check_the_list(&lines);
@@ -170,7 +176,7 @@ impl Drop for Guest {
 
 impl Evidence {
     fn take_in(&mut self, line: &str) {
-        match line.split_once(' ').unwrap_or_default() {
+        match line.split_once(' ').unwrap_or((line, "")) {
             ("BEGIN", id) => self.recent.push(id.to_owned()),
             ("RAN", id) => {
                 let count = self.executions.entry(id.to_owned()).or_default();

@@ -17,6 +17,9 @@ const PREFIX: &str = "tollrun-";
 /// getting far before the next count.
 const ROOM_FOR_THREADS: u64 = 4096;
 
+const LIMITS_THAT_WOULD_BE_LOST: [&str; 5] =
+    ["memory.max", "memory.high", "cpu.max", "io.max", "cpuset.cpus"];
+
 /// Dropping it removes it, if no process is left in it.
 #[derive(Debug)]
 pub(crate) struct Cgroup(PathBuf);
@@ -98,9 +101,14 @@ fn find_a_parent() -> io::Result<(PathBuf, PathBuf)> {
         .map(|it| Path::new(ROOT).join(it));
     let own = own.filter(|own| own.join("cgroup.controllers").exists());
     let own = own.ok_or_else(|| io::Error::other("this host does not use cgroup v2"))?;
-    let is_unlimited = |file: &str| read(&own, file).is_none_or(|limit| limit.starts_with("max"));
+    let is_unlimited =
+        |file: &&str| read(&own, file).is_none_or(|it| it.is_empty() || it.starts_with("max"));
     let beside = own.parent().filter(|parent| parent.starts_with(ROOT) && is_delegated(parent));
-    let beside = beside.filter(|_| is_unlimited("memory.max") && is_unlimited("cpu.max"));
+    let beside = beside.filter(|_| LIMITS_THAT_WOULD_BE_LOST.iter().all(is_unlimited));
+    // Whoever is delegated a cgroup has to enable its controllers. If that fails, the check below says so.
+    beside
+        .filter(|it| !can_hold_limits(it))
+        .map(|it| fs::write(it.join("cgroup.subtree_control"), "+memory +pids"));
     let parent = [own.as_path()]
         .into_iter()
         .chain(beside)
@@ -111,11 +119,13 @@ fn find_a_parent() -> io::Result<(PathBuf, PathBuf)> {
     Ok((own, parent))
 }
 
-/// Root can write every cgroup, but most are systemd's to manage.
+/// Root can write every cgroup, but most are systemd's to manage. So are a user's slices: a run beside a unit
+/// would escape that unit's rules, and outlive it.
 fn is_delegated(cgroup: &Path) -> bool {
     let is_marked = |name: &str| getxattr(cgroup, name, &mut [0_u8; 8]).is_ok();
     let has_no_manager = cgroup == Path::new(ROOT) && !Path::new("/run/systemd/system").exists();
     cgroup.metadata().is_ok_and(|it| it.uid() != 0)
+        && cgroup.extension().is_none_or(|it| it != "slice")
         || is_marked("user.delegate")
         || is_marked("trusted.delegate")
         || has_no_manager

@@ -124,7 +124,8 @@ fn limits(surroundings: &Surroundings) -> Check {
     let remedy = if surroundings.container.is_some() {
         "to stop bursts too, give the container itself limits, with `--memory` and `--pids-limit`"
     } else {
-        "to stop bursts too, start tollrun as an ordinary user with `systemd-run --user --scope`, on a host with cgroup v2"
+        "to stop bursts too, start tollrun with `systemd-run --user --pty --same-dir -p Delegate=yes \
+         -p DelegateSubgroup=host`, on a host with cgroup v2 and systemd 254"
     };
     Check::new("limits", &format!("are held by sampling: {why}"), Some(remedy))
 }
@@ -134,7 +135,7 @@ fn caches(host: &Host, sandbox: Sandbox) -> Check {
         return Check::new("caches", "start with what the host has downloaded", None);
     }
     let remedy = "use the full tier, with the state directory on ext4, XFS or Btrfs";
-    let detail = "start empty, except for cargo's and Go's, which are read-only";
+    let detail = "start empty, unless the policy allows no host: cargo's, Go's and Maven's are then the host's, read-only";
     Check::new("caches", detail, Some(remedy))
 }
 

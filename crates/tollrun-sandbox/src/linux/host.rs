@@ -37,6 +37,9 @@ impl LandlockVersion {
     pub(super) const SCOPES: Self = Self(6);
     pub(super) const UNIX_SOCKETS: Self = Self(9);
 
+    /// This is the first on which it has been tried.
+    pub(super) const UDP: Self = Self(11);
+
     pub(super) fn of_this_kernel() -> Self {
         Self(tollrun_init::landlock_version())
     }

@@ -37,6 +37,21 @@ pub(crate) fn each_line(file: &CStr, mut visit: impl FnMut(&[u8]) -> bool) -> sy
     Ok(())
 }
 
+/// Makes a call on a path below a process's `fd` directory. If that process has changed its user, the directory
+/// is root's, and init may have taken on the same user.
+pub(crate) fn in_proc<T>(mut call: impl FnMut() -> sys::Result<T>) -> sys::Result<T> {
+    const DAC_OVERRIDE: u32 = 1 << 1;
+    call().or_else(|errno| {
+        let before = sys::effective_capabilities();
+        if errno != Errno::EACCES || before & DAC_OVERRIDE != 0 {
+            return Err(errno);
+        }
+        sys::ids::use_capabilities(before | DAC_OVERRIDE)?;
+        let result = call();
+        sys::ids::use_capabilities(before).and(result)
+    })
+}
+
 /// The words of a line.
 pub(crate) fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
     line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())

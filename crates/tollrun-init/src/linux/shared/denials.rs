@@ -47,6 +47,8 @@ pub enum Observation {
     PortInUse,
     /// A program asked for a Unix datagram socket, which the broker cannot confine.
     UnixDatagrams,
+    /// The broker could not read a call's arguments, and so could not make it.
+    UnreadableCaller,
     /// The command used a way to the outside that the policy has given it.
     WayOut,
     /// A command in a checkout read one of the work tree's files.

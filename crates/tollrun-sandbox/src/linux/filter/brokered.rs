@@ -19,6 +19,7 @@ const ON_METADATA: [u32; 6] =
 const OPEN_THE_PEER: u32 = 0x5441;
 /// `FIOSETOWN` and `SIOCSPGRP` have a process signalled whose id is in memory.
 const SET_AN_OWNER: [u32; 2] = [0x8901, 0x8902];
+const UDP_SEGMENT: i32 = 103;
 const F_SETOWN_EX: i32 = 15;
 
 const SIGNALS: [Sysno; 5] =
@@ -39,6 +40,7 @@ pub(super) fn rules(options: FilterOptions, version: Version) -> Vec<(Sysno, Cod
         // The broker would not be bound by a command's own rules, which would then only seem to hold.
         (Sysno::landlock_create_ruleset, verdict(fail(libc::EOPNOTSUPP))),
     ];
+    rules.extend([Sysno::shmget, Sysno::shmat, Sysno::shmctl].map(|call| (call, verdict(WATCH))));
     rules.extend(on_files(options, version));
     rules.extend(on_sockets(options, version));
     if version < Version::SCOPES {
@@ -88,7 +90,12 @@ fn on_sockets(options: FilterOptions, version: Version) -> Vec<(Sysno, Code)> {
         let fast_open = Test::HasAnyBitOf(libc::MSG_FASTOPEN.cast_unsigned());
         let unless_fast_open = |flags, code| when(Word::Low(flags), fast_open, unsupported(), code);
         let option = if_argument_is(2, libc::TCP_FASTOPEN_CONNECT, unsupported(), verdict(ALLOW));
+        // The broker would send one long datagram in place of many, so programs are told to do without.
+        let segments =
+            if_argument_is(2, UDP_SEGMENT, verdict(fail(libc::ENOPROTOOPT)), verdict(ALLOW));
+        let on_udp = if_argument_is(1, libc::IPPROTO_UDP, segments, verdict(ALLOW));
         rules.extend([
+            (Sysno::getsockopt, on_udp.clone()),
             (Sysno::write, if_it_may_be_udp()),
             (Sysno::writev, if_it_may_be_udp()),
             (
@@ -97,7 +104,7 @@ fn on_sockets(options: FilterOptions, version: Version) -> Vec<(Sysno, Code)> {
             ),
             (Sysno::sendmsg, unless_fast_open(2, if_it_may_be_udp())),
             (Sysno::sendmmsg, unless_fast_open(3, if_it_may_be_udp())),
-            (Sysno::setsockopt, if_argument_is(1, libc::IPPROTO_TCP, option, verdict(ALLOW))),
+            (Sysno::setsockopt, if_argument_is(1, libc::IPPROTO_TCP, option, on_udp)),
         ]);
     }
     rules

@@ -144,17 +144,18 @@ fn forbid_requests(requests: &[u32]) -> Code {
 }
 
 /// Only the families that are named here exist. A network namespace does not hold others, like vsock.
-fn rule_on_sockets(isolation: Isolation, unix: u32, ip: u32) -> Code {
+/// `local` is the verdict on Unix and netlink sockets.
+fn rule_on_sockets(isolation: Isolation, local: u32, ip: u32) -> Code {
     let netlink = match isolation {
         Isolation::Namespaces => verdict(ALLOW),
         // libc asks for the routes to learn which addresses the machine has.
         Isolation::LandlockOnly | Isolation::Unconfined => {
-            if_argument_is(2, libc::NETLINK_ROUTE, verdict(ALLOW), no_such_family())
+            if_argument_is(2, libc::NETLINK_ROUTE, verdict(local), no_such_family())
         }
     };
     let families = [
         (libc::AF_NETLINK, netlink),
-        (libc::AF_UNIX, verdict(unix)),
+        (libc::AF_UNIX, verdict(local)),
         (libc::AF_INET, verdict(ip)),
         (libc::AF_INET6, verdict(ip)),
     ];

@@ -13,6 +13,7 @@ use super::marks::Mark;
 use super::paths::c_path;
 use super::rules::Rules;
 use super::variables::{Variables, path_in};
+use crate::linux::files;
 use crate::linux::host::CacheMethod;
 use crate::linux::state::directories::make_directories;
 use crate::linux::state::slot::Slot;
@@ -34,10 +35,12 @@ pub(super) struct Caches {
 
 impl Caches {
     /// Gives each known cache an overlay, or else points its variable at a writable directory.
-    /// `cache_directory` is the directory for this workspace's caches.
+    /// `cache_directory` is the directory for this workspace's caches. `can_download` says whether the
+    /// policy allows any host.
     pub(super) fn arrange(
         method: CacheMethod,
         cache_directory: &Path,
+        can_download: bool,
         rules: &mut Rules,
         variables: &mut Variables,
     ) -> io::Result<Self> {
@@ -90,12 +93,15 @@ impl Caches {
             } else if let Some(variable) = variable
                 && (zone == Zone::DEFAULT || zone == Zone::Hidden)
                 && (matches!(need, Need::Writable | Need::Elsewhere)
-                    || need == Need::Existing && real.is_none())
+                    || need == Need::Existing && (real.is_none() || can_download))
             {
                 let directory = substitute(cache_directory, &overlaid, rules)?;
                 if directory.starts_with(cache_directory) {
-                    // Scripts take this one for granted. If it cannot be made, their own error says why.
-                    let _ = fs::create_dir(directory.join(variable));
+                    furnish(
+                        &directory.join(variable),
+                        &written,
+                        known_caches::settings_moved_by(variable),
+                    );
                 }
                 point_to(&directory, variable, variables);
             }
@@ -153,6 +159,17 @@ fn directories_in(home: &Path) -> Option<Vec<PathBuf>> {
     let found: Vec<PathBuf> =
         directories.take(MAX_DIRECTORIES_IN_THE_HOME + 1).map(|it| it.path()).collect();
     (found.len() <= MAX_DIRECTORIES_IN_THE_HOME).then_some(found)
+}
+
+/// Makes the directory that stands in for the `original` cache, with links to the user's settings in that.
+/// Commands can write there, so no link is followed. If something fails, the tool's own error says what.
+fn furnish(directory: &Path, original: &Path, settings: &[&str]) {
+    let _ = fs::create_dir(directory);
+    for name in settings.iter().filter(|name| original.join(name).exists()) {
+        if let Ok((parent, name)) = files::open_parent(&directory.join(name)) {
+            let _ = rustix::fs::symlinkat(original.join(name), parent, name);
+        }
+    }
 }
 
 fn point_to(directory: &Path, variable: &str, variables: &mut Variables) {

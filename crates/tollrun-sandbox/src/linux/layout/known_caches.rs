@@ -20,7 +20,7 @@ pub(super) struct KnownCache {
 pub(super) enum Need {
     /// Its tools fail unless they can write there.
     Writable,
-    /// Its tools can build from a read-only one, and make it if it is missing.
+    /// Its tools can build from a read-only one, and write there only what they download.
     Existing,
     /// It gets an overlay if that is possible, and is otherwise left as it is.
     Optional,
@@ -58,6 +58,17 @@ const KNOWN: &[(&str, &str, Need)] = &[
     // Chromium keeps its profile and its crash reports there.
     ("CHROME_CONFIG_HOME", ".config", Need::Elsewhere),
 ];
+
+/// The settings that a tool keeps beside its cache. Where a variable moves the cache, these are linked there.
+const SETTINGS: &[(&str, &[&str])] = &[
+    ("BUNDLE_USER_HOME", &["config"]),
+    ("CARGO_HOME", &["config", "config.toml", "credentials", "credentials.toml"]),
+    ("GRADLE_USER_HOME", &["gradle.properties", "init.d", "init.gradle", "init.gradle.kts"]),
+];
+
+pub(super) fn settings_moved_by(variable: &str) -> &'static [&'static str] {
+    SETTINGS.iter().find(|(it, _)| *it == variable).map_or(&[], |(_, names)| names)
+}
 
 /// The list is short, since each costs a mount.
 const ALWAYS_THERE: [&str; 3] = [".cache", ".npm", ".cargo"];

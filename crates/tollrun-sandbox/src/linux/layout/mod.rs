@@ -127,8 +127,12 @@ impl Layout {
         shell_file.as_ref().inspect(|file| rules.lend(file.path()));
         let cache_directory = directories::caches_of(&state, &rules.origin);
         let lock = directories::occupy(&cache_directory).map_err(|error| host.bad_state(error))?;
-        let mut caches = Caches::arrange(method, &cache_directory, &mut rules, &mut variables)
-            .map_err(|error| host.bad_state(error))?;
+        let hosts = launch.policy().network();
+        let can_download =
+            hosts.unrestricted || hosts.allowed().next().is_some() || !hosts.host_ports.is_empty();
+        let mut caches =
+            Caches::arrange(method, &cache_directory, can_download, &mut rules, &mut variables)
+                .map_err(|error| host.bad_state(error))?;
 
         let zones = rules.zones();
         let mut actions = mem::take(&mut caches.overlays);
@@ -292,7 +296,8 @@ fn temporary_directory(
         variables.insert("TMPDIR".into(), path.into());
     }
     if made.is_some() {
-        // zsh keeps its here-documents there, and ignores `TMPDIR`.
+        // zsh and tmux ignore `TMPDIR`.
+        variables.entry("TMUX_TMPDIR".into()).or_insert_with(|| path.into());
         variables.entry("TMPPREFIX".into()).or_insert_with(|| path.join("zsh").into());
     }
     Ok(made)

@@ -28,6 +28,7 @@ pub(super) fn notes(shared: &Shared, plan: &Plan) -> Vec<String> {
         on_the_hosts_tmp(shared, plan),
         on_a_port_in_use(shared),
         on_unix_datagrams(shared),
+        on_an_unreadable_caller(shared),
         on_the_work_tree(shared),
         on_credentials(shared),
         on_lost_settings(shared, plan),
@@ -175,6 +176,15 @@ fn on_unix_datagrams(shared: &Shared) -> Option<String> {
             "[sandbox] {program:?} got no Unix datagram socket, which the landlock tier cannot confine before \
              Linux 7.1; if it failed for that, see `tollrun doctor` for the full tier"
         )
+    })
+}
+
+fn on_an_unreadable_caller(shared: &Shared) -> Option<String> {
+    observed(shared, Observation::UnreadableCaller).next().map(|_| {
+        "[sandbox] a process could not write in the workspace or use sockets, because the landlock tier cannot \
+         read its calls: it has changed its user, or its program is not readable; start it as that user, as \
+         `setpriv` does, or make the program readable"
+            .to_owned()
     })
 }
 

@@ -175,25 +175,37 @@ refused(lambda: socket(AF_UNIX).connect('../host.sock'))";
     }
 }
 
+/// It has a process group, a terminal and a shared segment, and prints the last two.
+const STRANGER: &str = "import ctypes, os
+os.setpgid(0, 0)
+libc = ctypes.CDLL(None)
+segment = libc.shmget(0, 4096, 0o600)
+libc.shmat(segment, None, 0), libc.shmctl(segment, 0, None)
+print(os.ttyname(os.openpty()[1]), segment, flush=True)
+input()";
+
 #[tokio::test]
-async fn its_own_processes_and_terminals_are_in_reach_and_the_hosts_are_not() {
+async fn its_own_processes_terminals_and_segments_are_in_reach_and_the_hosts_are_not() {
     for (version, policy) in variants() {
         let mut host = Command::new("python3");
-        host.args([
-            "-c",
-            "import os; os.setpgid(0, 0); print(os.ttyname(os.openpty()[1]), flush=True); input()",
-        ]);
-        let mut host = host.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let terminal = BufReader::new(host.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        python(
-            &Scratch::default(),
-            version,
-            policy,
-            include_str!("processes.py"),
-            &[host.id().to_string(), terminal],
-        )
-        .await;
+        let mut host = host
+            .args(["-c", STRANGER])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let its = BufReader::new(host.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+        let arguments: Vec<String> =
+            format!("{} {its}", host.id()).split(' ').map(Into::into).collect();
+        let segment =
+            python(&Scratch::default(), version, policy, include_str!("processes.py"), &arguments)
+                .await;
         writeln!(host.stdin.take().unwrap()).unwrap();
         assert!(host.wait().unwrap().success());
+        let left = std::fs::read_to_string("/proc/sysvipc/shm").unwrap();
+        assert!(
+            !left.lines().any(|line| line.split_whitespace().nth(1) == Some(segment.trim())),
+            "{left}"
+        );
     }
 }

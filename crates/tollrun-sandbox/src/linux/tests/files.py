@@ -12,6 +12,7 @@ def through_a_pipe():
 
 
 def as_another_user():
+    may_trace = int(open("/proc/self/status").read().split("CapBnd:")[1].split()[0], 16) >> 19 & 1
     os.mkdir("open")
     os.chmod("open", 0o777)
     if os.fork() == 0:
@@ -19,7 +20,10 @@ def as_another_user():
             os.setgroups([7])
             os.setgid(65534)
             os.setuid(65534)
-            open("open/theirs", "w")
+            if not may_trace:
+                os.execvp("touch", ["touch", "open/theirs"])
+            os.open("theirs", NEW, dir_fd=os.open("open", os.O_RDONLY))
+            socket().bind((LOCAL, 0))
             print(refused(lambda: open("a", "w")), refused(lambda: os.chmod("a", 0o777)))
         finally:
             os._exit(0)

@@ -19,6 +19,22 @@ for sign in (1, -1):
 assert refused(lambda: os.kill(child.pid, 0)) == errno.ESRCH
 signal.pthread_kill(threading.get_ident(), 0)
 
+
+
+def give_up(*_):
+    raise TimeoutError
+
+
+os.mkfifo("unread")
+signal.signal(signal.SIGALRM, give_up)
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+assert refused(lambda: open("unread", "w")) is None
+
+libc.shmat.restype = ctypes.c_long
+segment = libc.shmget(0, 4096, 0o600)
+assert libc.shmat(segment, None, 0) != -1 and libc.shmat(int(sys.argv[3]), None, 0) == -1
+print(segment)
+
 for _ in range(100):
     master, terminal = os.openpty()
     os.write(again := os.open(os.ttyname(terminal), os.O_WRONLY), b"x")

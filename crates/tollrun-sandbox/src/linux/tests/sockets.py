@@ -64,6 +64,14 @@ left, right = socketpair(AF_UNIX, SOCK_DGRAM)
 left.send(b"a"), left.send(b"b")
 assert right.recv(9) == b"a"
 
+assert "lo" in dict(if_nameindex()).values()
+loop, waiting = select.epoll(), socket()
+waiting.setblocking(False)
+loop.register(waiting)
+assert waiting.connect_ex(address) == errno.ECONNREFUSED
+waiting.close()
+assert loop.poll(0) == []
+
 for host in (LOCAL, "0.0.0.0"):
     refused(lambda: socket().connect((host, hosts_tcp[1])))
 refused(lambda: socket(AF_INET6).connect(("::ffff:127.0.0.1", hosts_tcp[1])))

@@ -4,7 +4,7 @@ use core::ffi::CStr;
 
 use super::call::{Intent, Name};
 use super::caller::{Caller, REFUSED, Verdict};
-use super::walk;
+use super::{noise, walk};
 use crate::linux::bytes::path;
 use crate::linux::bytes::text::Text;
 use crate::linux::shared::Isolation;
@@ -32,7 +32,23 @@ impl<'a> Caller<'a> {
                 return (has_no_mount && intent != Intent::Enter).then_some(Verdict::Open(copy));
             }
         }
-        self.check(place, intent)
+        self.spare_mamba(place, intent).or_else(|| self.check(place, intent))
+    }
+
+    /// mamba fails unless it can add each new environment to a list in `~/.conda`, which no variable moves.
+    /// Where that cannot be written, it gets a list that is thrown away.
+    fn spare_mamba(&self, place: &Text, intent: Intent) -> Option<Verdict<'a>> {
+        let is_the_list = place.as_bytes().ends_with(b"/.conda/environments.txt");
+        let verdict = match intent {
+            Intent::Create if place.as_bytes().ends_with(b"/.conda") => Verdict::Succeed,
+            Intent::Write { .. } if is_the_list => Verdict::Open(b""),
+            Intent::Read if is_the_list && self.rules().file_type(place).is_err() => {
+                Verdict::Open(b"")
+            }
+            _ => return None,
+        };
+        (self.plan.zones.at(place.as_bytes()) == Zone::DEFAULT && noise::is_mamba(&self.program()))
+            .then_some(verdict)
     }
 
     fn observe_a_read(&self, place: &Text) {

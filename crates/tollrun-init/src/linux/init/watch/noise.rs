@@ -7,6 +7,7 @@ use crate::linux::shared::denials::Operation::{self, Connect, Read, Write};
 use crate::linux::shared::denials::ProgramName;
 
 const JAVASCRIPT: &[&str] = &["node", "pnpm", "bun"];
+const MAMBA: &[&str] = &["mamba", "micromamba"];
 const BROWSERS: &[&str] = &["chrom", "headless_shell"];
 
 /// Each row has an operation, a part of its target, and the starts of the names of the programs that
@@ -20,6 +21,8 @@ const NOISE: &[(Operation, &str, &[&str])] = &[
     (Write, "/hsperfdata_", &[]),
     (Write, "/var/cache/fontconfig", &[]),
     (Write, "/chromium/extensions", BROWSERS),
+    // They look for a place to keep packages, and take the first that can be written.
+    (Write, "/.mamba", MAMBA),
     // pnpm tries each directory above the project, to find where hard links work.
     (Write, "/_tmp_", JAVASCRIPT),
     // Programs that keep a history do without it.
@@ -64,6 +67,10 @@ pub(super) fn is_a_credential_probe(
     target: &[u8],
 ) -> bool {
     is_listed(CREDENTIAL_PROBES, program, operation, target)
+}
+
+pub(super) fn is_mamba(program: &ProgramName) -> bool {
+    is_one_of(program, MAMBA)
 }
 
 /// Chromium connects a UDP socket to this address, and sends nothing, to learn whether it has IPv6.

@@ -9,6 +9,7 @@ use super::call::Name;
 use super::memory;
 use crate::linux::bytes::path::last_slash;
 use crate::linux::bytes::text::{self, Text};
+use crate::linux::kernel::procfs::in_proc;
 use crate::linux::kernel::sys;
 use crate::linux::shared::zones::{Zone, Zones};
 
@@ -37,7 +38,7 @@ pub(super) fn place(thread: u32, name: Name, path: Text, zones: &Zones) -> sys::
     let mut place = Text::new();
     if !is_absolute(&path) {
         let link = start(thread, name)?;
-        place.fill(|buffer| sys::readlink(link.as_c_str(), buffer))?;
+        place.fill(|buffer| in_proc(|| sys::readlink(link.as_c_str(), buffer)))?;
         match place.as_bytes() {
             b"/" => place.truncate(0),
             [b'/', ..] => {}
@@ -96,9 +97,9 @@ fn walk(
         if is_last && !follow {
             return Ok(());
         }
-        let in_proc = place.as_c_str().to_bytes_with_nul().strip_prefix(b"/proc/");
-        let in_proc = in_proc.and_then(|path| CStr::from_bytes_with_nul(path).ok());
-        let to_read = in_proc.filter(|_| is_in_own_entry).unwrap_or(place.as_c_str());
+        let relative = place.as_c_str().to_bytes_with_nul().strip_prefix(b"/proc/");
+        let relative = relative.and_then(|path| CStr::from_bytes_with_nul(path).ok());
+        let to_read = relative.filter(|_| is_in_own_entry).unwrap_or(place.as_c_str());
         match link.fill(|buffer| sys::readlink(to_read, buffer)) {
             Ok(()) if links < MAX_LINKS => {
                 place.truncate(if is_absolute(&link) { 0 } else { parent });
@@ -109,6 +110,8 @@ fn walk(
             Ok(()) => return Err(Errno::ELOOP),
             Err(Errno::EINVAL) => {}
             Err(Errno::ENOENT) if is_last => {}
+            // Init may have told mamba that it has made this directory.
+            Err(Errno::ENOENT) if part == b".conda" && rest == b"/environments.txt" => {}
             // The host may have what is missing in these two.
             Err(_) if zones.at(place.as_bytes()) == Zone::Hidden => {}
             Err(Errno::ENOENT)

@@ -263,6 +263,9 @@ calls! {
         root, c"", libc::AT_EMPTY_PATH | flags, &[attributes, 0, libc::MS_PRIVATE, 0], 32
     );
 
+    fn get_segment(key: i32, size: u64, flags: i32) = shmget(key, size, flags);
+    fn remove_segment(id: i32) = shmctl(id, libc::IPC_RMID, 0);
+
     fn forgo_new_privileges() = prctl(libc::PR_SET_NO_NEW_PRIVS, 1);
     /// Gives the effective, permitted and inheritable sets: their low halves, then the high ones.
     fn capabilities(sets: &mut [u32; 6]) = capget(&mut [CAPABILITY_VERSION_3, 0], sets);

@@ -10,8 +10,8 @@ use tollrun_init::{BrokerPlan, FILE_RIGHTS, Rule, Ruleset, Zone};
 use tollrun_spawn::SpawnError;
 
 use super::{
-    BIND_AND_CONNECT_TCP, IOCTL_DEV, LandlockRules, MAKE_SOCKET, READ_FILE, WRITE, WRITE_FILE,
-    grant_actions, writable,
+    BIND_AND_CONNECT_TCP, BIND_UDP, IOCTL_DEV, LandlockRules, MAKE_SOCKET, READ_FILE, WRITE,
+    WRITE_FILE, grant_actions, writable,
 };
 use crate::builtin::DEVICES;
 use crate::linux::host::LandlockVersion as Version;
@@ -43,7 +43,7 @@ pub(in crate::linux::layout) fn for_landlock_tier(
     }
     let mut ruleset = version.ruleset(WRITE | READ_FILE | IOCTL_DEV);
     if broker.is_some() && !has_host_network && version >= Version::TCP {
-        ruleset.network = BIND_AND_CONNECT_TCP;
+        ruleset.network = BIND_AND_CONNECT_TCP | if version >= Version::UDP { BIND_UDP } else { 0 };
     }
     let fixed = DEVICES.into_iter().chain(["/dev/shm"]).map(Path::new);
     let writable: Vec<&Path> =

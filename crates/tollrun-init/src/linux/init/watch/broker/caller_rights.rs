@@ -3,6 +3,9 @@
 //! Only root's commands can change their ids. Doing the same clears the flag that lets the memory be dumped,
 //! and that memory is the host's. So the flag is set again at once.
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
 use syscalls::Errno;
 
 use crate::linux::bytes::text::{self, parse_number};
@@ -13,6 +16,9 @@ use crate::linux::kernel::sys::{self, ids};
 /// for a command depends on them.
 const TO_SUPERVISE: u32 = 1 << 5 | 1 << 19;
 const MAX_GROUPS: usize = 128;
+
+/// All inits share this, since one may start while another has cleared the flag.
+static WAS_DUMPABLE: AtomicBool = AtomicBool::new(false);
 
 /// What `/proc/ID/status` says of a thread.
 #[derive(Clone, Copy, PartialEq)]
@@ -28,7 +34,6 @@ struct Rights {
 pub(super) struct OwnRights {
     /// This is `None` if the command cannot have other rights than these.
     rights: Option<Rights>,
-    dumpable: usize,
 }
 
 impl OwnRights {
@@ -37,7 +42,8 @@ impl OwnRights {
         ids::use_capabilities(capabilities | TO_SUPERVISE)?;
         let own = (capabilities != 0).then(|| read(sys::to_int(sys::getpid()?).cast_unsigned()));
         let rights = own.transpose()?.map(|(own, _)| Rights { capabilities, ..own });
-        Ok(Self { rights, dumpable: ids::dumpable()? })
+        WAS_DUMPABLE.fetch_or(ids::dumpable()? == 1, Relaxed);
+        Ok(Self { rights })
     }
 
     pub(super) fn as_the_caller<T>(
@@ -56,8 +62,9 @@ impl OwnRights {
         ids::set_user(own.user)?;
         ids::use_capabilities(own.capabilities)?;
         assume(own, &callers)?;
-        // A flag of 2 comes from the system's own setting, and cannot be set.
-        let _ = ids::set_dumpable(self.dumpable);
+        if WAS_DUMPABLE.load(Relaxed) {
+            ids::set_dumpable(1)?;
+        }
         result
     }
 }

@@ -9,6 +9,7 @@ use crate::linux::bytes::path;
 use crate::linux::bytes::text::{self, Text};
 use crate::linux::init::watch::call::Name;
 use crate::linux::init::watch::walk;
+use crate::linux::kernel::procfs::in_proc;
 use crate::linux::kernel::sys::{self, Fd};
 
 /// A file that exists.
@@ -40,7 +41,7 @@ impl Handle {
 
     /// The file that a link in `/proc` stands for.
     fn behind(link: &CStr) -> sys::Result<Self> {
-        let file = sys::open(link, libc::O_PATH)?;
+        let file = in_proc(|| sys::open(link, libc::O_PATH))?;
         let (path, mut place) =
             (text::descriptor_path(file.raw()).ok_or(Errno::EBADF)?, Text::new());
         place.fill(|buffer| sys::readlink(path.as_c_str(), buffer))?;

@@ -1,6 +1,6 @@
 //! Says which IP addresses the command may bind and reach, on a loopback that it shares with the host.
 
-use core::net::{IpAddr, SocketAddr};
+use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use syscalls::Errno;
 
@@ -67,7 +67,7 @@ impl Request<'_> {
         protocol: Protocol,
         peer: SocketAddr,
     ) -> sys::Result<Owner> {
-        if !is_local(peer.ip()) {
+        if !is_local(peer.ip()) || may_be_redirected(peer) {
             self.caller.dial(peer);
             return Err(Errno::ENETUNREACH);
         }
@@ -98,6 +98,11 @@ pub(super) fn state_of_a_connection(inode: u64) -> sys::Result<Errno> {
         }
     })?;
     Ok(answer)
+}
+
+/// A firewall sends calls to such an address to a container's name server, whoever has bound it.
+fn may_be_redirected(peer: SocketAddr) -> bool {
+    peer.port() == DNS_PORT && peer.ip().is_ipv4() && peer.ip() != Ipv4Addr::LOCALHOST
 }
 
 fn is_local(address: IpAddr) -> bool {

@@ -14,6 +14,7 @@ mod handle;
 mod ip;
 mod metadata;
 mod permits;
+mod shared_memory;
 mod signals;
 mod socket_copies;
 mod socket_tables;
@@ -28,18 +29,21 @@ use syscalls::{Errno, Sysno};
 use super::call::{Call, Effect, Intent};
 use super::caller::Caller;
 use super::notification::Notification;
+use crate::linux::bytes::text::{self, Text};
 use crate::linux::kernel::sys::{self, RawFd};
 use crate::linux::shared::Shared;
 use crate::linux::shared::broker::BrokerPlan;
+use crate::linux::shared::denials::{Observation, Operation, Target};
 use crate::linux::shared::plan::Plan;
 use caller_rights::OwnRights;
-use socket_copies::{SocketCopies, Which};
+use shared_memory::Segments;
+use socket_copies::SocketCopies;
 use terminals::Terminals;
 
 const MAX_POSTPONED: usize = 128;
 /// How often a call is tried again that would have blocked.
 const RETRY_PERIOD: Duration = Duration::from_millis(5);
-/// How long a port can stay taken after the command has closed its socket.
+/// How long a socket can stay open after the command has closed it.
 const SWEEP_PERIOD: Duration = Duration::from_millis(100);
 
 /// What becomes of a call that does not fail.
@@ -65,6 +69,7 @@ struct Request<'a> {
 pub(in crate::linux::init) struct BrokerState {
     terminals: Terminals,
     sockets: SocketCopies,
+    segments: Segments,
     postponed: [Option<Notification>; MAX_POSTPONED],
 }
 
@@ -83,6 +88,7 @@ impl BrokerState {
     pub(in crate::linux::init) const EMPTY: Self = Self {
         terminals: Terminals::NONE,
         sockets: SocketCopies::NONE,
+        segments: Segments::NONE,
         postponed: [None; MAX_POSTPONED],
     };
 }
@@ -115,9 +121,11 @@ impl<'a> Broker<'a> {
         }
         let caller = Caller { thread: received.thread, shared: self.shared, plan: self.plan };
         let request = Request { received, caller, terms: self.terms };
-        let (rights, BrokerState { terminals, sockets, .. }) = (&self.rights, &mut *self.state);
+        let (rights, state) = (&self.rights, &mut *self.state);
         let outcome = rights.as_the_caller(received.thread, call.is_some_and(creates), || {
-            request.perform(call, terminals, sockets)
+            let outcome = request.perform(call, state);
+            request.note_if_unreadable(&outcome);
+            outcome
         });
         let answered = match outcome {
             Ok(Reply::GoOn) => received.let_go_on(),
@@ -138,16 +146,21 @@ impl<'a> Broker<'a> {
         for index in 0..MAX_POSTPONED {
             let postponed = self.state.postponed.get_mut(index).and_then(Option::take);
             // If answering fails, so does taking the next call.
-            postponed.filter(Notification::still_waits).map(|it| self.answer(&it));
+            postponed.filter(Notification::still_waits).map(|it| {
+                match signals::interruption(it.thread) {
+                    Some(errno) => it.end_with(Err(errno)),
+                    None => self.answer(&it),
+                }
+            });
         }
-        self.state.sockets.drop_closed(Which::Bound);
+        self.state.sockets.drop_closed();
         self.set_timer();
     }
 
     fn set_timer(&mut self) {
         let period = match () {
             () if self.state.postponed.iter().any(Option::is_some) => RETRY_PERIOD,
-            () if self.state.sockets.any_is_bound() => SWEEP_PERIOD,
+            () if !self.state.sockets.is_empty() => SWEEP_PERIOD,
             () => Duration::ZERO,
         };
         if period != self.period && sys::set_timer(self.timer, period, period).is_ok() {
@@ -162,11 +175,21 @@ fn creates(call: Call) -> bool {
 }
 
 impl Request<'_> {
+    /// The kernel hides a process from init that has changed its user, or whose program cannot be read.
+    fn note_if_unreadable(&self, outcome: &Outcome) {
+        let is_hidden = || {
+            let link = text::proc_path(self.caller.thread, b"cwd").unwrap_or_else(Text::new);
+            sys::readlink(link.as_c_str(), &mut [0; 8]) == Err(Errno::EACCES)
+        };
+        if matches!(outcome, Ok(Reply::GoOn) | Err(Errno::EACCES)) && is_hidden() {
+            self.caller.observe(Observation::UnreadableCaller, Operation::Write, Target::Text(b""));
+        }
+    }
+
     fn perform(
         &self,
         call: Option<Call>,
-        terminals: &mut Terminals,
-        sockets: &mut SocketCopies,
+        BrokerState { terminals, sockets, segments, .. }: &mut BrokerState,
     ) -> Outcome {
         match (call, self.received.call.ok_or(Errno::ENOSYS)?) {
             (Some(Call::File(name, Effect::Change(change))), _) => self.change(name, change),
@@ -193,6 +216,8 @@ impl Request<'_> {
                 | Sysno::write
                 | Sysno::writev),
             ) => self.send(call, sockets),
+            (_, Sysno::shmget) => segments.get(self.received),
+            (_, call @ (Sysno::shmat | Sysno::shmctl)) => segments.check(call, self.received),
             (_, Sysno::fcntl) => signals::check(self.received.int(2)),
             (
                 _,

@@ -1,4 +1,4 @@
-//! Keeps signals within the run, on kernels whose Landlock cannot.
+//! Keeps signals within the run on kernels whose Landlock cannot, and lets them end a call that waits.
 //!
 //! The target is in a register, which the caller cannot change. So a permitted call may go on.
 
@@ -22,6 +22,33 @@ pub(super) fn check(target: i32) -> Outcome {
         _ => descends_from_init(member_of(target.wrapping_neg()).ok_or(Errno::ESRCH)?)?,
     };
     if is_own { Ok(Reply::GoOn) } else { Err(Errno::EPERM) }
+}
+
+/// The error with which a postponed call is to end, if the thread has a signal to handle. The kernel lets only
+/// a fatal one end a call that init has received.
+pub(super) fn interruption(thread: u32) -> Option<Errno> {
+    /// The kernel turns this into `EINTR`, or makes the call again, as the handler has asked.
+    const RESTART_IF_ASKED: Errno = Errno::ERESTARTSYS;
+    let names: [&[u8]; 4] = [b"Threads:", b"SigPnd:", b"ShdPnd:", b"SigBlk:"];
+    let mut values = [0_u64; 4];
+    let visit = |line: &[u8]| {
+        for (name, value) in names.iter().zip(&mut values) {
+            *value = line
+                .strip_prefix(*name)
+                .and_then(|rest| text::parse_number(rest.trim_ascii(), 16))
+                .unwrap_or(*value);
+        }
+        true
+    };
+    each_line(text::proc_path(thread, b"status")?.as_c_str(), visit).ok()?;
+    let [threads, own, shared, blocked] = values;
+    // With other threads, one of those may take the signal, and the caller would then see that first error.
+    let is_its_own = own & !blocked != 0 || threads == 1;
+    ((own | shared) & !blocked != 0).then_some(if is_its_own {
+        RESTART_IF_ASKED
+    } else {
+        Errno::EINTR
+    })
 }
 
 fn descends_from_init(mut process: i32) -> sys::Result<bool> {

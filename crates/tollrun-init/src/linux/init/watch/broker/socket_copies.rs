@@ -7,7 +7,7 @@
 use syscalls::Errno;
 
 use crate::linux::bytes::text::{self, Text};
-use crate::linux::kernel::procfs::each_id;
+use crate::linux::kernel::procfs::{each_id, in_proc};
 use crate::linux::kernel::sys::{self, Blank, Fd, RawFd};
 
 const MAX_COPIES: usize = 1024;
@@ -25,14 +25,6 @@ pub(super) struct SocketCopy {
 }
 
 pub(super) struct SocketCopies([Option<SocketCopy>; MAX_COPIES]);
-
-/// Which copies to examine.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Which {
-    All,
-    /// Only these are in anyone's way.
-    Bound,
-}
 
 /// Raises init's limit on descriptors. The command has started, and keeps its own.
 pub(super) fn make_room() {
@@ -57,7 +49,7 @@ impl SocketCopies {
     ) -> sys::Result<usize> {
         let mut socket = make();
         if matches!(socket, Err(Errno::EMFILE)) || self.0.iter().all(Option::is_some) {
-            self.drop_closed(Which::All);
+            self.drop_closed();
             socket = socket.or_else(|_| make());
         }
         let (socket, place) =
@@ -84,15 +76,15 @@ impl SocketCopies {
         self.0.iter_mut().for_each(|place| drop(place.take_if(|copy| copy.inode == inode)));
     }
 
-    pub(super) fn any_is_bound(&self) -> bool {
-        self.0.iter().flatten().any(|copy| copy.is_bound)
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.iter().all(Option::is_none)
     }
 
     /// Closes the copies of the sockets that no process of the command has any more.
-    pub(super) fn drop_closed(&mut self, which: Which) {
+    pub(super) fn drop_closed(&mut self) {
         let is_lost = |copy: &SocketCopy| {
             let (thread, number) = copy.holder;
-            (copy.is_bound || which == Which::All) && inode_behind(thread, number) != Ok(copy.inode)
+            inode_behind(thread, number) != Ok(copy.inode)
         };
         if !self.0.iter().flatten().any(is_lost) {
             return;
@@ -113,7 +105,7 @@ pub(super) fn inode_of(socket: &Fd) -> sys::Result<u64> {
 pub(super) fn inode_behind(thread: u32, number: RawFd) -> sys::Result<u64> {
     let (link, mut name) =
         (text::descriptor_of(thread, number).ok_or(Errno::EBADF)?, Text::<32>::new());
-    let read = name.fill(|buffer| sys::readlink(link.as_c_str(), buffer));
+    let read = name.fill(|buffer| in_proc(|| sys::readlink(link.as_c_str(), buffer)));
     read.map_err(|errno| if errno == Errno::ENOENT { Errno::EBADF } else { errno })?;
     let digits = name.as_bytes().strip_prefix(b"socket:[").and_then(|it| it.strip_suffix(b"]"));
     digits.and_then(|digits| text::parse_number(digits, 10)).ok_or(Errno::ENOTSOCK)

@@ -1,11 +1,11 @@
 //! Makes, binds and connects the command's sockets. [`ip`](super::ip) and [`unix`](super::unix) say where to.
 //!
 //! A call on a socket of which the broker has no copy may go on only where Landlock refuses the host's Unix
-//! sockets. Such a kernel also refuses every TCP port, so swapping the descriptor gains nothing.
+//! sockets. Such a kernel also refuses every TCP port, and a UDP socket cannot send. So swapping the descriptor opens no way out.
 
 use syscalls::Errno;
 
-use super::socket_copies::{SocketCopies, SocketCopy, Which, inode_behind};
+use super::socket_copies::{SocketCopies, SocketCopy, inode_behind};
 use super::{Outcome, Reply, Request, datagrams, ip};
 use crate::linux::init::watch::address::{Address, Peer};
 use crate::linux::init::watch::call::Buffer;
@@ -20,6 +20,7 @@ impl Request<'_> {
         let [family, kind, protocol] = [0, 1, 2].map(|index| self.received.int(index));
         let is_confined = family != libc::AF_UNIX && !self.caller.shared.has_host_network;
         match (family, kind & !FLAGS, protocol) {
+            (libc::AF_NETLINK, ..) => return self.make_netlink_socket(kind, protocol),
             (libc::AF_UNIX, libc::SOCK_STREAM | libc::SOCK_SEQPACKET, _) => {}
             // Such a socket can send to any other, by an address that no filter can see.
             (libc::AF_UNIX, ..) => {
@@ -58,6 +59,15 @@ impl Request<'_> {
         copies.add(self.caller.thread, (family, is_for_datagrams), make, give).map(Reply::Done)
     }
 
+    /// The caller's `bind` cannot go on, and libc needs the address that it would have given. So the socket
+    /// has one from the start.
+    fn make_netlink_socket(&self, kind: i32, protocol: i32) -> Outcome {
+        const ANY_ADDRESS: [u8; 12] = [16, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+        let socket = Fd::from_result(sys::net::socket(libc::AF_NETLINK, kind, protocol)?);
+        sys::net::bind(socket.raw(), &ANY_ADDRESS)?;
+        self.received.give(&socket, kind, None).map(Reply::Done)
+    }
+
     /// The pair that it gives keeps messages apart as the one that was asked for would, but cannot send to
     /// others.
     pub(super) fn make_datagram_pair(&self) -> Outcome {
@@ -80,8 +90,7 @@ impl Request<'_> {
         let address = Address::read(self.caller.thread, address)?;
         let Some(copy) = copies.get(inode) else {
             return match address.peer() {
-                _ if !self.terms.covers_unix_sockets => Ok(Reply::GoOn),
-                // The kernel gives such a socket an address when it first sends.
+                peer if self.is_left_to_landlock(&peer) => Ok(Reply::GoOn),
                 Peer::Other { family: libc::AF_NETLINK } => Ok(Reply::Done(0)),
                 _ => Err(Errno::EINVAL),
             };
@@ -89,7 +98,7 @@ impl Request<'_> {
         let mut bound = self.bind_copy(copy, &address);
         if bound == Err(Errno::EADDRINUSE) {
             // It may be only the broker's copy of a closed socket that has the address.
-            copies.drop_closed(Which::Bound);
+            copies.drop_closed();
             bound = self.bind_copy(copies.get(inode).ok_or(Errno::EBADF)?, &address);
         }
         bound.map(Reply::Done)
@@ -131,7 +140,7 @@ impl Request<'_> {
             return match address.peer() {
                 // Some programs connect again, to learn how the first call has gone.
                 Peer::Ip(_) => Err(ip::state_of_a_connection(inode)?),
-                _ if !self.terms.covers_unix_sockets => Ok(Reply::GoOn),
+                peer if self.is_left_to_landlock(&peer) => Ok(Reply::GoOn),
                 // The kernel is the peer of such a socket anyway.
                 Peer::Other { family: libc::AF_NETLINK } => Ok(Reply::Done(0)),
                 _ => Err(Errno::EISCONN),
@@ -146,10 +155,26 @@ impl Request<'_> {
                 .check_tcp_peer(&address)
                 .and_then(|()| connect_without_blocking(&copy.socket, &address)),
         };
-        if matches!(outcome, Ok(Reply::Done(_)) | Err(Errno::EINPROGRESS)) {
+        // An event loop closes a socket that was refused, and expects to hear no more of it. Other programs
+        // may try it again.
+        let has_an_event_loop = || {
+            sys::files::status_flags(copy.socket.raw())
+                .is_ok_and(|it| sys::to_int(it) & libc::O_NONBLOCK != 0)
+        };
+        if matches!(outcome, Ok(Reply::Done(_)) | Err(Errno::EINPROGRESS))
+            || copy.family != libc::AF_UNIX && outcome.is_err() && has_an_event_loop()
+        {
             copies.remove(inode);
         }
         outcome
+    }
+
+    fn is_left_to_landlock(&self, peer: &Peer<'_>) -> bool {
+        !self.terms.covers_unix_sockets
+            && matches!(
+                peer,
+                Peer::Path(_) | Peer::Abstract(_) | Peer::Other { family: libc::AF_NETLINK }
+            )
     }
 
     /// The inode of the socket in the first argument. It is `None` if the broker has no say over sockets.
