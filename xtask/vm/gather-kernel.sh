@@ -15,5 +15,6 @@ number=10
 modprobe --dirname "$unpacked" --set-version "$release" --show-depends --all "$@" |
     awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
     while read -r module; do
-        xz --decompress --force --stdout "$module" >"$into/initrd/modules/$((number++)).ko"
+        number=$((number + 1))
+        xz --decompress --force --stdout "$module" >"$into/initrd/modules/$number.ko"
     done

@@ -2,7 +2,14 @@
 
 Prints the two ports, and ends with its standard input.
 """
-import http.server, json, os, ssl, subprocess, sys, threading, zipfile
+import http.server
+import json
+import os
+import ssl
+import subprocess
+import sys
+import threading
+import zipfile
 
 subprocess.run("""
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out ../cert.pem \

@@ -47,9 +47,9 @@ async fn python(
         landlock,
         ..Host::new(&scratch.path("state"), crate::Egress::new())
     };
-    let text = format!("{PRELUDE}{program}");
+    scratch.write("workspace/prelude.py", PRELUDE);
     let request = Request::argv(
-        ["python3", "-c", &text].into_iter().chain(arguments.iter().map(String::as_str)),
+        ["python3", "-c", program].into_iter().chain(arguments.iter().map(String::as_str)),
     );
     let request = scratch
         .env()
@@ -78,11 +78,9 @@ async fn calls_on_files_give_what_they_give_without_a_sandbox() {
     let program = include_str!("files.py");
     for (version, policy) in variants() {
         let bare = open_to_all();
+        bare.write("workspace/prelude.py", PRELUDE);
         let mut command = Command::new("python3");
-        command
-            .args(["-c", &format!("{PRELUDE}{program}")])
-            .envs(bare.env())
-            .env("TMPDIR", bare.path("home"));
+        command.args(["-c", program]).envs(bare.env()).env("TMPDIR", bare.path("home"));
         assert!(command.current_dir(bare.path("workspace")).status().unwrap().success());
         let expected = std::fs::read_to_string(bare.path("workspace/printed")).unwrap();
         let seen = python(&open_to_all(), version, policy, program, &[]).await;
@@ -159,7 +157,10 @@ async fn its_own_servers_work_and_the_hosts_get_nothing() {
 
 #[tokio::test]
 async fn with_the_hosts_network_its_ports_are_open_and_its_unix_sockets_are_not() {
-    let program = "tcp, udp = ((LOCAL, int(port)) for port in sys.argv[1:])
+    let program = "import sys
+from socket import *
+from prelude import *
+tcp, udp = ((LOCAL, int(port)) for port in sys.argv[1:])
 create_connection(tcp)
 socket(AF_INET, SOCK_DGRAM).sendto(b'x', udp)
 refused(lambda: socket(AF_UNIX).connect('../host.sock'))";

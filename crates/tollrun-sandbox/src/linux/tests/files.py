@@ -1,3 +1,16 @@
+# Each step is evaluated from its text, and uses these imports.
+# ruff: noqa: F401
+import ctypes
+import errno
+import fcntl
+import os
+import threading
+import time
+from socket import socket
+
+from prelude import LOCAL, libc, refused
+
+
 def describe(path):
     found = os.lstat(path)
     return oct(found.st_mode), found.st_nlink, found.st_uid, found.st_gid, found.st_size

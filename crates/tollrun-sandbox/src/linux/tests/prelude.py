@@ -1,5 +1,8 @@
-import ctypes, errno, fcntl, os, select, signal, struct, sys, threading, time
-from socket import *
+"""What the other programs share. Importing it sends their output to the file `printed`."""
+
+import ctypes
+import sys
+import threading
 
 sys.stdout = sys.stderr = open("printed", "w", buffering=1)
 LOCAL = "127.0.0.1"
@@ -28,5 +31,3 @@ def race(buffer, one, other, action):
     for _ in range(500):
         action()
     done.append(True)
-
-

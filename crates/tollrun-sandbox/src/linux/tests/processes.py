@@ -1,4 +1,14 @@
-import pty, subprocess
+import ctypes
+import errno
+import fcntl
+import os
+import pty
+import signal
+import subprocess
+import sys
+import threading
+
+from prelude import libc, refused
 
 stranger, their_terminal = int(sys.argv[1]), sys.argv[2]
 for target in (stranger, -stranger, os.getppid()):
@@ -18,7 +28,6 @@ for sign in (1, -1):
     assert child.wait() == -signal.SIGTERM
 assert refused(lambda: os.kill(child.pid, 0)) == errno.ESRCH
 signal.pthread_kill(threading.get_ident(), 0)
-
 
 
 def give_up(*_):

@@ -1,3 +1,8 @@
+import ctypes
+import os
+
+from prelude import libc, race, refused
+
 temporary = os.environ["TMPDIR"]
 open("mine", "w").close()
 os.makedirs("tree/fish")
@@ -21,7 +26,10 @@ for file in (".git/config", ".git/hooks/old", "a/kept", "../out"):
     os.unlink("link")
 
     path = ctypes.create_string_buffer(64)
-    for call in (lambda: os.close(fd) if (fd := libc.open(path, os.O_WRONLY | os.O_TRUNC)) >= 0 else 0, lambda: libc.chmod(path, 0o700)):
+    for call in (
+        lambda: os.close(fd) if (fd := libc.open(path, os.O_WRONLY | os.O_TRUNC)) >= 0 else 0,
+        lambda: libc.chmod(path, 0o700),
+    ):
         race(path, b"mine\0", file.encode() + b"\0", call)
 
 for directory in (".git", ".git/hooks", "a"):

@@ -1,3 +1,31 @@
+import ctypes
+import errno
+import os
+import select
+import struct
+import sys
+from socket import (
+    AF_INET,
+    AF_INET6,
+    AF_UNIX,
+    IPPROTO_SCTP,
+    IPPROTO_TCP,
+    MSG_FASTOPEN,
+    SOCK_DGRAM,
+    SOCK_STREAM,
+    SOL_SOCKET,
+    SO_BINDTODEVICE,
+    SO_ERROR,
+    TCP_NODELAY,
+    create_server,
+    if_nameindex,
+    inet_aton,
+    socket,
+    socketpair,
+)
+
+from prelude import LOCAL, libc, race, refused
+
 hosts_tcp, hosts_udp = ((LOCAL, int(port)) for port in sys.argv[1:3])
 hosts_abstract = "\0" + sys.argv[3]
 
@@ -93,6 +121,12 @@ try:
 except OSError:
     pass
 
+
+def connect():
+    with socket() as client:
+        libc.connect(client.fileno(), address, 16)
+
+
 address = ctypes.create_string_buffer(16)
-race(address, packed(server.getsockname()), packed(hosts_tcp), lambda: libc.connect((it := socket()).fileno(), address, 16))
+race(address, packed(server.getsockname()), packed(hosts_tcp), connect)
 race(address, packed(at), packed(hosts_udp), lambda: libc.sendto(echo.fileno(), b"x", 1, 0, address, 16))
