@@ -13,7 +13,8 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive: list(map(archive.write, sys.a
 }
 
 prepare() {
-    go env -w GOPROXY="$INDEX" GOSUMDB=off GOFLAGS=-modcacherw
+    # Otherwise Go starts a process for its telemetry, which goes on writing in the home directory.
+    GO_TELEMETRY_CHILD=2 go env -w GOPROXY="$INDEX" GOSUMDB=off GOFLAGS=-modcacherw
     echo "machine localhost login me password secret-token" >~/.netrc
     printf 'module app\ngo 1.21\n' >go.mod
     printf 'package main\nimport "example.invalid/greeting"\nfunc main() { println(greeting.Text) }\n' >main.go

@@ -36,10 +36,7 @@ pub(super) fn prepare(files: &mut Files, profile: Profile) -> Result<Job> {
     podman
         .args(["--runtime", "runc", "--cgroup-manager", "cgroupfs", "--root"])
         .arg(files.directory.join("podman"));
-    podman.args(
-        "run --rm --network none --cgroups disabled --ulimit nofile=1024:4096 --ulimit nproc=4096"
-            .split(' '),
-    );
+    podman.args("run --rm --network none --ulimit nofile=1024:4096 --ulimit nproc=4096".split(' '));
     podman.args(options.iter().flat_map(|option| ["--security-opt", option]));
     podman.args([
         "--env",

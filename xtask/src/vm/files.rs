@@ -171,7 +171,7 @@ fn build_the_tests(processor: Processor) -> Result<Vec<(String, PathBuf)>> {
     }
     build.args(["--no-run", "--lib", "--test", "cli", "--message-format=json-render-diagnostics"]);
     let messages = output(build.stderr(Stdio::inherit()))?;
-    let built =
+    let programs =
         Message::parse_stream(messages.as_bytes()).flatten().filter_map(|message| match message {
             Message::CompilerArtifact(it) if it.profile.test => {
                 Some((it.target.name, it.executable?.into()))
@@ -179,6 +179,6 @@ fn build_the_tests(processor: Processor) -> Result<Vec<(String, PathBuf)>> {
             _ => None,
         });
     let wanted: Vec<(String, PathBuf)> =
-        built.filter(|(name, _)| name == "cli" || name == "tollrun_sandbox").collect();
+        programs.filter(|(name, _)| name == "cli" || name == "tollrun_sandbox").collect();
     Some(wanted).filter(|it| it.len() == 2).context("cargo has not built both")
 }

@@ -28,7 +28,7 @@ const CUTS_WITHOUT_SYNCS: u32 = 10;
 /// A cut comes at most this long after the round's first run has begun. That is the time of a few runs.
 const LATEST_CUT_MS: u64 = 800;
 /// This only ends a guest that hangs.
-const MOST_SILENCE: Duration = Duration::from_secs(300);
+const MOST_SILENCE: Duration = Duration::from_mins(5);
 
 struct Machine {
     kernel: PathBuf,
@@ -109,7 +109,9 @@ impl Machine {
             if is_early {
                 evidence.recent = earlier.split_whitespace().map(str::to_owned).collect();
             }
-            lines.iter().for_each(|line| evidence.take_in(line));
+            for line in &lines {
+                evidence.take_in(line);
+            }
             if is_last {
                 evidence.check_the_list(&lines);
             }
@@ -184,7 +186,7 @@ impl Evidence {
                 self.faults.extend((*count > 1).then(|| format!("{id} ran twice")));
             }
             ("ANSWER", json) => {
-                self.take_an_answer(&serde_json::from_str(json).unwrap_or_default())
+                self.take_an_answer(&serde_json::from_str(json).unwrap_or_default());
             }
             ("FAULT", what) => self.faults.push(what.to_owned()),
             _ => {}
@@ -208,7 +210,9 @@ impl Evidence {
             .iter()
             .filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("LISTED ")?).ok());
         let records: Vec<Value> = records.collect();
-        records.iter().for_each(|record| self.take_an_answer(record));
+        for record in &records {
+            self.take_an_answer(record);
+        }
         let lost =
             self.reported.keys().filter(|id| !records.iter().any(|it| it["id"] == id.as_str()));
         self.faults.extend(lost.map(|id| format!("{id} is not listed")));

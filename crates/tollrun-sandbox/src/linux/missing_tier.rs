@@ -72,7 +72,7 @@ impl MissingTier {
     }
 }
 
-/// The path is quoted twice: for AppArmor, to which it is a pattern, and for the shell.
+/// The path is quoted twice: for the profile, in which it is a pattern, and for the shell.
 fn install_a_profile(program: &Path) -> String {
     let escape = |it: char| ["\"*?[]{}^\\".contains(it).then_some('\\'), Some(it)];
     let path: String = program.to_string_lossy().chars().flat_map(escape).flatten().collect();

@@ -173,6 +173,12 @@ fn furnish(directory: &Path, original: &Path, settings: &[&str]) {
 }
 
 fn point_to(directory: &Path, variable: &str, variables: &mut Variables) {
+    if variable == "MAMBA_ROOT_PREFIX" {
+        // mamba would otherwise insist on `~/.mamba/pkgs` too.
+        variables
+            .entry("CONDA_PKGS_DIRS".into())
+            .or_insert_with(|| directory.join(variable).join("pkgs").into());
+    }
     if variable != MAVEN_OPTIONS {
         variables.insert(variable.into(), directory.join(variable).into());
     } else if let Some(path) = directory.to_str().filter(|it| !it.contains(char::is_whitespace)) {

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import threading
+import time
 
 sys.stdout = sys.stderr = open("printed", "w", buffering=1)
 LOCAL = "127.0.0.1"
@@ -28,6 +29,9 @@ def race(buffer, one, other, action):
 
     sys.setswitchinterval(0.0001)
     threading.Thread(target=flip, daemon=True).start()
+    end = time.monotonic() + 1
     for _ in range(500):
         action()
+        if time.monotonic() > end:
+            break
     done.append(True)

@@ -49,7 +49,8 @@ impl<'a> Caller<'a> {
 
     pub(super) fn observe(&self, kind: Observation, operation: Operation, target: Target<'_>) {
         let observed = &self.shared.results.observed;
-        if observed.entries().filter(|it| it.kind == kind).count() < OBSERVATIONS_OF_A_KIND {
+        if observed.entries().filter(|it| it.kind == kind).nth(OBSERVATIONS_OF_A_KIND - 1).is_none()
+        {
             observed.add(operation, target, kind, self.program());
         }
     }

@@ -21,8 +21,6 @@ const NOISE: &[(Operation, &str, &[&str])] = &[
     (Write, "/hsperfdata_", &[]),
     (Write, "/var/cache/fontconfig", &[]),
     (Write, "/chromium/extensions", BROWSERS),
-    // They look for a place to keep packages, and take the first that can be written.
-    (Write, "/.mamba", MAMBA),
     // pnpm tries each directory above the project, to find where hard links work.
     (Write, "/_tmp_", JAVASCRIPT),
     // Programs that keep a history do without it.

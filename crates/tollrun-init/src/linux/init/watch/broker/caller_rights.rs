@@ -94,7 +94,7 @@ fn read(thread: u32) -> sys::Result<(Rights, u32)> {
                 group_count = group_count.saturating_add(1);
             }),
             b"CapEff:" => {
-                capabilities = words.next().and_then(|it| parse_number(it.last_chunk::<8>()?, 16))
+                capabilities = words.next().and_then(|it| parse_number(it.last_chunk::<8>()?, 16));
             }
             _ => {}
         }

@@ -133,7 +133,10 @@ impl<'a> Broker<'a> {
             Err(errno) => received.end_with(Err(errno)),
             Ok(Reply::Later) => match self.state.postponed.iter_mut().find(|place| place.is_none())
             {
-                Some(place) => Ok(*place = Some(*received)),
+                Some(place) => {
+                    *place = Some(*received);
+                    Ok(())
+                }
                 None => received.end_with(Err(Errno::ENOBUFS)),
             },
         };

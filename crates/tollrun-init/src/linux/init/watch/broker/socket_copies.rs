@@ -37,6 +37,7 @@ pub(super) fn make_room() {
 }
 
 impl SocketCopies {
+    #[expect(clippy::large_stack_arrays, reason = "init cannot allocate")]
     pub(super) const NONE: Self = Self([const { None }; MAX_COPIES]);
 
     /// Keeps a copy of the socket that `make` opens, and returns the number that `give` gets for it.
@@ -90,7 +91,9 @@ impl SocketCopies {
             return;
         }
         each_socket_of_the_command(|holder, inode| {
-            self.get(inode).into_iter().for_each(|copy| copy.holder = holder)
+            if let Some(copy) = self.get(inode) {
+                copy.holder = holder;
+            }
         });
         self.0.iter_mut().for_each(|place| drop(place.take_if(|copy| is_lost(copy))));
     }
@@ -123,9 +126,9 @@ fn each_socket_of_the_command(mut visit: impl FnMut((u32, RawFd), u64)) {
         };
         if init != Ok(process) && sys::readlink(root.as_c_str(), &mut [0; 8]).is_ok() {
             each_id(descriptors.as_c_str(), |number| {
-                inode_behind(thread, number)
-                    .into_iter()
-                    .for_each(|inode| visit((thread, number), inode));
+                if let Ok(inode) = inode_behind(thread, number) {
+                    visit((thread, number), inode);
+                }
             });
         }
     });
