@@ -9,7 +9,7 @@ publish() {
     list_package playwright-core "$(playwright_version)"
 }
 
-# The browser is told to look up no names and to ask the job's own server for updates, so that the bare
+# The browser is told to look up no names and to ask the job's own server for updates and accounts, so that the bare
 # run too stays on this machine.
 prepare() {
     settings
@@ -20,6 +20,7 @@ const server = require("http").createServer((_, response) => response.setHeader(
 server.listen(0, "127.0.0.1", async () => {
     const own = `http://127.0.0.1:${server.address().port}`;
     const args = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", `--component-updater=url-source=${own}`];
+    args.push(`--gaia-url=${own}`);
     const browser = await require("playwright-core").chromium.launch({ executablePath: "/usr/bin/chromium", args });
     const tab = await browser.newPage();
     await tab.goto(own);
