@@ -4,7 +4,7 @@ use nix::libc;
 use tollrun_init::{DATAGRAM_DESCRIPTORS, Sysno};
 
 use super::assembler::{Code, Test, Word, verdict, when};
-use super::{
+use super::parts::{
     ALLOW, FORBID, FilterOptions, TYPING, WATCH, fail, forbid_requests, if_argument_is,
     no_such_family, rule_on_sockets,
 };

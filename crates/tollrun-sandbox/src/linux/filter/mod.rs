@@ -2,6 +2,7 @@
 
 mod assembler;
 mod brokered;
+mod parts;
 #[cfg(test)]
 mod tests;
 
@@ -11,18 +12,18 @@ use std::sync::{Mutex, PoisonError};
 use nix::libc::{self, sock_filter};
 use tollrun_init::{Isolation, Sysno, is_watched};
 
-use super::host::LandlockVersion;
 use assembler::{Code, Test, Word, by_call_number, verdict, when};
+pub(super) use parts::FilterOptions;
+use parts::{
+    ALLOW, FORBID, TYPING, WATCH, fail, forbid_requests, if_argument_is, no_such_family,
+    rule_on_sockets,
+};
 
 /// The kernel's `AUDIT_ARCH_*` for this processor. A call through any other interface, such as the
 /// 32-bit one, has other numbers, and kills its process.
 const ARCHITECTURE: u32 = if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
 /// On x86-64, the x32 interface starts at this number. It has the same calls under other numbers.
 const X32: u32 = 0x4000_0000;
-
-const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
-const WATCH: u32 = libc::SECCOMP_RET_USER_NOTIF;
-const FORBID: u32 = fail(libc::EPERM);
 
 /// These could undo the sandbox, or reach parts of the kernel that a command has no need of.
 const FORBIDDEN: &[Sysno] = &[
@@ -50,9 +51,6 @@ const FORBIDDEN: &[Sysno] = &[
 /// A filter cannot see what these ask for, so they seem to be missing. Programs then use older calls.
 const MISSING: &[Sysno] = &[Sysno::clone3, Sysno::io_uring_setup];
 
-/// `TIOCSTI` and `TIOCLINUX` type into a terminal, whose reader may be a shell outside the sandbox.
-const TYPING: [u32; 2] = [0x5412, 0x541c];
-
 /// Without an IPC namespace, these reach the host's objects.
 const IPC: &[Sysno] = &[
     Sysno::shmget,
@@ -69,17 +67,6 @@ const IPC: &[Sysno] = &[
     Sysno::mq_open,
     Sysno::mq_unlink,
 ];
-
-/// What a filter differs by.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct FilterOptions {
-    pub(super) isolation: Isolation,
-    pub(super) has_host_network: bool,
-    /// Whether calls are sent to init, so that it can report denials.
-    pub(super) is_watched: bool,
-    /// If init is a broker, this is the version of Landlock whose gaps it closes.
-    pub(super) broker: Option<LandlockVersion>,
-}
 
 /// The filter with these options. Each is built only once, and there are few.
 pub(super) fn get(options: FilterOptions) -> &'static [sock_filter] {
@@ -134,43 +121,4 @@ fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 7] {
         (Sysno::socket, rule_on_sockets(options.isolation, ALLOW, ip)),
         (Sysno::socketpair, if_argument_is(0, libc::AF_UNIX, allow(), no_such_family())),
     ]
-}
-
-/// The rule for `ioctl`.
-fn forbid_requests(requests: &[u32]) -> Code {
-    let add =
-        |others, &request: &u32| when(Word::Low(1), Test::Equals(request), verdict(FORBID), others);
-    requests.iter().fold(verdict(ALLOW), add)
-}
-
-/// Only the families that are named here exist. A network namespace does not hold others, like vsock.
-/// `local` is the verdict on Unix and netlink sockets.
-fn rule_on_sockets(isolation: Isolation, local: u32, ip: u32) -> Code {
-    let netlink = match isolation {
-        Isolation::Namespaces => verdict(ALLOW),
-        // libc asks for the routes to learn which addresses the machine has.
-        Isolation::LandlockOnly | Isolation::Unconfined => {
-            if_argument_is(2, libc::NETLINK_ROUTE, verdict(local), no_such_family())
-        }
-    };
-    let families = [
-        (libc::AF_NETLINK, netlink),
-        (libc::AF_UNIX, verdict(local)),
-        (libc::AF_INET, verdict(ip)),
-        (libc::AF_INET6, verdict(ip)),
-    ];
-    let add = |others, (family, code)| if_argument_is(0, family, code, others);
-    families.into_iter().fold(no_such_family(), add)
-}
-
-fn if_argument_is(index: u32, value: i32, then: Code, otherwise: Code) -> Code {
-    when(Word::Low(index), Test::Equals(value.cast_unsigned()), then, otherwise)
-}
-
-fn no_such_family() -> Code {
-    verdict(fail(libc::EAFNOSUPPORT))
-}
-
-const fn fail(errno: i32) -> u32 {
-    libc::SECCOMP_RET_ERRNO | errno.cast_unsigned()
 }

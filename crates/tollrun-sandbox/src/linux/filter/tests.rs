@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use tollrun_tests::host_has;
 
 use super::*;
+use crate::linux::host::LandlockVersion;
 use Verdict::{Allow, Fail, Kill, Watch};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use tollrun_init::{BrokerPlan, FILE_RIGHTS, Rule, Ruleset, Zone};
 use tollrun_spawn::SpawnError;
 
-use super::{
+use super::rights::{
     BIND_AND_CONNECT_TCP, BIND_UDP, IOCTL_DEV, LandlockRules, MAKE_SOCKET, READ_FILE, WRITE,
     WRITE_FILE, grant_actions, writable,
 };

@@ -14,6 +14,7 @@ mod handle;
 mod ip;
 mod metadata;
 mod permits;
+mod reply;
 mod shared_memory;
 mod signals;
 mod socket_copies;
@@ -36,6 +37,7 @@ use crate::linux::shared::broker::BrokerPlan;
 use crate::linux::shared::denials::{Observation, Operation, Target};
 use crate::linux::shared::plan::Plan;
 use caller_rights::OwnRights;
+use reply::{Outcome, Reply};
 use shared_memory::Segments;
 use socket_copies::SocketCopies;
 use terminals::Terminals;
@@ -45,18 +47,6 @@ const MAX_POSTPONED: usize = 128;
 const RETRY_PERIOD: Duration = Duration::from_millis(5);
 /// How long a socket can stay open after the command has closed it.
 const SWEEP_PERIOD: Duration = Duration::from_millis(100);
-
-/// What becomes of a call that does not fail.
-enum Reply {
-    /// The kernel carries it out, with the command's own rights.
-    GoOn,
-    /// The broker has made it, with this result.
-    Done(usize),
-    /// It would block, which init must never do.
-    Later,
-}
-
-type Outcome = sys::Result<Reply>;
 
 /// One call in hand, and all that is known about it.
 struct Request<'a> {

@@ -3,7 +3,7 @@
 
 use syscalls::{Errno, Sysno};
 
-use super::{Outcome, Reply};
+use super::reply::{Outcome, Reply};
 use crate::linux::init::watch::notification::Notification;
 use crate::linux::kernel::sys;
 

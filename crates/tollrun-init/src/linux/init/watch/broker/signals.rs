@@ -4,7 +4,7 @@
 
 use syscalls::Errno;
 
-use super::{Outcome, Reply};
+use super::reply::{Outcome, Reply};
 use crate::linux::bytes::text;
 use crate::linux::kernel::procfs::{each_id, each_line, words};
 use crate::linux::kernel::sys;
