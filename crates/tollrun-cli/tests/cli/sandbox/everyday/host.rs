@@ -35,7 +35,7 @@ fn a_version_manager_and_conda_write_where_they_are_installed_and_the_host_sees_
             "~/.pyenv/shims/a ~/.pyenv/versions/a ~/.conda/a {}",
             user.0.path("conda/a").display()
         );
-        let ran = user.script(&format!("({run} 'touch {places}') && ({run} 'cat {places}'); find .. -name a -not -path '*/state/*'"));
+        let ran = user.script(&format!("({run} 'touch {places}') && ({run} 'cat {places}'); find .. -name state -prune -o -name a -print"));
         assert_eq!(ran.parts(), (0, "", ""));
     }
 }
