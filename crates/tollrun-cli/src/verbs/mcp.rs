@@ -3,33 +3,22 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use tollrun::completion::Sandbox;
-use tollrun::sandbox::SandboxSpawner;
 use tollrun::session::Sessions;
-use tollrun::{PluginError, Policy, Runner, SessionName, Tier, Timeout};
+use tollrun::{PluginError, Policy, Runner, SessionName, Timeout};
 use tollrun_mcp::Tools;
 
 use crate::args::{McpArgs, PolicyArgs, StateArgs};
+use crate::process::exit_status;
 use crate::process::signals::Signals;
-use crate::process::{exit_status, limits};
 use crate::setup;
 
 pub(crate) async fn serve(args: McpArgs, state: &StateArgs) -> anyhow::Result<u8> {
-    let written = setup::policy::load(&args.service.policy)?;
-    // The model is told what its sandbox allows, so the tier has to be known.
-    let mut strongest = Tier::Auto;
-    if written.tier() == Tier::Auto {
-        limits::check_room_to_probe_sandbox()?;
-        if SandboxSpawner::new(state.directory()?).diagnose().await.sandbox == Sandbox::Landlock {
-            strongest = Tier::Landlock;
-        }
-    }
-    let policy = with_auto_as(strongest, written);
+    let policy = setup::policy::load(&args.service.policy)?;
     let runner = setup::runner::builder(state, policy, args.service.workspace.as_deref())?.build();
 
     let own = args.session.then(SessionName::generate);
     let mut holders = setup::sessions::holders(state, &args.secrets)?;
-    let mut tools = tools(&args, &runner, strongest)?;
+    let mut tools = tools(&args, &runner)?;
     if let Some(own) = &own {
         holders = holders.with_tied(own.clone());
         tools = tools.with_default_session(own.clone());
@@ -52,7 +41,7 @@ pub(crate) async fn serve(args: McpArgs, state: &StateArgs) -> anyhow::Result<u8
     status
 }
 
-fn tools(args: &McpArgs, runner: &Runner, strongest: Tier) -> anyhow::Result<Tools> {
+fn tools(args: &McpArgs, runner: &Runner) -> anyhow::Result<Tools> {
     let mut tools = match args.wait {
         None => Tools::new(runner),
         Some(Timeout::After(wait)) => Tools::new(runner).with_patience(wait),
@@ -73,12 +62,5 @@ fn tools(args: &McpArgs, runner: &Runner, strongest: Tier) -> anyhow::Result<Too
     }
     // The file is named from here on, so that removing it does not bring the default policy back.
     let again = PolicyArgs { policy: source.map(Into::into), sandbox: args.service.policy.sandbox };
-    Ok(tools.with_policy_loader(move || {
-        let written = setup::policy::load(&again).map_err(PluginError::from)?;
-        Ok(with_auto_as(strongest, written))
-    }))
-}
-
-fn with_auto_as(tier: Tier, policy: Policy) -> Policy {
-    if policy.tier() == Tier::Auto { policy.with_tier(tier) } else { policy }
+    Ok(tools.with_policy_loader(move || setup::policy::load(&again).map_err(PluginError::from)))
 }

@@ -27,8 +27,7 @@
 //! - here: `doctor::caches`, `MissingTier::remedy` and
 //!   `unsupported.rs`;
 //! - in `tollrun-policy`: `Tier::from_str`, `InvalidTier` and `file/keys.rs`;
-//! - in `tollrun-cli`: the help of `--sandbox`, `verbs/doctor.rs` and `verbs/mcp.rs`;
-//! - in `tollrun-mcp`: `sandbox.rs`.
+//! - in `tollrun-cli`: the help of `--sandbox` and `verbs/doctor.rs`.
 //!
 //! A tier for another system is a module beside this one, with the methods below.
 
