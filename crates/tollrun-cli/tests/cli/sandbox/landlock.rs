@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use tollrun_tests::host_has;
 
 use super::Done;
+use super::network::serve;
 use crate::User;
 
 impl User {
@@ -63,7 +64,7 @@ fn a_web_project_works_in_a_session() {
     user.0.write("greeting/package.json", r#"{"name": "greeting", "version": "1.0.0"}"#);
     user.0.write("greeting/index.js", "module.exports = 'hello'");
     let archive = user.outside("tar -czf ../greeting.tgz -C .. greeting; echo ../greeting.tgz");
-    let port = serve_a_file(std::fs::read(user.0.path("workspace").join(archive.trim())).unwrap());
+    let port = serve(std::fs::read(user.0.path("workspace").join(archive.trim())).unwrap(), 4);
     user.policy(&format!(
         "network.allowed_domains = ['127.0.0.1:{port}']\nsandbox.tier = 'landlock'"
     ));
@@ -92,19 +93,6 @@ fn a_web_project_works_in_a_session() {
     user.policy("");
     user.landlocked(&format!("echo >/dev/tcp/127.0.0.1/{port}"))
         .fails_with(&[&format!("connect 127.0.0.1:{port} host_ports")]);
-}
-
-fn serve_a_file(content: Vec<u8>) -> u16 {
-    use std::io::{Read, Write};
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
-    std::thread::spawn(move || {
-        for mut client in listener.incoming().flatten().take(4) {
-            assert!(client.read(&mut [0; 4096]).unwrap() > 0);
-            client.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &content[..]].concat()).unwrap();
-        }
-    });
-    port
 }
 
 #[test]

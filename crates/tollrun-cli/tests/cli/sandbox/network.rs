@@ -10,14 +10,18 @@ use tollrun_tests::host_has;
 use super::TIERS;
 use crate::{Ran, User, next_line};
 
-/// Answers so many requests, on a thread.
 fn server(requests: usize) -> u16 {
+    serve(b"from the host".to_vec(), requests)
+}
+
+/// Answers so many requests with this body, on a thread.
+pub(super) fn serve(body: Vec<u8>, requests: usize) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
     thread::spawn(move || {
         for mut client in listener.incoming().flatten().take(requests) {
             assert!(client.read(&mut [0; 4096]).unwrap() > 0);
-            client.write_all(b"HTTP/1.0 200 OK\r\n\r\nfrom the host").unwrap();
+            client.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &body[..]].concat()).unwrap();
         }
     });
     port

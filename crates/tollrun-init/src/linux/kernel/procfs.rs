@@ -42,8 +42,11 @@ pub(crate) fn each_line(file: &CStr, mut visit: impl FnMut(&[u8]) -> bool) -> sy
 pub(crate) fn in_proc<T>(mut call: impl FnMut() -> sys::Result<T>) -> sys::Result<T> {
     const DAC_OVERRIDE: u32 = 1 << 1;
     call().or_else(|errno| {
+        if errno != Errno::EACCES {
+            return Err(errno);
+        }
         let before = sys::effective_capabilities();
-        if errno != Errno::EACCES || before & DAC_OVERRIDE != 0 {
+        if before & DAC_OVERRIDE != 0 {
             return Err(errno);
         }
         sys::ids::use_capabilities(before | DAC_OVERRIDE)?;

@@ -56,11 +56,10 @@ pub(in crate::linux::layout) fn for_landlock_tier(
     let grants = grants.chain(readable.iter().map(|path| (path.as_path(), READ_FILE)));
     let grants = grants.chain(terminal.map(|path| (path, WRITE_FILE | READ_FILE | IOCTL_DEV)));
 
-    let is_below_a_grant = |path: &Path| {
-        path.ancestors().skip(1).any(|above| is_granted(above, zones) && !is_brokered(above))
-    };
     let is_protected = broker.is_some()
-        && !writable.iter().any(|path| is_brokered(path) && is_below_a_grant(path));
+        && !writable
+            .iter()
+            .any(|path| is_brokered(path) && is_in_a_direct_grant(path, zones, is_brokered));
     let is_exposed = |(path, zone)| zone == Zone::Hidden && is_in_a_grant(path, zones);
     let lacks = |since: Version| broker.is_none() && version < since;
     let gaps = [
@@ -111,11 +110,10 @@ fn check_enforceable(
     marks: &Marks,
     is_brokered: impl Fn(&Path) -> bool,
 ) -> Result<(), SpawnError> {
-    let is_left_open = |path: &&Path| {
-        path.ancestors().skip(1).any(|above| is_granted(above, zones) && !is_brokered(above))
-    };
-    let unprotected =
-        marks.with(Mark::DenyWrite).find(is_left_open).map(|path| (Rule::DenyWrite, path));
+    let unprotected = marks
+        .with(Mark::DenyWrite)
+        .find(|path| is_in_a_direct_grant(path, zones, &is_brokered))
+        .map(|path| (Rule::DenyWrite, path));
     let exposed = marks
         .with(Mark::DenyRead)
         .find(|path| is_in_a_grant(path, zones))
@@ -134,6 +132,11 @@ fn is_granted(path: &Path, zones: &ZoneMap) -> bool {
 
 fn is_in_a_grant(path: &Path, zones: &ZoneMap) -> bool {
     path.ancestors().skip(1).any(|above| is_granted(above, zones))
+}
+
+/// Whether the command can write there by itself, so that no broker could stop it.
+fn is_in_a_direct_grant(path: &Path, zones: &ZoneMap, is_brokered: impl Fn(&Path) -> bool) -> bool {
+    path.ancestors().skip(1).any(|above| is_granted(above, zones) && !is_brokered(above))
 }
 
 /// Lists the paths whose grants together cover all of `path` that may be read. Landlock cannot make an

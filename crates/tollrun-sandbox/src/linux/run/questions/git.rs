@@ -110,10 +110,10 @@ impl GitChanges {
         {
             return Err(RefusedChange::Key("core.worktree".to_owned()).into());
         }
-        // A worktree's own file overrides the remotes of the repository's.
-        let replaces = |url: &RemoteUrl| url.replaces || path.ends_with("config.worktree");
         if let Some(url) = change.urls.iter().find(|it| {
-            replaces(it) && is_the_commands(it, path, zones) && kind == GitFile::Repository
+            replaces_a_url(it, path)
+                && is_the_commands(it, path, zones)
+                && kind == GitFile::Repository
         }) {
             return Err(Refusal::Redirection(url.remote.clone()));
         }
@@ -138,7 +138,7 @@ impl GitChanges {
         let files = self.0.iter().filter(|(_, it)| it.kind == GitFile::Repository || !it.is_new);
         for (path, Approved { original, content, .. }) in files {
             for url in new_git_urls(original, content).unwrap_or_default() {
-                let replaces = url.replaces || path.ends_with("config.worktree");
+                let replaces = replaces_a_url(&url, path);
                 notes.extend(note_on_a_url(&url, replaces, is_the_commands(&url, path, zones)));
             }
         }
@@ -212,6 +212,11 @@ fn overwrite(path: &Path, content: &[u8], creates: bool) -> io::Result<()> {
     file.write_all_at(&vec![b'\n'; padded.len() - old_length], before.len())?;
     file.write_all_at(&padded, 0)?;
     file.set_len(content.len() as u64)
+}
+
+/// A worktree's own file overrides the remotes of the repository's.
+fn replaces_a_url(url: &RemoteUrl, path: &Path) -> bool {
+    url.replaces || path.ends_with("config.worktree")
 }
 
 fn note_on_a_key(key: &str) -> String {
