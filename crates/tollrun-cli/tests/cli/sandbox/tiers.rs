@@ -3,6 +3,7 @@
 use serde_json::Value;
 use tollrun_tests::host_has;
 
+use super::Done;
 use crate::{Ran, User};
 
 /// Runs tollrun on a host that has no user namespaces to give.
@@ -52,6 +53,30 @@ fn inside_another_sandbox_it_runs_without_reports_and_says_so() {
         assert!(done.fails_with(&[]).text("tail").contains("denials are not reported"), "{done:?}");
         assert_eq!(user.outside("echo * */*"), "inner tollrun inner/a\n");
     }
+}
+
+/// There can be no broker inside another sandbox that watches calls.
+#[test]
+fn without_a_broker_the_landlock_tier_refuses_rules_that_it_cannot_hold_and_names_changes() {
+    if !host_has(&["full", "landlock"]) {
+        return;
+    }
+    let user = User::with_repository();
+    user.outside("cp $TOLLRUN .");
+    let run = |policy: &str, text: &str| {
+        user.0.write("workspace/inner.toml", policy);
+        let outer = user.sandboxed(&format!(
+            "git clone -q . /tmp/inner; cp inner.toml tollrun /tmp; cd /tmp/inner
+             ../tollrun run --state-dir ../state --policy ../inner.toml --json -c '{text}'"
+        ));
+        Done(serde_json::from_str(outer.text("tail")).unwrap())
+    };
+    for rule in ["deny_write", "deny_read"] {
+        run(&format!("filesystem.{rule} = ['tracked']"), "true").is_denied(rule);
+    }
+    let done = run("", "echo >>.git/config");
+    assert!(done.list("unenforced").contains(&"protected-paths"), "{done:?}");
+    done.prints("").notes("config\" changed");
 }
 
 #[test]

@@ -88,6 +88,7 @@ async fn calls_on_files_give_what_they_give_without_a_sandbox() {
         for (seen, expected) in seen.lines().zip(expected.lines()) {
             assert_eq!(seen, expected, "{version:?}");
         }
+        assert_eq!(seen.lines().count(), expected.lines().count(), "{version:?}");
     }
 }
 
