@@ -18,7 +18,12 @@ fn forbid_optional_nulls(object: &mut Value) {
         if let Some(kind) = property["type"].get(0).cloned() {
             property["type"] = kind;
         }
-        property.as_object_mut().unwrap().remove("default");
+        let property = property.as_object_mut().unwrap();
+        property.remove("default");
+        // An optional enum is written as a choice between itself and null.
+        if let Some(choices) = property.remove("anyOf") {
+            property.insert("oneOf".to_owned(), choices[0]["oneOf"].clone());
+        }
     }
 }
 
