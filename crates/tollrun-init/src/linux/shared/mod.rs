@@ -1,8 +1,8 @@
 //! The data that the host and a sandbox's init both see.
 //!
 //! The host writes the [`Plan`] once, and init only reads it. Init writes the [`Results`] and the
-//! host reads them, except for the bound ports, the own sockets and the deadlines, which both write. All of that is atomic,
-//! so neither needs a lock.
+//! host reads them, except for the bound ports and the deadlines, which both write. The inits of one
+//! environment also share their own sockets. All of that is atomic, so nobody needs a lock.
 
 pub(crate) mod absent;
 pub(crate) mod broker;
