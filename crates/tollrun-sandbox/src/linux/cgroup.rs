@@ -51,8 +51,9 @@ impl Cgroup {
         Ok(cgroup)
     }
 
+    /// The path is relative to the root.
     pub(super) fn list_of_processes(&self) -> PathBuf {
-        self.0.join("cgroup.procs")
+        self.0.strip_prefix("/").unwrap_or(&self.0).join("cgroup.procs")
     }
 
     /// Call this only once the command has been executed. Until then it shares the host's memory, and the

@@ -44,10 +44,11 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
         return Ok(());
     };
 
-    // This comes before the mounts and the rules, which put it out of reach.
-    let cgroup =
-        plan.command.cgroup.as_deref().map(|list| sys::open(list, libc::O_WRONLY)).transpose();
-    let cgroup = cgroup.map_err(cannot("join a cgroup"))?;
+    // This comes before the rules, which put it out of reach. It goes through the host's mounts, since one with a
+    // file open for writing cannot be made read-only.
+    let open = |list| sys::open_in(shared.descriptors.host_root, list, libc::O_WRONLY, 0);
+    let cgroup = plan.command.cgroup.as_deref().map(open).transpose();
+    let cgroup = cgroup.map_err(cannot("join a cgroup"))?.map(Fd::from_result);
     let ruleset = plan.ruleset.as_ref().map(sys::landlock_create).transpose();
     let ruleset = ruleset.map_err(cannot("use Landlock"))?.map(Fd::from_result);
     setup::perform_all(plan, ruleset.as_ref())?;

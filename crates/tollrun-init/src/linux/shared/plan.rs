@@ -130,8 +130,8 @@ pub struct Command {
     /// Whether to open the sandbox's own `/dev/null` as standard input. Through a descriptor of the
     /// host's, root could change that file's mode.
     pub reopen_stdin: bool,
-    /// The `cgroup.procs` of the cgroup that it is to join. Init stays out of that, since its memory is
-    /// the host's.
+    /// The `cgroup.procs` of the cgroup that it is to join, relative to the root. Init stays out of that, since its
+    /// memory is the host's.
     pub cgroup: Option<CString>,
     /// Whether its standard input is to become its controlling terminal.
     pub has_terminal: bool,
