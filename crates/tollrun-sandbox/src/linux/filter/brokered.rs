@@ -64,8 +64,8 @@ fn on_files(options: FilterOptions, version: Version) -> Vec<(Sysno, Code)> {
         #[cfg(target_arch = "x86_64")]
         rules.push((Sysno::open, if_it_writes(1)));
     }
-    if version < Version::TRUNCATE {
-        // Its flags could gain `O_TRUNC` after the broker has read them.
+    if version < Version::IOCTL_DEV {
+        // Its flags could gain `O_TRUNC` or the access mode 3 after the broker has read them.
         rules.push((Sysno::openat2, missing()));
     }
     rules

@@ -31,8 +31,12 @@ impl Request<'_> {
             None => Ok(Reply::GoOn),
         };
         match effect {
-            // Landlock's older versions let an open truncate a file that it only reads.
-            Effect::Open { flags, .. } if flags & libc::O_TRUNC != 0 && !writes(flags) => {
+            // Landlock's older versions let an open truncate a file that it only reads. They also let a device be
+            // opened for `ioctl` alone, by the access mode 3.
+            Effect::Open { flags, .. }
+                if flags & libc::O_TRUNC != 0 && !writes(flags)
+                    || flags & libc::O_ACCMODE == libc::O_ACCMODE =>
+            {
                 let reply = self.open(name, effect, terminals)?;
                 if matches!(reply, Reply::GoOn) { Err(Errno::EACCES) } else { Ok(reply) }
             }
