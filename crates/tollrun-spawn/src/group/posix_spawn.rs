@@ -164,7 +164,9 @@ impl Drop for Attributes {
 }
 
 fn inheritable_descriptors() -> Result<Vec<RawFd>, Errno> {
-    let entries = std::fs::read_dir("/dev/fd").map_err(|_| Errno::ENOSYS)?;
+    // A minimal Linux has no link at `/dev/fd`.
+    let list = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
+    let entries = std::fs::read_dir(list).map_err(|_| Errno::ENOSYS)?;
     let open = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     // SAFETY: `F_GETFD` only reads, and gives -1, with every bit set, for a closed descriptor.
     let survives_exec =
