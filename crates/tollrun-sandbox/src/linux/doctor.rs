@@ -61,11 +61,14 @@ async fn try_in_a_scratch_workspace(
     let make = || -> io::Result<(TempDir, PathBuf)> {
         let scratch = tempfile::tempdir()?;
         let workspace = scratch.path().canonicalize()?.join("workspace");
+        // Only a cache that exists shows whether overlays work here.
+        fs::create_dir_all(workspace.with_file_name("home").join(".cache"))?;
         fs::create_dir(&workspace).map(|()| (scratch, workspace))
     };
     let (scratch, workspace) = on_a_blocking_thread(move || make().map_err(trial_failed)).await?;
-    let launch =
-        Launch::new(Request::argv(["/bin/sh", "-c", TRIAL]), Policy::default(), &workspace);
+    let request = Request::argv(["/bin/sh", "-c", TRIAL]);
+    let request = request.with_env("HOME", workspace.with_file_name("home"));
+    let launch = Launch::new(request, Policy::default(), &workspace);
     let tried = try_tier(host, tier, launch).await;
 
     let caches = caches_of(&host.state, &workspace);
