@@ -50,7 +50,7 @@ fn network(policy: &Policy) -> String {
     let domains = network.allowed_domains.iter().map(ToString::to_string);
     let presets = network.presets.iter().map(|preset| format!("the hosts of {preset}"));
     let ports = network.host_ports.iter().map(|port| format!("the user's localhost:{port}"));
-    let own = "a localhost that the commands share".to_owned();
+    let own = "the commands' own servers on localhost".to_owned();
     format!(
         "It can reach only {}.",
         list([own].into_iter().chain(presets).chain(domains).chain(ports))
