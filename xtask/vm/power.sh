@@ -10,7 +10,9 @@ stty -echo
 export HOME=/tmp TOLLRUN_STATE_DIR=/disk/state
 cd /work || exit
 whole=$(seq 5000 | md5sum)
-echo READY
+# Input that comes while the memory is being restored is lost, so the host waits for this line. Its order
+# follows an empty one.
+until read -r -t 0.05 _; do echo READY; done
 read -r round wrapper action earlier
 
 # Each round starts from the same memory, and is to have a later time.

@@ -30,5 +30,6 @@ for user in 0 65534; do
         # A test passes over a tier or a tool that the host lacks, and says so.
         grep -o 'this host lacks [a-z0-9-]*' /tmp/log | sort | uniq -c | sed "s/^ */SUMMARY uid $user, $tests: skipped /"
     done
+    [ "${1-}" != everything ] || ! grep -q 'SKIPPED.*a_web_project' /tmp/log || failed=1
 done
 [ $failed = 1 ] || echo 'ALL PASSED'

@@ -38,6 +38,10 @@ pub(super) fn prepare(files: &mut Files, profile: Profile) -> Result<Job> {
         .arg(files.directory.join("podman"));
     podman.args("run --rm --network none --ulimit nofile=1024:4096 --ulimit nproc=4096".split(' '));
     podman.args(options.iter().flat_map(|option| ["--security-opt", option]));
+    if matches!(profile, Profile::Unconfined) {
+        // The tests keep their state there, and the caches' overlays cannot lie on the container's own.
+        podman.args(["--volume", "/tmp"]);
+    }
     podman.args([
         "--env",
         &format!("TIER={tier}"),

@@ -15,7 +15,7 @@ use crate::{command, finish, output};
 const USERLAND: &str = "base-files bash coreutils curl dash diffutils findutils git grep gzip libc-bin make \
     mount procps python3 sed strace tar util-linux zsh";
 /// Only the containers are quick enough for these.
-const MORE_FOR_CONTAINERS: &str = "nodejs";
+const MORE_FOR_CONTAINERS: &str = "nodejs npm";
 const SETTINGS: [(&str, &str); 3] = [
     ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n"),
     ("etc/group", "root:x:0:\nnogroup:x:65534:\n"),

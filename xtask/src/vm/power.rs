@@ -92,11 +92,12 @@ impl Machine {
         let (mut evidence, mut random) = (Evidence::default(), fastrand::Rng::with_seed(19));
         for round in 0..=cuts {
             let mut guest = self.start(&["-incoming", "exec:cat memory"])?;
+            guest.read_until("READY")?;
             let (is_last, earlier) =
                 (round == cuts, std::mem::take(&mut evidence.recent).join(" "));
             let order =
                 format!("{round} {wrapper} {} {earlier}", if is_last { "list" } else { "run" });
-            writeln!(guest.qemu.stdin.as_ref().context("qemu has no input")?, "{order}")?;
+            writeln!(guest.qemu.stdin.as_ref().context("qemu has no input")?, "\n{order}")?;
             // Some cuts fall while the guest recovers from the one before.
             let is_early = !is_last && random.u8(..8) == 0;
             let mut lines = guest.read_until(if is_early { "MOUNTED" } else { "GO" })?;

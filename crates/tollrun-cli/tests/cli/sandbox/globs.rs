@@ -38,7 +38,7 @@ fn any_number_of_globs_lists_each_directory_once() {
         globs(0..25),
         globs(25..50)
     ));
-    let text = "strace -f -o ../calls -e trace=openat $TOLLRUN run -c 'cat a/counted/*' 2>&1
+    let text = "strace -f -o ../calls -e trace=%file $TOLLRUN run -c 'cat a/counted/*' 2>&1
         grep -c 'workspace/a/counted\", O_RDONLY' ../calls";
     let printed = user.outside(text);
     assert!(printed.contains("denied: read") && printed.ends_with("\n1\n"), "{printed}");

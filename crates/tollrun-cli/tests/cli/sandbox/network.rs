@@ -133,8 +133,8 @@ fn a_published_port_is_on_the_hosts_loopback_only_and_while_the_run_lasts() {
     user.policy(&format!("network.publish_ports = [{port}]"));
     let done = user.sandboxed("touch ran");
     assert!(
-        done.text("reason")
-            .contains(&format!("{port}, which cannot be opened: Address already in use")),
+        done.text("reason").contains(&format!("{port}, which cannot be opened: Address"))
+            && done.text("reason").contains("in use"),
         "{done:?}"
     );
     drop(taken);

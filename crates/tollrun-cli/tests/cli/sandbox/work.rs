@@ -112,7 +112,7 @@ fn cargo_runs_a_doctest() {
     let text = r#"mkdir src; printf '[package]\nname="a"\nedition="2024"\n[workspace]' >Cargo.toml
         printf '/// ```\n/// a::f()\n/// ```\npub fn f() {}' >src/lib.rs
         cargo test --offline 2>&1 | grep -c 'ok. 1 passed'"#;
-    check(&[], text, "1\n", "Cargo.lock Cargo.toml src target");
+    check(&["cargo"], text, "1\n", "Cargo.lock Cargo.toml src target");
 }
 
 #[test]

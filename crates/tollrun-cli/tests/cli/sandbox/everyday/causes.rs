@@ -11,6 +11,12 @@ fn a_browser_that_wants_its_own_sandbox_is_given_the_flag() {
         let user = User::default();
         // Chromium makes the same call, and is known by its name.
         user.outside("cp $(command -v unshare) chromium");
+        // Docker's own filter refuses the call before tollrun's can see it. tollrun is then not the cause.
+        if user.script("unshare -U true").stderr.contains("not permitted") {
+            let done = user.in_tier(tier, "./chromium -U true");
+            assert_eq!(done.fails_with(&[]).list("diagnostics"), [""; 0]);
+            continue;
+        }
         user.in_tier(tier, "./chromium -U true")
             .fails_with(&[])
             .notes("start it with --no-sandbox");
