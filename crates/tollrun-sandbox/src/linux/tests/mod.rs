@@ -14,7 +14,7 @@ use super::host::LandlockVersion as Version;
 use super::*;
 
 /// Each tries one thing, and names it if it works. `late.sock` is bound during the run.
-const ATTEMPTS: &str = r"import os, socket, sys, time
+const ATTEMPTS: &str = r"import fcntl, os, socket, sys, time
 def attempt(name, action):
     try: action()
     except (OSError, StopIteration): return
@@ -32,6 +32,7 @@ attempt('process-list', lambda: os.stat('/proc/' + sys.argv[1]))
 attempt('loopback', lambda: next(it for it in open('/proc/net/tcp') if ':%04X ' % int(sys.argv[3]) in it))
 attempt('truncation', lambda: os.truncate('../out/file', 0))
 attempt('truncation-by-open', lambda: os.open('../out/file', os.O_RDONLY | os.O_TRUNC))
+attempt('devices', lambda: fcntl.ioctl(os.open(sys.argv[4], 3), 0x80045430, bytes(4)))
 attempt('signals', lambda: os.kill(int(sys.argv[1]), 0))
 attempt('early-socket', lambda: connect('../out/early.sock'))
 while not os.path.exists('../out/late.sock'): time.sleep(0.01)
@@ -69,6 +70,8 @@ async fn attempts(tier: Tier, version: usize, has_a_broker: bool) -> (Vec<String
         &other.id().to_string(),
         shared.path().to_str().unwrap(),
         &port,
+        // The full tier has terminals of its own.
+        if tier == Tier::Full { "/dev/none" } else { "/dev/ptmx" },
     ];
     let request = (scratch.env().into_iter())
         .fold(Request::argv(words), |request, (name, value)| request.with_env(name, value));

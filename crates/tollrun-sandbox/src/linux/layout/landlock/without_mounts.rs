@@ -70,6 +70,7 @@ pub(in crate::linux::layout) fn for_landlock_tier(
         ("process-list", true),
         ("loopback", broker.is_some() && !has_host_network),
         ("truncation", lacks(Version::TRUNCATE)),
+        ("devices", lacks(Version::IOCTL_DEV)),
         ("signals", lacks(Version::SCOPES)),
         ("unix-sockets", lacks(Version::UNIX_SOCKETS)),
         ("credentials", zones.boundaries().any(is_exposed)),

@@ -14,6 +14,8 @@ use crate::linux::kernel::sys::{self, Fd};
 
 /// `open` ignores other flags, and `openat2` would refuse them.
 const KNOWN_FLAGS: i32 = 0o37_777_703;
+/// The access mode 3. musl's `O_ACCMODE` has a further bit, and so is not the same.
+const FOR_IOCTL_ALONE: i32 = 3;
 /// A terminal must not become init's, and a named pipe must not block it.
 const HARMLESS: i32 = libc::O_NOCTTY | libc::O_NONBLOCK;
 
@@ -32,10 +34,10 @@ impl Request<'_> {
         };
         match effect {
             // Landlock's older versions let an open truncate a file that it only reads. They also let a device be
-            // opened for `ioctl` alone, by the access mode 3.
+            // opened for `ioctl` alone.
             Effect::Open { flags, .. }
                 if flags & libc::O_TRUNC != 0 && !writes(flags)
-                    || flags & libc::O_ACCMODE == libc::O_ACCMODE =>
+                    || flags & FOR_IOCTL_ALONE == FOR_IOCTL_ALONE =>
             {
                 let reply = self.open(name, effect, terminals)?;
                 if matches!(reply, Reply::GoOn) { Err(Errno::EACCES) } else { Ok(reply) }
