@@ -76,9 +76,9 @@ impl Cgroup {
         })
     }
 
-    /// Kills all of its processes at once. Before Linux 5.14 it does nothing.
-    pub(super) fn kill(&self) {
-        let _ = self.set("cgroup.kill", 1);
+    /// Kills all of its processes at once. Before Linux 5.14 it cannot, and says so.
+    pub(super) fn kill(&self) -> bool {
+        self.set("cgroup.kill", 1).is_ok()
     }
 
     fn set(&self, file: &str, value: u64) -> io::Result<()> {
@@ -105,7 +105,17 @@ fn find_a_parent() -> io::Result<(PathBuf, PathBuf)> {
     let is_unlimited =
         |file: &&str| read(&own, file).is_none_or(|it| it.is_empty() || it.starts_with("max"));
     let beside = own.parent().filter(|parent| parent.starts_with(ROOT) && is_delegated(parent));
-    let beside = beside.filter(|_| LIMITS_THAT_WOULD_BE_LOST.iter().all(is_unlimited));
+    let lost = LIMITS_THAT_WOULD_BE_LOST.iter().find(|file| !is_unlimited(file));
+    let why_not = match lost {
+        Some(file) if beside.is_some() => {
+            format!("a run's own cgroup would escape this one's {file}")
+        }
+        _ if is_delegated(&own) => {
+            "this process is in the delegated cgroup itself, and not below it".to_owned()
+        }
+        _ => "no cgroup is delegated to this process".to_owned(),
+    };
+    let beside = beside.filter(|_| lost.is_none());
     // Whoever is delegated a cgroup has to enable its controllers. If that fails, the check below says so.
     beside
         .filter(|it| !can_hold_limits(it))
@@ -115,8 +125,7 @@ fn find_a_parent() -> io::Result<(PathBuf, PathBuf)> {
         .chain(beside)
         .find(|it| can_hold_limits(it))
         .map(Path::to_owned);
-    let parent =
-        parent.ok_or_else(|| io::Error::other("no cgroup is delegated to this process"))?;
+    let parent = parent.ok_or_else(|| io::Error::other(why_not))?;
     Ok((own, parent))
 }
 

@@ -39,15 +39,19 @@ pub(super) async fn diagnose(host: &Arc<Host>) -> Diagnosis {
                     [] => "enforces everything".to_owned(),
                     gaps => format!("enforces all but {}", gaps.join(", ")),
                 };
-                best.get_or_insert((tier.in_a_completion, trial));
+                best.get_or_insert(Some((tier.in_a_completion, trial)));
                 Check::new(&name, &detail, None)
             }
             Ok(Err(why)) => Check::new(&name, &why.to_string(), Some(&why.remedy(&surroundings))),
-            Err(error) => Check::new(&name, &error.to_string(), Some("mend that, and try again")),
+            Err(error) => {
+                // A run would end with this error too, and never try a weaker tier.
+                best.get_or_insert(None);
+                Check::new(&name, &error.to_string(), Some("mend that, and try again"))
+            }
         });
     }
     checks.push(kernel(host, &surroundings));
-    let Some((sandbox, Trial { unenforced, report })) = best else {
+    let Some((sandbox, Trial { unenforced, report })) = best.flatten() else {
         return Diagnosis { sandbox: Sandbox::None, unenforced: Vec::new(), checks };
     };
     checks.extend([denials(&report, &surroundings), caches(host, sandbox), limits(&surroundings)]);
@@ -127,7 +131,7 @@ fn limits(surroundings: &Surroundings) -> Check {
     let remedy = if surroundings.container.is_some() {
         "to stop bursts too, give the container itself limits, with `--memory` and `--pids-limit`"
     } else {
-        "to stop bursts too, start tollrun with `systemd-run --user --pty --same-dir -p Delegate=yes \
+        "to stop bursts too, work in a shell from `systemd-run --user --shell -p Delegate=yes \
          -p DelegateSubgroup=host`, on a host with cgroup v2 and systemd 254"
     };
     Check::new("limits", &format!("are held by sampling: {why}"), Some(remedy))

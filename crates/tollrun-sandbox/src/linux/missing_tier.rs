@@ -53,14 +53,7 @@ impl MissingTier {
             _ if host.has_changed_its_user => {
                 "this program changed its user or is not dumpable; start it as the user that it runs as"
             }
-            Some(Container::Docker) => {
-                "start the container with `--security-opt seccomp=unconfined --security-opt \
-                 apparmor=unconfined --security-opt systempaths=unconfined`"
-            }
-            Some(Container::Podman) => {
-                "start the container with `--security-opt seccomp=unconfined --security-opt unmask=ALL`, \
-                 and with `--security-opt apparmor=unconfined` if its host has AppArmor"
-            }
+            Some(container) => return flags_for(container, host),
             None if host.apparmor_restricts_namespaces => return install_a_profile(&host.program),
             None if host.only_root_has_namespaces => "run `sysctl -w kernel.unprivileged_userns_clone=1` as root",
             None if matches!(self.errno, Errno::ENOSYS | Errno::EINVAL) && !host.is_under_seccomp => {
@@ -70,6 +63,23 @@ impl MissingTier {
         }
         .to_owned()
     }
+}
+
+fn flags_for(container: Container, host: &Surroundings) -> String {
+    let flags = match container {
+        Container::Docker => {
+            "--security-opt apparmor=unconfined --security-opt systempaths=unconfined`"
+        }
+        Container::Podman => {
+            "--security-opt unmask=ALL`, with `--security-opt apparmor=unconfined` if its host has AppArmor, \
+             and with `--security-opt label=disable` if that has SELinux"
+        }
+    };
+    // Ubuntu's restriction holds for all that has no profile, and so for a container that is unconfined.
+    let on_ubuntu =
+        ", and on its host run `sysctl -w kernel.apparmor_restrict_unprivileged_userns=0` as root";
+    let on_the_host = if host.apparmor_restricts_namespaces { on_ubuntu } else { "" };
+    format!("start the container with `--security-opt seccomp=unconfined {flags}{on_the_host}")
 }
 
 /// The path is quoted twice: for the profile, in which it is a pattern, and for the shell.
@@ -112,7 +122,7 @@ mod tests {
         for (host, for_namespaces, for_landlock) in [
             (on("5.10.0-30-amd64"), "upgrade to Linux 5.13", "upgrade to Linux 5.13"),
             (on("5.10.16.3-microsoft-standard-WSL2"), "wsl --update", "wsl --update"),
-            (inside(Container::Docker), "systempaths=unconfined", "Docker 23"),
+            (inside(Container::Docker), "systempaths=unconfined`, and on its host", "Docker 23"),
             (inside(Container::Podman), "unmask=ALL", "lsm="),
             (ubuntu, r#"profile tollrun "/it'\''s/\*" flags=(unconfined) { userns, }"#, "lsm="),
             (Surroundings { is_under_seccomp: true, ..on("6.12.1") }, OUTSIDE, OUTSIDE),

@@ -111,3 +111,22 @@ fn a_limit_kills_the_run_and_is_named() {
             .prints("");
     }
 }
+
+#[test]
+fn a_limit_holds_for_a_job_and_spares_its_session() {
+    for tier in TIERS.into_iter().filter(|tier| host_has(&[tier])) {
+        let user = User::default();
+        user.policy("limits.memory = '64MiB'");
+        let run = |text| user.sandboxed_with(&["--sandbox", tier, "--session", "dev"], text);
+        let job = "export A=kept
+            (until [ -e go ]; do sleep 0.05; done; dd if=/dev/zero bs=100M count=1 | sleep 60) &";
+        let done = run(job);
+        user.outside(": >go");
+        let job = user.done(&user.verb(&["wait", "--json", done.prints("").text("background")]));
+        assert!(
+            job.text("outcome") == "killed" && job.text("reason").contains("limits.memory"),
+            "{job:?}"
+        );
+        run("echo $A").prints("kept\n");
+    }
+}

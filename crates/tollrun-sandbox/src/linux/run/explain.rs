@@ -34,6 +34,12 @@ pub(super) fn failure(failure: Failure, actions: &[Action], launch: &Launch) -> 
             let what = format!("mount {}", kind.to_string_lossy());
             return StartFailure::of_the_system(&what, errno.into());
         }
+        // A security module can allow one kind of mount, and refuse another.
+        Action::Attach { target, .. }
+            if target.as_c_str() == c"/dev/null" && LASTING.contains(&errno) =>
+        {
+            return StartFailure::of_the_system("make mounts", errno.into());
+        }
         _ if errno == Errno::ENOSYS || errno == Errno::EPERM && is_first_mount => {
             return StartFailure::of_the_system("make mounts", errno.into());
         }

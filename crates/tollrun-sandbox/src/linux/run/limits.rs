@@ -59,9 +59,9 @@ impl Limits {
             && self.cgroup.as_ref().is_some_and(|cgroup| cgroup.has_run_out_of_memory())
     }
 
-    /// Says whether there was a cgroup to do it.
+    /// Says whether a cgroup has done it.
     pub(super) fn kill(&self) -> bool {
-        self.cgroup.as_deref().map(Cgroup::kill).is_some()
+        self.cgroup.as_deref().is_some_and(Cgroup::kill)
     }
 
     pub(super) async fn exceeded(&self) -> Reason {
