@@ -36,20 +36,24 @@ impl Resolver for SystemResolver {
     async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
         if IS_STATIC && !name.starts_with('-') && Path::new(GETENT).exists() {
             let name = name.to_owned();
-            return tokio::task::spawn_blocking(move || ask_getent(&name)).await?;
+            if let Some(found) = tokio::task::spawn_blocking(move || ask_getent(&name)).await? {
+                return Ok(found);
+            }
         }
         Ok(tokio::net::lookup_host((name, 0)).await?.map(|found| found.ip()).collect())
     }
 }
 
-fn ask_getent(name: &str) -> io::Result<Vec<IpAddr>> {
-    let listed = Command::new(GETENT).args(["ahosts", name]).output()?.stdout;
-    let listed = String::from_utf8_lossy(&listed);
+/// It gives `None` if this `getent` does not know the question.
+fn ask_getent(name: &str) -> Option<Vec<IpAddr>> {
+    const NOT_FOUND: i32 = 2;
+    let output = Command::new(GETENT).args(["ahosts", name]).output().ok()?;
+    let listed = String::from_utf8_lossy(&output.stdout);
     // Each address comes once for each kind of socket.
     let for_streams = listed.lines().filter(|line| line.contains(" STREAM"));
     let found: Vec<IpAddr> =
         for_streams.filter_map(|line| line.split(' ').next()?.parse().ok()).collect();
-    if found.is_empty() { Err(io::Error::other("the name has no address")) } else { Ok(found) }
+    (!found.is_empty() || output.status.code() == Some(NOT_FOUND)).then_some(found)
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -59,6 +63,6 @@ mod tests {
     #[test]
     fn getent_finds_the_loopback() {
         let found = ask_getent("localhost").unwrap();
-        assert!(found.iter().all(IpAddr::is_loopback), "{found:?}");
+        assert!(!found.is_empty() && found.iter().all(IpAddr::is_loopback), "{found:?}");
     }
 }
