@@ -48,6 +48,8 @@ pub struct Details {
     pub unenforced: Vec<String>,
     /// What the sandbox refused.
     pub denials: Vec<Denial>,
+    /// The names of the policy's credentials that went out in a request.
+    pub credentials_used: Vec<String>,
     /// Notes for a person. A completion adds a line for each denial and for an error's reason.
     pub diagnostics: Vec<String>,
     /// What the command consumed.
@@ -94,6 +96,7 @@ impl Details {
             sandbox: Sandbox::None,
             unenforced: Vec::new(),
             denials: Vec::new(),
+            credentials_used: Vec::new(),
             diagnostics: Vec::new(),
             usage: None,
             checkout: None,

@@ -43,6 +43,8 @@ pub(crate) struct Record {
     reason: Option<Reason>,
     diagnostics: Vec<String>,
     denials: Vec<Denial>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    credentials_used: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     artifact_ref: Option<String>,
     tail: String,
@@ -112,6 +114,7 @@ impl From<Completion> for Record {
             reason: outcome.reason().cloned(),
             diagnostics: details.diagnostics,
             denials: details.denials,
+            credentials_used: details.credentials_used,
             artifact_ref: details.artifact_ref,
             tail: details.tail,
             output_bytes: details.output_bytes,
@@ -166,6 +169,7 @@ impl TryFrom<Record> for Completion {
             sandbox: record.sandbox,
             unenforced: record.unenforced,
             denials: record.denials,
+            credentials_used: record.credentials_used,
             diagnostics: record.diagnostics,
             usage: record.usage,
             checkout: record.commit.map(|commit| Checkout::new(commit, dirty)),

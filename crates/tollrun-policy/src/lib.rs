@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod credential;
 mod domain;
 mod error;
 mod file;
@@ -24,9 +25,10 @@ mod preset;
 mod tier;
 
 pub use commands::{CommandRule, Decision};
+pub use credential::Credential;
 pub use domain::Domain;
 pub use error::PolicyError;
-pub use network::Network;
+pub use network::{Network, Unlisted};
 pub use paths::PathRule;
 pub use policy::Policy;
 pub use preset::Preset;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tollrun_request::Timeout;
 
-use crate::{CommandRule, Decision, Network, PathRule, Tier};
+use crate::{CommandRule, Credential, Decision, Network, PathRule, Tier, Unlisted};
 
 /// Each level is searched on every run, so the depth is bounded.
 pub(crate) const MAX_PROTECT_DEPTH: u32 = 10;
@@ -39,6 +39,8 @@ pub struct Policy {
     /// One list for each [`Decision`], indexed by its discriminant.
     pub(crate) command_rules: [Vec<CommandRule>; 3],
     pub(crate) network: Network,
+    /// Each is under its name.
+    pub(crate) credentials: BTreeMap<String, Credential>,
     pub(crate) notes: Vec<String>,
 }
 
@@ -61,6 +63,7 @@ impl Default for Policy {
             command_default: Decision::Allow,
             command_rules: Default::default(),
             network: Network::default(),
+            credentials: BTreeMap::new(),
             notes: Vec::new(),
         }
     }
@@ -84,6 +87,7 @@ impl Policy {
             allowed_domains,
             presets,
             denied_domains,
+            unlisted,
             host_ports,
             publish_ports,
             unix_sockets,
@@ -92,6 +96,9 @@ impl Policy {
         self.network.allowed_domains.extend(allowed_domains);
         self.network.presets.extend(presets);
         self.network.denied_domains.extend(denied_domains);
+        if unlisted != Unlisted::default() {
+            self.network.unlisted = unlisted;
+        }
         self.network.host_ports.extend(host_ports);
         self.network.publish_ports.extend(publish_ports);
         self.network.unix_sockets.extend(unix_sockets);
@@ -103,6 +110,12 @@ impl Policy {
     /// [`with_added_network`](Self::with_added_network).
     pub fn with_network(self, network: Network) -> Self {
         Self { network, ..self }
+    }
+
+    /// Adds a credential, in place of any with the same name.
+    pub fn with_credential(mut self, credential: Credential) -> Self {
+        self.credentials.insert(credential.name().to_owned(), credential);
+        self
     }
 
     /// Passes a variable of the host on to commands. A trailing `*` matches any ending.
@@ -226,6 +239,12 @@ impl Policy {
         &self.network
     }
 
+    /// The credentials that commands can use, by name. Their hosts are allowed beside those of the
+    /// [`network`](Self::network).
+    pub fn credentials(&self) -> impl Iterator<Item = &Credential> {
+        self.credentials.values()
+    }
+
     /// Notes for a person about the parts of the policy's file that have no effect.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
         self.notes.iter().map(String::as_str)
@@ -294,6 +313,8 @@ impl Policy {
             ("network.allowed_domains", !self.network.allowed_domains.is_empty()),
             ("network.presets", !self.network.presets.is_empty()),
             ("network.denied_domains", !self.network.denied_domains.is_empty()),
+            ("network.unlisted", self.network.unlisted != Unlisted::default()),
+            ("credentials", !self.credentials.is_empty()),
             ("limits.memory", self.memory_limit.is_some()),
             ("limits.processes", self.process_limit.is_some()),
         ];

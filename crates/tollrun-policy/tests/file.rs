@@ -169,3 +169,22 @@ fn the_adding_forms_keep_what_the_file_had() {
     let added = read_only.with_added_paths(PathRule::AllowWrite, ["out"]);
     assert_eq!(added, read("filesystem.allow_write = ['out']"));
 }
+
+#[test]
+fn a_bad_credential_or_range_names_its_remedy_and_no_value() {
+    for (text, remedy) in [
+        ("credentials.A = 'the-value'", "its value stays out"),
+        ("credentials.A = { hosts = ['a.test'], value = 'the-value' }", "`hosts` or `file`"),
+        ("credentials.the-value.hosts = ['a.test']", "letters, digits and _"),
+        ("[credentials.A]", "has no hosts"),
+        ("credentials.A.hosts = ['*:443']", "every host"),
+        ("credentials.A.hosts = ['https://a.test']", "without a scheme"),
+        ("credentials.files = []", "filesystem.deny_read"),
+        ("network.unlisted = 'allow'", "add \"*\""),
+        ("network.allowed_domains = ['10.0.0.5/8']", "write 10.0.0.0/8"),
+        ("network.denied_domains = ['10.0.0.0/33']", "is not a host"),
+    ] {
+        let error = Policy::from_toml(text).unwrap_err().to_string();
+        assert!(error.contains(remedy) && !error.contains("the-value"), "{error}");
+    }
+}

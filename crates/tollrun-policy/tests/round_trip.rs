@@ -12,7 +12,9 @@ use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use tollrun_policy::{Decision, Domain, Network, PathRule, Policy, Preset, Tier};
+use tollrun_policy::{
+    Credential, Decision, Domain, Network, PathRule, Policy, Preset, Tier, Unlisted,
+};
 use tollrun_request::Timeout;
 
 fn check_serde(policy: &Policy) {
@@ -49,7 +51,19 @@ fn paths() -> impl Strategy<Value = Vec<PathBuf>> {
 }
 
 fn domains() -> impl Strategy<Value = Vec<Domain>> {
-    let host = select(&["*", "*.", "*.Example.com.", "a_b", "127.0.0.1", "[::1]", "[::A]"][..]);
+    let host = select(
+        &[
+            "*",
+            "*.",
+            "*.Example.com.",
+            "a_b",
+            "127.0.0.1",
+            "[::1]",
+            "[::A]",
+            "10.0.0.0/8",
+            "FD00::/8",
+        ][..],
+    );
     let domain = (host, select(&["", ":1", ":+80", ":65535"][..]));
     vec(domain.prop_map(|(host, port)| format!("{host}{port}").parse().unwrap()), 0..3)
 }
@@ -69,13 +83,14 @@ prop_compose! {
         presets in vec(select(Preset::all().collect::<Vec<_>>()), 0..3),
         unix_sockets in paths(),
         unrestricted in any::<bool>(),
+        unlisted in select(&[Unlisted::Deny, Unlisted::Ask][..]),
     ) -> Network {
         let mut network = Network::default();
         [network.allowed_domains, network.denied_domains] = domains;
         [network.host_ports, network.publish_ports] = ports;
         network.presets = presets;
         network.unix_sockets = unix_sockets;
-        network.unrestricted = unrestricted;
+        (network.unrestricted, network.unlisted) = (unrestricted, unlisted);
         network
     }
 }
@@ -119,6 +134,7 @@ prop_assert_eq!(Policy::from_toml(&policy.to_toml()), Ok(policy));
         variables in vec(text(), 0..3),
         (default, commands) in (decision(), vec((decision(), text(), text()), 0..6)),
         network in network(),
+        credentials in vec((select(&["A", "_b1", "hosts", "files", "true"][..]), domains(), paths()), 0..3),
         tier in select(&[Tier::Auto, Tier::Full, Tier::Landlock, Tier::None][..]),
         (depth, report_denials) in (0..12_u32, any::<bool>()),
     ) {
@@ -130,6 +146,11 @@ prop_assert_eq!(Policy::from_toml(&policy.to_toml()), Ok(policy));
             .with_report_denials(report_denials);
         for (rule, paths, adds) in lists {
             policy = if adds { policy.with_added_paths(rule, paths) } else { policy.with_paths(rule, paths) };
+        }
+        for (name, hosts, files) in credentials {
+            if let Ok(credential) = Credential::new(name, hosts) {
+                policy = policy.with_credential(files.into_iter().fold(credential, Credential::with_file));
+            }
         }
         for (decision, program, argument) in commands {
             if let Ok(rule) = format!("{program} {argument}").parse() {

@@ -45,9 +45,10 @@ pub(super) const KEYS: &[Key] = &[
     key("filesystem", "allow_read", Names, "Reopens a path inside a denied one, or a built-in one."),
     key("filesystem", "unprotect", Names, "Lifts built-in write protections, such as \".git/config\"."),
     key("filesystem", "protect_depth", Depth, "Levels below the workspace's top where those protections also hold."),
-    key("network", "allowed_domains", Texts, "Hosts that may be reached: \"*.example.com\", \"localhost:8080\"."),
+    key("network", "allowed_domains", Texts, "Hosts that may be reached: \"*.example.com\", \"localhost:8080\", \"10.0.0.0/8\"."),
     key("network", "presets", Texts, "Services that may be reached: \"cargo\", \"npm\", \"pypi\", \"github\"."),
     key("network", "denied_domains", Texts, "Hosts that may not. Beats allowed_domains."),
+    key("network", "unlisted", OneOf(&["deny", "ask"]), "For a host in neither list."),
     key("network", "host_ports", Ports, "Ports on the host's loopback that may be reached."),
     key("network", "publish_ports", Ports, "The command's ports that the host's loopback may reach."),
     key("network", "unix_sockets", Names, "The host's Unix sockets that may be reached."),
@@ -101,7 +102,6 @@ pub(super) const UNSUPPORTED: &[(&str, &str)] = &[
     ("network.tlsTerminate", "remove it"),
     ("network.filterRequest", "remove it"),
     ("network.deniedResolvedAddresses", "remove it"),
-    ("credentials", "list the files in filesystem.deny_read"),
 ];
 
 impl Key {

@@ -7,6 +7,7 @@
 //! An unknown key is an error, because a misspelled rule that is ignored protects nothing.
 
 mod claude_code;
+mod credentials;
 mod keys;
 mod read;
 mod sandbox_runtime;

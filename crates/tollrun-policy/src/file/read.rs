@@ -11,6 +11,7 @@ use std::str::FromStr;
 
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 
+use super::credentials::{self, Credentials};
 use super::keys::{IGNORED_KEYS, KEYS, Key, SECTIONS, UNSUPPORTED};
 use super::sandbox_runtime::{self, SEARCH_DEPTH};
 use super::values::{Count, Depth, Parsed, Positive, Size, TextOrBytes, VariablePattern};
@@ -43,6 +44,7 @@ impl<'a> Table<'a> {
 enum Entry {
     Section(&'static str),
     Key(&'static Key),
+    Credentials,
     AllowGitConfig,
     SearchDepth,
     Schema,
@@ -73,6 +75,7 @@ impl<'de> Visitor<'de> for Table<'_> {
                     map.next_value_seed(Table { section, dialect, policy })?;
                 }
                 Entry::Key(key) => read_value(policy, key, &mut map)?,
+                Entry::Credentials => Credentials(policy.credentials) = map.next_value()?,
                 Entry::AllowGitConfig => allow_git_config = map.next_value()?,
                 Entry::SearchDepth => {
                     let Depth(search_depth) = parsed(&mut map)?;
@@ -116,6 +119,7 @@ fn read_value<'de, Map: MapAccess<'de>>(
         "allowed_domains" => policy.network.allowed_domains = parsed_list(map)?,
         "presets" => policy.network.presets = parsed_list(map)?,
         "denied_domains" => policy.network.denied_domains = parsed_list(map)?,
+        "unlisted" => policy.network.unlisted = parsed(map)?,
         "host_ports" => policy.network.host_ports = ports(map)?,
         "publish_ports" => policy.network.publish_ports = ports(map)?,
         "unix_sockets" => policy.network.unix_sockets = paths(map)?,
@@ -176,12 +180,15 @@ impl<'de> DeserializeSeed<'de> for KeyName<'_> {
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Entry, D::Error> {
         let name: String = serde::Deserialize::deserialize(deserializer)?;
         let entry = self.find(&name).map_err(de::Error::custom)?;
-        match entry {
-            Entry::Section(it) | Entry::Key(&Key { name: it, .. }) if !self.seen.insert(it) => {
-                Err(de::Error::custom(format!("`{name}` is given twice; merge the two")))
-            }
-            entry => Ok(entry),
+        let known = match entry {
+            Entry::Section(it) | Entry::Key(&Key { name: it, .. }) => it,
+            Entry::Credentials => credentials::SECTION,
+            _ => return Ok(entry),
+        };
+        if !self.seen.insert(known) {
+            return Err(de::Error::custom(format!("`{name}` is given twice; merge the two")));
         }
+        Ok(entry)
     }
 }
 
@@ -199,6 +206,8 @@ impl KeyName<'_> {
         };
         if let Some(section) = SECTIONS.into_iter().find(|section| *section == path) {
             return Ok(Entry::Section(section));
+        } else if path == credentials::SECTION {
+            return Ok(Entry::Credentials);
         } else if let Some(key) = KEYS.iter().find(is_named) {
             return Ok(Entry::Key(key));
         }
@@ -225,12 +234,12 @@ impl KeyName<'_> {
             .iter()
             .map(|it| (it.section, if is_camel { it.camel_case() } else { it.name.to_owned() }));
         // An edit costs 2 and another section costs 3, so a key in this section wins a close call.
-        let nearest = SECTIONS.into_iter().map(|it| ("", it.to_owned())).chain(keys).min_by_key(
-            |(section, key)| {
+        let sections = SECTIONS.into_iter().chain([credentials::SECTION]);
+        let nearest =
+            sections.map(|it| ("", it.to_owned())).chain(keys).min_by_key(|(section, key)| {
                 2 * strsim::levenshtein(&normalized(key), &normalized(&name))
                     + 3 * usize::from(*section != self.section)
-            },
-        );
+            });
         let (section, key) = nearest.unwrap_or_default();
         let place = match section {
             _ if section == self.section => String::new(),

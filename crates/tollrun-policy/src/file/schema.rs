@@ -2,6 +2,7 @@
 
 use serde_json::{Map, json};
 
+use super::credentials;
 use super::keys::{IGNORED_KEYS, KEYS, Shape};
 use super::sandbox_runtime::SEARCH_DEPTH;
 use super::values::ZERO;
@@ -43,6 +44,20 @@ impl Policy {
             section["properties"][key.camel_case()] = json!({"$ref": reference});
             section["properties"][key.name] = property;
         }
+        schema["properties"][credentials::SECTION] = json!({
+            "description": credentials::MEANING,
+            "type": "object",
+            "propertyNames": {"pattern": "^[A-Za-z_][A-Za-z0-9_]*$"},
+            "additionalProperties": {
+                "type": "object",
+                "additionalProperties": false,
+                "required": ["hosts"],
+                "properties": {
+                    "hosts": {"type": "array", "items": {"type": "string"}, "minItems": 1},
+                    "file": {"$ref": "#/$defs/name"},
+                },
+            },
+        });
         // The remaining keys are those of sandbox-runtime, which a JSON file may also have.
         for path in IGNORED_KEYS {
             let place = path.split('.').fold(&mut schema, |it, name| &mut it["properties"][name]);

@@ -4,6 +4,7 @@ use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Map;
 
+use super::credentials;
 use super::keys::SECTIONS;
 use super::read::{Dialect, Table};
 use super::values::Parsed;
@@ -17,6 +18,9 @@ impl Serialize for Policy {
             if !keys.is_empty() {
                 sections.insert(name.to_owned(), keys.into());
             }
+        }
+        if !self.credentials.is_empty() {
+            sections.insert(credentials::SECTION.to_owned(), self.credential_tables().into());
         }
         sections.serialize(serializer)
     }

@@ -5,9 +5,10 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
+use super::credentials;
 use super::keys::{KEYS, Key};
 use super::values::{Size, VariablePattern, ZERO};
-use crate::{Decision, PathRule, Policy};
+use crate::{Credential, Decision, PathRule, Policy};
 
 impl Policy {
     /// The policy as TOML, with every key explained. Keys that are not set are commented out.
@@ -28,6 +29,15 @@ impl Policy {
                 _ => format!("{}{name} = {}", if is_set { "" } else { "# " }, as_toml(&value)),
             });
         }
+        lines.push(format!("\n# {}", credentials::MEANING));
+        if self.credentials.is_empty() {
+            lines.push("# [credentials.GITHUB_TOKEN]\n# hosts = [\"github.com\"]".to_owned());
+        }
+        for (name, entry) in self.credential_tables() {
+            lines.push(format!("[credentials.{name}]"));
+            let keys = entry.as_object().into_iter().flatten();
+            lines.extend(keys.map(|(key, value)| format!("{key} = {}", as_toml(value))));
+        }
         lines.join("\n").trim_start().to_owned() + "\n"
     }
 
@@ -35,6 +45,15 @@ impl Policy {
     pub(super) fn set_keys_in(&self, section: &str) -> Map<String, Value> {
         let keys = KEYS.iter().filter(|key| key.section == section && self.is_set(key));
         keys.map(|key| (key.name.to_owned(), self.value_of(key))).collect()
+    }
+
+    pub(super) fn credential_tables(&self) -> Map<String, Value> {
+        let table = |credential: &Credential| {
+            let mut table = json!({"hosts": texts(credential.hosts())});
+            credential.file().inspect(|file| table["file"] = path(file));
+            (credential.name().to_owned(), table)
+        };
+        self.credentials().map(table).collect()
     }
 
     /// Whether the key has to be written for the policy to read back the same.
@@ -62,6 +81,7 @@ impl Policy {
             "allowed_domains" => texts(&self.network.allowed_domains),
             "presets" => texts(&self.network.presets),
             "denied_domains" => texts(&self.network.denied_domains),
+            "unlisted" => json!(self.network.unlisted.to_string()),
             "host_ports" => json!(self.network.host_ports),
             "publish_ports" => json!(self.network.publish_ports),
             "unix_sockets" => self.network.unix_sockets.iter().map(|it| path(it)).collect(),

@@ -1,0 +1,138 @@
+//! A response's body, unpacked and redacted as it is read.
+
+use std::error::Error;
+use std::io::{self, Write};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::{fmt, mem};
+
+use bytes::{Buf, Bytes};
+use flate2::write::{MultiGzDecoder, ZlibDecoder};
+use http::HeaderMap;
+use http_body::{Body, Frame, SizeHint};
+
+use super::forms::Forms;
+use super::stream::RedactedStream;
+
+/// Deflate packs about 1,000 bytes into one at best, so this bounds what is unpacked at once to 4 MiB.
+const MOST_PACKED_BYTES: usize = 4096;
+
+/// A body without the tokens that its server has put in it.
+pub struct RedactedBody<B> {
+    /// This is `None` once its data has ended.
+    source: Option<B>,
+    decoder: Option<Decoder>,
+    /// What has been read, and is yet to be unpacked.
+    packed: Bytes,
+    stream: RedactedStream,
+    trailers: Option<HeaderMap>,
+}
+
+pub(super) enum Decoder {
+    Gzip(Box<MultiGzDecoder<Vec<u8>>>),
+    Zlib(Box<ZlibDecoder<Vec<u8>>>),
+}
+
+impl Decoder {
+    pub(super) fn for_coding(coding: &str) -> Option<Self> {
+        match coding {
+            "gzip" | "x-gzip" => Some(Self::Gzip(MultiGzDecoder::new(Vec::new()).into())),
+            "deflate" => Some(Self::Zlib(ZlibDecoder::new(Vec::new()).into())),
+            _ => None,
+        }
+    }
+
+    /// The flush lets a stream of events through as they come.
+    fn unpack(&mut self, packed: &[u8]) -> io::Result<Bytes> {
+        let unpacked = match self {
+            Self::Gzip(it) => it.write_all(packed).and_then(|()| it.flush()).map(|()| it.get_mut()),
+            Self::Zlib(it) => it.write_all(packed).and_then(|()| it.flush()).map(|()| it.get_mut()),
+        };
+        Ok(mem::take(unpacked?).into())
+    }
+
+    fn finish(self) -> io::Result<Vec<u8>> {
+        match self {
+            Self::Gzip(it) => it.finish(),
+            Self::Zlib(it) => it.finish(),
+        }
+    }
+}
+
+impl<B: Body> RedactedBody<B> {
+    pub(super) fn new(source: B, decoder: Option<Decoder>, forms: Arc<Forms>) -> Self {
+        // The answer to `HEAD` names an encoding, and has nothing to unpack.
+        let source = Some(source).filter(|source| !source.is_end_stream());
+        let stream = RedactedStream::new(forms);
+        Self { source, decoder, packed: Bytes::new(), stream, trailers: None }
+    }
+
+    /// Gives the last of the data.
+    fn end(&mut self) -> io::Result<Bytes> {
+        self.source = None;
+        let unpacked = self.decoder.take().map(Decoder::finish).transpose()?.unwrap_or_default();
+        Ok([self.stream.push(unpacked.into()), self.stream.finish()].concat().into())
+    }
+}
+
+impl<B> Body for RedactedBody<B>
+where
+    B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + Unpin,
+{
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let this = self.get_mut();
+        while let Some(source) = &mut this.source {
+            let data = match &mut this.decoder {
+                Some(decoder) if this.packed.has_remaining() => {
+                    let packed = this.packed.split_to(this.packed.len().min(MOST_PACKED_BYTES));
+                    this.stream.push(decoder.unpack(&packed)?)
+                }
+                decoder => {
+                    let frame = ready!(Pin::new(source).poll_frame(context));
+                    match frame.transpose().map_err(io::Error::other)?.map(Frame::into_data) {
+                        Some(Ok(data)) if decoder.is_some() => mem::replace(&mut this.packed, data),
+                        Some(Ok(data)) => this.stream.push(data),
+                        end => {
+                            this.trailers = end.and_then(|it| it.err()?.into_trailers().ok());
+                            this.end()?
+                        }
+                    }
+                }
+            };
+            if !data.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(data))));
+            }
+        }
+        Poll::Ready(this.trailers.take().map(|mut trailers| {
+            this.stream.forms.redact_headers(&mut trailers);
+            Ok(Frame::trailers(trailers))
+        }))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.source.is_none() && self.trailers.is_none()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.source {
+            Some(source) if self.decoder.is_none() && self.stream.holds_nothing() => {
+                source.size_hint()
+            }
+            Some(_) => SizeHint::new(),
+            None => SizeHint::with_exact(0),
+        }
+    }
+}
+
+impl<B> fmt::Debug for RedactedBody<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedactedBody").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,52 @@
+//! Redacts bytes that arrive in pieces.
+
+use std::mem;
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+
+use super::forms::Forms;
+
+/// It holds bytes back only while they could be the start of a token.
+pub(super) struct RedactedStream {
+    pub(super) forms: Arc<Forms>,
+    held: Vec<u8>,
+}
+
+impl RedactedStream {
+    pub(super) fn new(forms: Arc<Forms>) -> Self {
+        Self { forms, held: Vec::new() }
+    }
+
+    /// Takes the next piece, and gives what can now be passed on. Most pieces pass without a copy.
+    pub(super) fn push(&mut self, piece: Bytes) -> Bytes {
+        let mut bytes =
+            if self.held.is_empty() { piece } else { [&self.held[..], &piece].concat().into() };
+        let mut decided = self.forms.start_of_a_partial_match(&bytes);
+        let mut copy = None;
+        for (at, replacement) in self.forms.find(&bytes) {
+            if at >= decided {
+                break;
+            }
+            let end = at + replacement.len();
+            copy.get_or_insert_with(|| BytesMut::from(&bytes[..]))[at..end]
+                .copy_from_slice(replacement);
+            if end > decided {
+                // The partial match began inside this one, so only a later one counts.
+                decided = end + self.forms.start_of_a_partial_match(&bytes[end..]);
+            }
+        }
+        bytes = copy.map_or(bytes, BytesMut::freeze);
+        self.held = bytes.split_off(decided).to_vec();
+        bytes
+    }
+
+    /// Gives what was held back. The next piece then starts a new stream.
+    pub(super) fn finish(&mut self) -> Bytes {
+        self.forms.redact_whole(&mem::take(&mut self.held)).into()
+    }
+
+    pub(super) fn holds_nothing(&self) -> bool {
+        self.held.is_empty()
+    }
+}

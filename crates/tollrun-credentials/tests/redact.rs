@@ -1,0 +1,126 @@
+//! What a client gets of a response that has a token in it.
+#![cfg(test)]
+
+use std::convert::Infallible;
+use std::io::Write;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::{GzEncoder, ZlibEncoder};
+use http::{HeaderMap, Response};
+use http_body::Frame;
+use http_body_util::{BodyExt, Empty, StreamBody};
+use tollrun_credentials::{Redactor, Token};
+
+const VALUE: &str = "to/ken+toto/ken=to";
+
+fn token() -> Token {
+    Token::new("A", VALUE.as_bytes(), &[0; 32]).unwrap()
+}
+
+fn redactor() -> Redactor {
+    Redactor::new([&token()]).unwrap()
+}
+
+async fn through<'a>(
+    coding: &str,
+    pieces: impl Iterator<Item = &'a [u8]>,
+) -> std::io::Result<String> {
+    let frames = pieces.map(|it| Ok::<_, Infallible>(Frame::data(Bytes::copy_from_slice(it))));
+    let body = StreamBody::new(futures_util::stream::iter(frames));
+    let response = Response::builder().header("content-encoding", coding).body(body).unwrap();
+    let bytes = redactor().redact(response).unwrap().into_body().collect().await?.to_bytes();
+    Ok(String::from_utf8(bytes.into()).unwrap())
+}
+
+#[tokio::test]
+async fn the_result_is_the_same_however_the_body_is_cut_or_packed() {
+    let mut random = fastrand::Rng::with_seed(20);
+    for _ in 0..300 {
+        let parts = [VALUE, &VALUE[..7], &VALUE[..17], &VALUE[2..], "to", " ", "x"];
+        let text: String = (0..random.usize(..12)).map(|_| random.choice(parts).unwrap()).collect();
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+        let mut zlib = ZlibEncoder::new(Vec::new(), Compression::fast());
+        gzip.write_all(text.as_bytes()).and(zlib.write_all(text.as_bytes())).unwrap();
+        for (coding, bytes) in [
+            ("identity", text.clone().into()),
+            ("GZIP", gzip.finish().unwrap()),
+            ("deflate", zlib.finish().unwrap()),
+        ] {
+            let redacted = through(coding, bytes.chunks(random.usize(1..30))).await.unwrap();
+            assert_eq!(redacted, text.replace(VALUE, token().placeholder()), "{text}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn each_common_encoding_is_replaced_by_text_of_its_length() {
+    let in_base64 = ["", "a", "ab"].map(|before| STANDARD.encode(format!("{before}{VALUE}after")));
+    let escaped = ["to%2Fken%2Btoto%2Fken%3Dto", "to\\/ken+toto\\/ken=to"].map(str::to_owned);
+    for echo in in_base64.into_iter().chain(escaped) {
+        let redacted = through("identity", echo.as_bytes().chunks(1)).await.unwrap();
+        let plain = STANDARD.decode(&redacted).unwrap_or_else(|_| redacted.clone().into());
+        assert_eq!(redacted.len(), echo.len());
+        assert!(
+            String::from_utf8_lossy(&plain).contains(&token().placeholder()[1..17]),
+            "{redacted}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_cannot_be_searched_is_refused() {
+    for (status, name, value) in [
+        (200, "content-encoding", "br"),
+        (200, "content-encoding", "gzip, gzip"),
+        (200, "transfer-encoding", "gzip, chunked"),
+        (101, "upgrade", "h2c"),
+    ] {
+        let response =
+            Response::builder().status(status).header(name, value).body(Empty::<Bytes>::new());
+        redactor().redact(response.unwrap()).unwrap_err();
+    }
+    through("gzip", [VALUE.as_bytes()].into_iter()).await.unwrap_err();
+    for frame in [&[0xc1, 1, 0][..], &[0x81, 0x81, 0, 0, 0, 0, 0]] {
+        redactor().copy_websocket(frame, Vec::new()).await.unwrap_err();
+    }
+}
+
+#[tokio::test]
+async fn trailers_are_redacted_after_the_bytes_that_were_held_back() {
+    let trailers = HeaderMap::from_iter([("x".try_into().unwrap(), VALUE.try_into().unwrap())]);
+    let frames =
+        [Frame::data(Bytes::from("to")), Frame::trailers(trailers)].map(Ok::<_, Infallible>);
+    let response = Response::new(StreamBody::new(futures_util::stream::iter(frames)));
+    let body = redactor().redact(response).unwrap().into_body().collect().await.unwrap();
+    assert_eq!(body.trailers().unwrap()["x"], token().placeholder());
+    assert_eq!(body.to_bytes(), "to");
+}
+
+#[tokio::test]
+async fn a_very_long_websocket_frame_becomes_several_of_one_message() {
+    let payload = "x".repeat((1 << 20) - 5) + VALUE;
+    let frame =
+        [&[0x82, 127][..], &(payload.len() as u64).to_be_bytes(), payload.as_bytes()].concat();
+    let mut sent = Vec::new();
+    redactor().copy_websocket(&frame[..], &mut sent).await.unwrap();
+    let (first, second) = sent.split_at(10 + payload.len() - VALUE.len());
+    assert_eq!(
+        (&first[..2], second),
+        (&[0x02, 127][..], &[&[0x80, 18], token().placeholder().as_bytes()].concat()[..])
+    );
+}
+
+#[test]
+fn a_placeholder_depends_on_the_key_and_the_name_and_not_on_the_value() {
+    let placeholder = |name, value: &str, key| {
+        Token::new(name, value.as_bytes(), &[key; 32]).unwrap().placeholder().to_owned()
+    };
+    let usual = placeholder("A", "01234567", 0);
+    assert_eq!(usual, placeholder("A", " abcdefgh\n", 0));
+    assert!(usual != placeholder("B", "01234567", 0) && usual != placeholder("A", "01234567", 1));
+    assert_eq!(placeholder("A", &"x".repeat(3000), 0).len(), 3000);
+    assert!(!format!("{:?} {:?}", token(), redactor()).contains(VALUE));
+}
