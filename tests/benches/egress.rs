@@ -1,28 +1,45 @@
 //! A download and a crowd of connections, from the sandbox through the proxy, and directly.
 #![expect(clippy::unwrap_used, reason = "a panic fails the benchmark")]
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Barrier;
 use std::thread;
 
-use tollrun::{AllowAll, Policy, Request, Tier};
+use rustls::{ServerConnection, StreamOwned};
+use tollrun::egress::{Authority, Roots};
+use tollrun::{AllowAll, Policy, Request, StartOptions, Tier};
 use tollrun_tests::Scratch;
 
 const CROWD: usize = 500;
 const ROUNDS: usize = 7;
 
 /// Nobody in the crowd is answered until all of it has arrived.
-fn serve(mut client: TcpStream) {
+fn serve(mut client: impl Read + Write) {
     static ARRIVED: Barrier = Barrier::new(CROWD);
-    let head = BufReader::new(&client).lines().map(Result::unwrap).take_while(|it| !it.is_empty());
+    let head =
+        BufReader::new(&mut client).lines().map(Result::unwrap).take_while(|it| !it.is_empty());
     if head.collect::<String>().contains("/crowd") {
         ARRIVED.wait();
         return client.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
     }
     write!(client, "HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", 1 << 30).unwrap();
-    let mebibyte = vec![0; 1 << 20];
+    // A search for a token has more to do in text than in zeros.
+    let mebibyte: Vec<u8> =
+        include_bytes!("../../Cargo.lock").iter().cycle().take(1 << 20).copied().collect();
     (0..1024).for_each(|_| client.write_all(&mebibyte).unwrap());
+    client.flush().unwrap();
+}
+
+fn listen(serve: impl Fn(TcpStream) + Clone + Send + 'static) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.2:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let in_a_thread = move |client| {
+        let serve = serve.clone();
+        thread::spawn(move || serve(client));
+    };
+    thread::spawn(move || listener.incoming().flatten().for_each(in_a_thread));
+    address
 }
 
 fn peak() -> String {
@@ -32,45 +49,63 @@ fn peak() -> String {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let listener = TcpListener::bind("127.0.0.2:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    thread::spawn(move || {
-        listener.incoming().flatten().for_each(|it| drop(thread::spawn(|| serve(it))));
+    let (scratch, authority) = (Scratch::default(), Authority::new().unwrap());
+    let tls = authority.answer_as("127.0.0.2", None).unwrap();
+    let address = listen(serve);
+    let secure = listen(move |client| {
+        serve(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), client))
     });
+    scratch.write("roots.pem", Roots::default().and_authority(&authority).to_pem());
+    scratch.write("token", "ghp_0123456789abcdefghijklmnopqrstuvwxyz");
 
-    let scratch = Scratch::default();
-    let listed = Policy::from_toml(&format!("network.allowed_domains = ['{address}']")).unwrap();
-    let [direct, proxied] = [Policy::default().with_tier(Tier::None), listed].map(|policy| {
-        let builder = tollrun::builder_in(scratch.path("state"), AllowAll);
-        builder.workspace(scratch.path("workspace")).policy(policy).build()
-    });
+    let listed = format!("network.allowed_domains = ['{address}']");
+    let with_a_token = format!("credentials.TOKEN = {{ hosts = ['{secure}'], file = '../token' }}");
+    let [listed, with_a_token] =
+        [listed, with_a_token].map(|text| Policy::from_toml(&text).unwrap());
+    let [direct, proxied, opened] = [Policy::default().with_tier(Tier::None), listed, with_a_token]
+        .map(|policy| {
+            let builder = tollrun::builder_in(scratch.path("state"), AllowAll);
+            builder.workspace(scratch.path("workspace")).policy(policy).build()
+        });
     let request = |text: String| Request::shell(text).with_env("HOME", scratch.path("home"));
+    let roots =
+        ["SSL_CERT_FILE", "CURL_CA_BUNDLE"].map(|it| (it.into(), scratch.path("roots.pem").into()));
 
-    let ways = [("direct", &direct, ""), ("HTTP", &proxied, ""), ("CONNECT", &proxied, "-p")];
-    let mut times = ways.map(|_| Vec::new());
+    // Each has the index of the way that it is compared with.
+    let ways = [
+        ("direct", &direct, format!("{address}"), 0),
+        ("HTTP", &proxied, format!("{address}"), 0),
+        ("CONNECT", &proxied, format!("-p {address}"), 0),
+        ("ignoring the proxy", &proxied, format!("--noproxy '*' {address}"), 0),
+        ("direct TLS", &direct, format!("https://{secure}"), 4),
+        ("with a credential", &opened, format!("--oauth2-bearer $TOKEN https://{secure}"), 4),
+    ];
+    let mut times = ways.each_ref().map(|_| Vec::new());
     for _ in 0..ROUNDS {
-        for ((_, runner, flag), times) in ways.iter().zip(&mut times) {
-            let done =
-                runner.run(request(format!("curl -fsS {flag} -o /dev/null {address}"))).await;
+        for ((_, runner, arguments, _), times) in ways.iter().zip(&mut times) {
+            let request = request(format!("curl -fsS -o /dev/null {arguments}"));
+            let done = runner
+                .start_with(request, StartOptions::new().with_inherited(roots.clone()))
+                .wait()
+                .await;
             assert!(!done.failed(), "{done:?}");
+            assert_eq!(done.details().credentials_used.is_empty(), !arguments.contains("TOKEN"));
             times.push(done.details().duration);
         }
     }
     let medians = times.map(|mut times| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64());
-    for ((name, ..), median) in ways.iter().zip(medians) {
-        println!("1 GiB, {name}: {median:.2} s, ratio {:.2}", median / medians[0]);
+    for ((name, .., other), median) in ways.iter().zip(medians) {
+        println!("1 GiB, {name}: {median:.2} s, ratio {:.2}", median / medians[*other]);
     }
     println!("peak resident: {}", peak());
 
-    let half = format!(
-        "curl -spZ --parallel-immediate --parallel-max 250 -w '%{{http_code}}\\n' '{address}/crowd[1-250]' 2>&-"
-    );
-    let done = proxied.run(request(format!("({half} & {half}; wait) | grep -c 200"))).await;
-    println!(
-        "{} of {CROWD} connections at once, in {:?}; peak resident: {}",
-        done.tail().trim(),
-        done.details().duration,
-        peak()
-    );
-    assert_eq!(done.tail().trim(), CROWD.to_string());
+    for (name, flags) in [("tunnels", "-p"), ("plain connections", "--noproxy '*'")] {
+        let half = format!(
+            "curl -sZ {flags} --parallel-immediate --parallel-max 250 -w '%{{http_code}}\\n' '{address}/crowd[1-250]' 2>&-"
+        );
+        let done = proxied.run(request(format!("({half} & {half}; wait) | grep -c 200"))).await;
+        let (count, took) = (done.tail().trim(), done.details().duration);
+        println!("{count} of {CROWD} {name} at once, in {took:?}; peak resident: {}", peak());
+        assert_eq!(count, CROWD.to_string());
+    }
 }

@@ -22,7 +22,8 @@ const EDGES: &[(&str, &[&str])] = &[
     ("tollrun-socket", &[]),
     ("tollrun-input", &["completion", "spawn", "socket"]),
     ("tollrun-checkout", &["completion", "request", "policy", "spawn"]),
-    ("tollrun-egress", &["completion", "policy"]),
+    ("tollrun-credentials", &[]),
+    ("tollrun-egress", &["completion", "policy", "credentials"]),
     (
         "tollrun-sandbox",
         &["completion", "request", "policy", "settings", "init", "spawn", "egress"],

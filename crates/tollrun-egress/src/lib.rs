@@ -5,6 +5,10 @@
 //! ports between the host's loopback and the command's. This crate knows nothing of namespaces:
 //! whoever confines the command implements [`Inside`], which makes sockets in the command's network.
 //!
+//! For a program that ignores proxies, the [`NameServer`] gives each allowed name an address that stands for it, and
+//! [`Proxy::connect`] joins the program's own socket to that host. [`ProxyOptions`] adds credentials, and an
+//! [`Approver`] for hosts that are not listed.
+//!
 //! ```
 //! use tokio::io::{AsyncReadExt, AsyncWriteExt};
 //! use tokio::net::{TcpListener, TcpStream};
@@ -28,18 +32,25 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod credentials;
 mod dial;
+mod names;
+mod options;
 mod ports;
 mod protocol;
 mod proxy;
 mod serve;
 mod tcp;
 
+pub use access::approver::Approver;
 pub use async_trait::async_trait;
 pub use dial::resolver::Resolver;
+pub use names::NameServer;
+pub use options::ProxyOptions;
 pub use ports::{PortError, Ports};
 pub use proxy::{Egress, Proxy};
 pub use tcp::inside::Inside;
 pub use tokio::net::{TcpListener, TcpSocket};
-pub use tollrun_completion::Denial;
-pub use tollrun_policy::Network;
+pub use tollrun_completion::{Denial, Reason};
+pub use tollrun_credentials::{Authority, Roots, Token};
+pub use tollrun_policy::{Domain, Network};

@@ -128,7 +128,7 @@ impl Ports {
 }
 
 /// The ports of the host's loopback that the command may reach.
-fn host_ports(network: &Network) -> BTreeSet<u16> {
+pub(crate) fn host_ports(network: &Network) -> BTreeSet<u16> {
     let (rules, named) = (Rules::new(network), network.host_ports.iter().map(|port| port.get()));
     let ports = named.chain(rules.localhost_ports().flatten());
     ports.filter(|&port| !rules.denies_address(LOCALHOST[0], port)).collect()

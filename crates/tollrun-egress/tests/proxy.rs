@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tollrun_egress::{Egress, Proxy};
+use tollrun_egress::{Authority, Egress, NameServer, Proxy, ProxyOptions, Roots, Token};
 use tollrun_policy::Network;
 
 const ESTABLISHED: &str = "HTTP/1.1 200 OK\r\n\r\n";
@@ -346,5 +346,128 @@ async fn further_rules_only_ever_narrow_a_proxy() {
     proxy.restrict_to(&network);
     for (host, is_allowed) in [("a.test", false), ("b.test", true), ("c.test", false)] {
         assert_eq!(ask(&proxy, connect(host, port)).await == ESTABLISHED, is_allowed, "{host}");
+    }
+}
+
+#[tokio::test]
+async fn an_upload_that_is_answered_early_gets_its_answer() {
+    let ((server, port), proxy) = (listen().await, proxy(&egress(), &["localhost"]).await);
+    for _ in 0..20 {
+        let request =
+            format!("PUT http://localhost:{port}/ HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n");
+        let mut client = send(&proxy, request).await;
+        let refuse = async {
+            let mut server = server.accept().await.unwrap().0;
+            head(&mut server).await;
+            server.read_exact(&mut [0; 9999]).await.unwrap();
+            server
+                .write_all(b"HTTP/1.1 413 Too much\r\nContent-Length: 2\r\n\r\nno")
+                .await
+                .unwrap();
+        };
+        let upload = vec![0; 16 << 20];
+        tokio::join!(client.write_all(&upload), refuse).0.unwrap();
+        let answer = rest(&mut client).await;
+        assert!(answer.starts_with("HTTP/1.1 413 Too much") && answer.ends_with("no"), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn a_large_response_is_cut_at_its_length_and_a_short_one_is_reset() {
+    let ((server, port), proxy) = (listen().await, proxy(&egress(), &["localhost"]).await);
+    let body: Vec<u8> = (0..5_000_000_u32).flat_map(u32::to_le_bytes).collect();
+    for length in [body.len() - 1, body.len() + 1] {
+        let mut client =
+            send(&proxy, format!("GET http://localhost:{port}/ HTTP/1.1\r\n\r\n")).await;
+        let answer = async {
+            let mut server = server.accept().await.unwrap().0;
+            head(&mut server).await;
+            let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\nX-Kept: 1\r\n\r\n");
+            drop(server.write_all(&[head.as_bytes(), &body].concat()).await);
+        };
+        let mut heard = Vec::new();
+        let read = async {
+            assert!(head(&mut client).await.contains("x-kept: 1"));
+            client.read_to_end(&mut heard).await
+        };
+        match tokio::join!(read, answer).0 {
+            Ok(_) => assert!(heard == body[..length]),
+            Err(_) => assert!(length > body.len() && body.starts_with(&heard)),
+        }
+    }
+}
+
+#[tokio::test]
+async fn plain_http_carries_no_credential_beyond_the_loopback() {
+    let (upstream, port) = listen().await;
+    let token = Token::new("TOKEN", b"the-real-value", &[0; 32]).unwrap();
+    let header = format!("Host: a.test\r\nAuthorization: {}\r\n\r\n", token.placeholder());
+    let mut network = Network::default();
+    network.allowed_domains = vec!["a.test".parse().unwrap()];
+    let (tokens, authority) =
+        ([(token, network.allowed_domains.clone())], Authority::new().unwrap());
+    let options =
+        ProxyOptions::default().with_credentials(tokens, authority.into(), Roots::default());
+    let blind = egress().with_resolver(|_: &str| Err(std::io::ErrorKind::NotFound.into()));
+    let egress = blind.with_upstream(Some(&format!("http://127.0.0.1:{port}")));
+    let proxy = egress.serve_with(&network, listen().await.0, options).unwrap();
+
+    let _client = send(&proxy, format!("GET http://a.test/ HTTP/1.1\r\n{header}")).await;
+    assert!(head(&mut upstream.accept().await.unwrap().0).await.contains(header.trim_end()));
+
+    let request = format!("GET / HTTP/1.1\r\n{header}");
+    let _client = send(&proxy, connect("a.test", 80) + &request).await;
+    let mut tunnel = upstream.accept().await.unwrap().0;
+    head(&mut tunnel).await;
+    tunnel.write_all(ESTABLISHED.as_bytes()).await.unwrap();
+    assert_eq!(head(&mut tunnel).await, request);
+    assert!(proxy.credentials_used().is_empty() && proxy.notes()[0].contains("use https://"));
+}
+
+/// A query for this name's IPv4 address.
+fn query(name: &str) -> Vec<u8> {
+    let labels =
+        name.split('.').flat_map(|it| [it.len().try_into().unwrap()].into_iter().chain(it.bytes()));
+    [0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0].into_iter().chain(labels).chain([0, 0, 1, 0, 1]).collect()
+}
+
+#[tokio::test]
+async fn a_look_up_is_never_passed_on_and_a_connection_resolves_once() {
+    let lookups = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&lookups);
+    let egress = egress().with_resolver(move |_: &str| {
+        counter.fetch_add(1, Ordering::Relaxed);
+        Ok(vec![IpAddr::from([127, 0, 0, 1])])
+    });
+    let (port, proxy) = (echo().await, proxy(&egress, &["*.test", "localhost"]).await);
+    let answer = |name| proxy.name_server().answer(&query(name)).unwrap();
+    let (refused, allowed) = (answer("secret.other"), answer("A.test"));
+    assert_eq!((refused[3] & 15, lookups.load(Ordering::Relaxed)), (3, 0));
+    assert_eq!(denials(&proxy), ["secret.other network.allowed_domains 1"]);
+    let whole = query("a.test");
+    assert!((0..whole.len()).all(|length| proxy.name_server().answer(&whole[..length]).is_none()));
+
+    let stand_in = IpAddr::from(*allowed.last_chunk::<4>().unwrap());
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+    proxy.connect(socket.try_clone().unwrap().into(), (stand_in, port).into()).await.unwrap();
+    socket.set_nonblocking(true).unwrap();
+    let mut client = TcpStream::from_std(socket.into()).unwrap();
+    client.write_all(b"hello").await.unwrap();
+    client.shutdown().await.unwrap();
+    assert_eq!((&*rest(&mut client).await, lookups.load(Ordering::Relaxed)), ("hello", 1));
+}
+
+#[test]
+fn a_refused_name_is_given_without_the_search_domain_that_a_resolver_added() {
+    for (options, asked, named) in [
+        ("options ndots:5", "a.test.svc.local", "a.test"),
+        ("options ndots:5", "db.svc.local", "db.svc.local"),
+        ("", "a.test.svc.local", "a.test.svc.local"),
+    ] {
+        let names = NameServer::refusing_all(&format!("search svc.local. local\r\n{options}"), "");
+        for name in [asked, "localhost", "localhost.svc.local"] {
+            names.answer(&query(name));
+        }
+        assert_eq!(names.denials().iter().map(|it| &it.target).collect::<Vec<_>>(), [named]);
     }
 }

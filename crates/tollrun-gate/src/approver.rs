@@ -25,10 +25,11 @@ pub enum Answer {
 #[async_trait]
 pub trait Approver: Send + Sync + 'static {
     /// Several calls may be under way at once. The future is dropped if the run is cancelled, or
-    /// the answer takes too long. The command's timeout has not yet begun.
+    /// the answer takes too long. The command's timeout has not yet begun, unless the question is about
+    /// a [host](Question::host).
     ///
     /// # Errors
-    /// An error denies the run.
+    /// An error denies the run. About a host, it refuses that one connection, and the next is asked about again.
     async fn approve(&self, proposal: &Proposal, question: &Question) -> Result<Answer, GateError>;
 }
 

@@ -31,11 +31,20 @@ impl Verdict {
 pub struct Question {
     /// Names the parts and the rules. It quotes the command, so escape it before you show it.
     pub reason: Reason,
+    /// If this is set, the command is running already, and the question is whether it may connect to this host. A
+    /// yes holds for all of the host's ports, and for the rest of the run or its session. So does a no.
+    pub host: Option<String>,
 }
 
 impl Question {
     /// A question with this reason.
     pub fn new(reason: impl Into<Reason>) -> Self {
-        Self { reason: reason.into() }
+        Self { reason: reason.into(), host: None }
+    }
+
+    /// Makes it a question about a connection to this host.
+    #[must_use]
+    pub fn with_host(self, host: impl Into<String>) -> Self {
+        Self { host: Some(host.into()), ..self }
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use tollrun::policy::{Decision, PathRule};
+use tollrun::policy::{Credential, Decision, PathRule, Unlisted};
 use tollrun::{Policy, Tier};
 
 use crate::reply::clip;
@@ -51,10 +51,20 @@ fn network(policy: &Policy) -> String {
     let presets = network.presets.iter().map(|preset| format!("the hosts of {preset}"));
     let ports = network.host_ports.iter().map(|port| format!("the user's localhost:{port}"));
     let own = "the commands' own servers on localhost".to_owned();
-    format!(
-        "It can reach only {}.",
-        list([own].into_iter().chain(presets).chain(domains).chain(ports))
-    )
+    let for_credentials = policy.credentials().flat_map(Credential::hosts).map(ToString::to_string);
+    let all =
+        list([own].into_iter().chain(presets).chain(domains).chain(for_credentials).chain(ports));
+    let mut sentences = vec![match network.unlisted {
+        Unlisted::Ask => format!("It can reach {all}; the user is asked about other hosts."),
+        _ => format!("It can reach only {all}."),
+    }];
+    if policy.credentials().next().is_some() {
+        let names = list(policy.credentials().map(|it| format!("${}", it.name())));
+        sentences.push(format!(
+            "These hold placeholders, which work as tokens in HTTP headers: {names}."
+        ));
+    }
+    sentences.join(" ")
 }
 
 fn list(items: impl Iterator<Item = impl Display>) -> String {

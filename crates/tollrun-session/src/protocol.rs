@@ -54,13 +54,16 @@ pub(crate) enum ToHolder {
     Detach,
     Cancel,
     Kill,
-    /// The approver's answer. An error is its reason to refuse.
-    Answer(Result<(), Reason>),
+    /// The approver's answer to the question with this number.
+    Answer(u64, Answered),
     /// The frame's bytes are the next input. No bytes stand for its end.
     Input,
     InputFailed(String),
     OutputTaken,
 }
+
+/// The inner error is an approver's reason to refuse, and the outer says why there was no answer.
+pub(crate) type Answered = Result<Result<(), Reason>, Reason>;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -107,10 +110,13 @@ pub(crate) struct RunCall {
     pub(crate) wants_output: bool,
 }
 
-/// The gate's question, with what the caller does not know of the proposal.
+/// A question for the approver, with what the caller does not know of the proposal.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Ask {
+    /// A question that was given up may still be answered, and that must not count for the next.
+    pub(crate) number: u64,
     pub(crate) question: Reason,
+    pub(crate) host: Option<String>,
     pub(crate) workspace: OsString,
     pub(crate) directory: OsString,
     /// The request's, with those that the session has kept.

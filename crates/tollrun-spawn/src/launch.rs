@@ -1,20 +1,21 @@
 //! What a spawner is asked to start.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tollrun_policy::Policy;
-use tollrun_request::Request;
+use tollrun_request::{Request, Secret};
 use tollrun_shell::ShellState;
 
 #[expect(deprecated, reason = "a launch still carries it")]
 use crate::Commons;
-use crate::variables;
+use crate::{HostApprover, SpawnError, credentials, variables};
 
 /// What a [`Spawner`](crate::Spawner) is asked to start.
 #[derive(Clone, Debug)]
@@ -36,6 +37,19 @@ pub struct Launch {
     hidden: Vec<PathBuf>,
     cancelled: Arc<AtomicBool>,
     tag: Option<String>,
+    /// This is `None` until they have been read.
+    credentials: Option<Vec<Secret>>,
+    host_approver: Option<SharedApprover>,
+}
+
+/// The wrapper keeps a launch usable inside `catch_unwind`. Nothing here changes the approver.
+#[derive(Clone)]
+struct SharedApprover(Arc<AssertUnwindSafe<Arc<dyn HostApprover>>>);
+
+impl fmt::Debug for SharedApprover {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("HostApprover")
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +99,8 @@ impl Launch {
             hidden: Vec::new(),
             cancelled: Arc::default(),
             tag: None,
+            credentials: None,
+            host_approver: None,
         }
     }
 
@@ -165,6 +181,38 @@ impl Launch {
         Self { tag: Some(tag.into()), ..self }
     }
 
+    /// Gives the values of the policy's credentials, so that they are not [read](Self::credentials) again.
+    pub fn with_credentials(self, credentials: Vec<Secret>) -> Self {
+        Self { credentials: Some(credentials), ..self }
+    }
+
+    /// Says who decides about unlisted hosts, if the policy says to ask. Without one, those are refused.
+    pub fn with_host_approver(self, approver: impl HostApprover) -> Self {
+        let approver = SharedApprover(Arc::new(AssertUnwindSafe(Arc::new(approver))));
+        Self { host_approver: Some(approver), ..self }
+    }
+
+    /// The values of the policy's credentials, each under its name. The command must never get them. Unless they
+    /// were given, this reads the host's variables and files, and may block.
+    ///
+    /// # Errors
+    /// One is not set, or its file cannot be read.
+    pub fn credentials(&self) -> Result<Vec<Secret>, SpawnError> {
+        let read = || self.policy.credentials().map(|it| credentials::read(it, self)).collect();
+        self.credentials.clone().map_or_else(read, Ok)
+    }
+
+    /// Who decides about unlisted hosts.
+    pub fn host_approver(&self) -> Option<Arc<dyn HostApprover>> {
+        self.host_approver.as_ref().map(|approver| Arc::clone(&approver.0.0))
+    }
+
+    /// A variable as the host has it. The request has no say in this.
+    pub fn host_variable(&self, name: &OsStr) -> Option<OsString> {
+        let of_this_process = || std::env::var_os(name).filter(|_| self.has_host_variables);
+        self.inherited.0.get(name).cloned().or_else(of_this_process)
+    }
+
     /// What the caller asked for.
     pub fn request(&self) -> &Request {
         &self.request
@@ -241,12 +289,15 @@ impl Launch {
     /// All of the command's variables: those of the host that are on the built-in list, values
     /// that keep tools from waiting for a person, what the policy inherits, the request's own, and
     /// its secrets. Each of these overrides those before it. A secret that goes in a file is the
-    /// spawner's to add.
+    /// spawner's to add, and so is a credential's placeholder.
     pub fn variables(&self) -> BTreeMap<OsString, OsString> {
         let hosts =
             variables::inherited_variables(&self.policy).filter(|_| self.has_host_variables);
         let inherited = hosts.chain(self.inherited.0.clone());
         let mut all = variables::build(&self.request, &self.directory, inherited);
+        for credential in self.policy.credentials() {
+            all.remove(OsStr::new(credential.name()));
+        }
         all.extend(self.tag().map(|tag| (variables::TAG.into(), tag.into())));
         all
     }

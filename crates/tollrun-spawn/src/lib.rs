@@ -33,9 +33,11 @@
 
 mod child;
 mod commons;
+mod credentials;
 mod environment;
 mod error;
 mod group;
+mod host_approver;
 mod launch;
 mod lost_run;
 mod run;
@@ -55,6 +57,7 @@ pub use commons::Commons;
 pub use environment::{Environment, EnvironmentOptions};
 pub use error::SpawnError;
 pub use group::ProcessGroupSpawner;
+pub use host_approver::HostApprover;
 pub use launch::Launch;
 pub use lost_run::LostRun;
 pub use run::{Finished, run, run_unconfined};
@@ -63,7 +66,7 @@ pub use spawner::{Spawner, TrimOptions, Trimmed};
 pub use streams::{Chunk, Input, OpenInput, Output};
 pub use tollrun_completion::{Denial, Exit, Reason, Sandbox, Signal, Stream, TerminalSize, Usage};
 pub use tollrun_policy::Policy;
-pub use tollrun_request::Request;
+pub use tollrun_request::{Request, Secret};
 pub use tollrun_shell::{NotKept, ShellState};
 pub use tree::{ProcessTree, Report};
 pub use variables::{built_in_variables, inherited_variables};

@@ -81,6 +81,8 @@ pub struct Report {
     pub usage: Option<Usage>,
     /// What a sandbox kept it from doing.
     pub denials: Vec<Denial>,
+    /// The names of the policy's credentials that went out in its requests.
+    pub credentials_used: Vec<String>,
     /// Notes for a person, such as which leftovers were killed.
     pub diagnostics: Vec<String>,
     /// The state in which its shell ended, if the launch [asked](crate::Launch::with_shell_state).

@@ -40,6 +40,9 @@ pub(crate) fn page(status: &Status) -> String {
             ("output", ByteSize(details.output_bytes).to_string()),
         ]),
     }
+    fields.extend(
+        details.credentials_used.iter().map(|name| ("used", format!("the credential {name}"))),
+    );
     fields.extend(details.diagnostics.iter().map(|note| ("note", note.clone())));
     let tail: Vec<&str> = details.tail.lines().rev().take(TAIL_LINES).collect();
     fields.extend(tail.into_iter().rev().map(|line| ("      |", line.replace('\t', "    "))));

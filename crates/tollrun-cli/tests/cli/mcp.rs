@@ -35,7 +35,11 @@ impl User {
 
     /// A client that can ask its user.
     fn asking_mcp(&self, revision: &'static str) -> Client {
-        let mut client = self.unconfined_mcp(&[]);
+        self.asking_mcp_in("none", revision)
+    }
+
+    fn asking_mcp_in(&self, tier: &str, revision: &'static str) -> Client {
+        let mut client = self.mcp(&["--sandbox", tier]);
         (client.revision, client.capabilities) = (revision, json!({"elicitation": {}}));
         if revision != LATEST {
             let opening = json!({

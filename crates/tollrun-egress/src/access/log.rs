@@ -1,9 +1,10 @@
 //! Records what a proxy has refused or failed to reach, up to a fixed number of each.
 
+use std::fmt::Display;
+
 use tollrun_completion::{Denial, Operation};
 
 use crate::access::rules::Refusal;
-use crate::access::target::Target;
 
 const MAX_DENIALS: usize = 50;
 const MAX_NOTES: usize = 5;
@@ -19,7 +20,7 @@ pub(crate) struct Log {
 }
 
 impl Log {
-    pub(crate) fn deny(&mut self, target: &Target, refusal: Refusal) {
+    pub(crate) fn deny(&mut self, target: &impl Display, refusal: Refusal) {
         let denial = Denial::new(Operation::Connect, target.to_string(), refusal.rule());
         let has_room = self.denials.len() < MAX_DENIALS;
         match self.denials.iter_mut().find(|it| it.target == denial.target) {

@@ -3,19 +3,23 @@
 use std::fmt;
 use std::net::IpAddr;
 
-use tollrun_policy::{Domain, Network};
+use ipnet::IpNet;
+use tollrun_policy::{Domain, Network, Unlisted};
 
 use crate::access::address::is_public;
-use crate::access::target::{Host, Target};
+use crate::access::target::{Host, LOCALHOST, Target};
 
+#[derive(Default)]
 pub(crate) struct Rules {
-    allowed: Vec<Rule>,
+    pub(crate) allowed: Vec<Rule>,
     denied: Vec<Rule>,
+    /// Whether the approver is asked about a target that is in neither list.
+    pub(crate) asks: bool,
 }
 
-struct Rule {
+pub(crate) struct Rule {
     hosts: Hosts,
-    port: Option<u16>,
+    pub(crate) port: Option<u16>,
 }
 
 enum Hosts {
@@ -23,6 +27,7 @@ enum Hosts {
     /// Every name with this suffix, which starts with a dot.
     Subdomains(String),
     One(Host),
+    Range(IpNet),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,17 +45,26 @@ impl Rules {
         Self {
             allowed: network.allowed().filter_map(|it| Rule::new(&it)).collect(),
             denied: network.denied_domains.iter().filter_map(Rule::new).collect(),
+            asks: network.unlisted == Unlisted::Ask,
         }
     }
 
-    /// Checks a target by its name. Call it before any lookup, because a DNS query alone can carry
-    /// data out.
+    /// Checks a target by its name.
     pub(crate) fn check(&self, Target { host, port }: &Target) -> Result<(), Refusal> {
         if self.denied.iter().any(|rule| rule.covers(host, *port)) {
             return Err(Refusal::Denied);
         }
         let is_allowed = self.allowed.iter().any(|rule| rule.covers(host, *port));
         if is_allowed { Ok(()) } else { Err(Refusal::Unlisted) }
+    }
+
+    /// Checks a host whose port is not yet known. It passes if some port may, or can be asked about.
+    pub(crate) fn check_host(&self, host: &Host) -> Result<(), Refusal> {
+        if self.denied.iter().any(|rule| rule.port.is_none() && rule.covers_host(host)) {
+            return Err(Refusal::Denied);
+        }
+        let may_pass = self.asks || self.allowed.iter().any(|rule| rule.covers_host(host));
+        if may_pass { Ok(()) } else { Err(Refusal::Unlisted) }
     }
 
     /// Checks one address of a target that has passed [`Self::check`].
@@ -63,49 +77,71 @@ impl Rules {
         if is_allowed { Ok(()) } else { Err(Refusal::NotPublic(address)) }
     }
 
-    /// Whether `denied_domains` lists this very address.
+    /// Whether `denied_domains` lists this address, or a range that has it.
     pub(crate) fn denies_address(&self, address: IpAddr, port: u16) -> bool {
         self.denied.iter().any(|rule| rule.names_address(address, port))
     }
 
     /// The ports that the policy allows on `localhost`, with `None` for all of them.
     pub(crate) fn localhost_ports(&self) -> impl Iterator<Item = Option<u16>> {
-        self.allowed.iter().filter_map(|Rule { hosts, port }| match hosts {
-            Hosts::One(host) if host.is_localhost() => {
-                let is_open = |port| self.check(&Target { host: host.clone(), port }).is_ok();
-                port.is_none_or(is_open).then_some(*port)
-            }
-            _ => None,
-        })
+        let host = Host::Address(LOCALHOST[0]);
+        let is_open = move |port| self.check(&Target { host: host.clone(), port }).is_ok();
+        let rules = self.allowed.iter().filter(|rule| rule.names_localhost());
+        rules.map(|rule| rule.port).filter(move |port| port.is_none_or(&is_open))
     }
 }
 
 impl Rule {
     /// Returns `None` if no target could match the domain.
-    fn new(domain: &Domain) -> Option<Self> {
+    pub(crate) fn new(domain: &Domain) -> Option<Self> {
         let hosts = match domain.host().strip_prefix('*') {
             Some("") => Hosts::All,
             Some(end) => Hosts::Subdomains(end.to_owned()),
+            None if domain.host().contains('/') => {
+                Hosts::Range(domain.host().replace(['[', ']'], "").parse().ok()?)
+            }
             None => Hosts::One(Host::parse(domain.host())?),
         };
         Some(Self { hosts, port: domain.port() })
     }
 
-    /// Whether the rule is for exactly this address. A wildcard does not count, so that `*` opens
+    /// Whether the rule is for this very address, or for a range that has it. A wildcard does not count, so that `*` opens
     /// no private address.
     fn names_address(&self, address: IpAddr, port: u16) -> bool {
-        matches!(self.hosts, Hosts::One(_))
+        matches!(self.hosts, Hosts::One(_) | Hosts::Range(_))
             && self.covers(&Host::Address(address.to_canonical()), port)
     }
 
-    fn covers(&self, host: &Host, port: u16) -> bool {
-        self.port.is_none_or(|own| own == port)
-            && match (&self.hosts, host) {
-                (Hosts::All, _) => true,
-                (Hosts::Subdomains(end), Host::Name(name)) => name.ends_with(end),
-                (Hosts::Subdomains(_), Host::Address(_)) => false,
-                (Hosts::One(own), host) => own == host || own.is_localhost() && host.is_localhost(),
+    pub(crate) fn names_localhost(&self) -> bool {
+        !matches!(self.hosts, Hosts::All) && self.covers_host(&Host::Address(LOCALHOST[0]))
+    }
+
+    /// The addresses that it names. Both of `localhost`'s count as one.
+    pub(crate) fn ranges(&self) -> Vec<IpNet> {
+        let named = match self.hosts {
+            Hosts::One(Host::Address(address)) => Some(address.into()),
+            Hosts::Range(range) => Some(range),
+            _ => None,
+        };
+        let localhost = LOCALHOST.into_iter().filter(|_| self.names_localhost()).map(IpNet::from);
+        named.into_iter().chain(localhost).collect()
+    }
+
+    pub(crate) fn covers(&self, host: &Host, port: u16) -> bool {
+        self.port.is_none_or(|own| own == port) && self.covers_host(host)
+    }
+
+    fn covers_host(&self, host: &Host) -> bool {
+        match (&self.hosts, host) {
+            (Hosts::All, _) => true,
+            (Hosts::Subdomains(end), Host::Name(name)) => name.ends_with(end),
+            (Hosts::One(own), host) => own == host || own.is_localhost() && host.is_localhost(),
+            (Hosts::Range(range), _) if host.is_localhost() => {
+                LOCALHOST.iter().any(|address| range.contains(address))
             }
+            (Hosts::Range(range), Host::Address(address)) => range.contains(address),
+            (Hosts::Subdomains(_), Host::Address(_)) | (Hosts::Range(_), Host::Name(_)) => false,
+        }
     }
 }
 
@@ -125,7 +161,7 @@ impl fmt::Display for Refusal {
             Self::NotPublic(address) => {
                 write!(
                     f,
-                    "leads to {address}, which is not public; list that address in {rule} too"
+                    "leads to {address}, which is not public; list that address or its range in {rule} too"
                 )
             }
         }
@@ -184,6 +220,26 @@ mod tests {
             assert_eq!(rules.check_address(address, port), expected);
         }
         assert_eq!(rules.check_address("::ffff:8.8.8.8".parse().unwrap(), 1), Err(Denied));
+    }
+
+    #[test]
+    fn a_range_stands_for_each_of_its_addresses_and_for_no_name() {
+        let rules =
+            rules("a.test 198.18.0.0/15 10.0.0.0/8:443 fd00::/8", "198.19.0.0/24 8.0.0.0/8");
+        for (address, port, as_a_target, behind_a_name) in [
+            ("198.18.0.7", 1, Ok(()), Ok(())),
+            ("::ffff:198.19.255.255", 1, Ok(()), Ok(())),
+            ("198.19.0.9", 1, Err(Denied), Err(Denied)),
+            ("198.20.0.0", 1, Err(Unlisted), Ok(())),
+            ("10.9.9.9", 443, Ok(()), Ok(())),
+            ("10.9.9.9", 80, Err(Unlisted), Err(NotPublic([10, 9, 9, 9].into()))),
+            ("fd12::1", 1, Ok(()), Ok(())),
+            ("8.8.8.8", 1, Err(Denied), Err(Denied)),
+        ] {
+            assert_eq!(rules.check(&Target::new(address, port).unwrap()), as_a_target, "{address}");
+            assert_eq!(rules.check_address(address.parse().unwrap(), port), behind_a_name);
+        }
+        assert_eq!(rules.check(&Target::new("b.test", 443).unwrap()), Err(Unlisted));
     }
 
     #[test]

@@ -5,14 +5,14 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 const MAX_NAME_BYTES: usize = 253;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Host {
     /// In lower case, and without a trailing dot.
     Name(String),
     Address(IpAddr),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Target {
     pub(crate) host: Host,
     pub(crate) port: u16,
@@ -36,6 +36,11 @@ impl Host {
             .then_some(Self::Name(text))
     }
 
+    /// Whether `text` is another way to write this host.
+    pub(crate) fn is(&self, text: &str) -> bool {
+        Self::parse(text).is_some_and(|it| it == *self || it.is_localhost() && self.is_localhost())
+    }
+
     /// Whether it is `localhost`, or one of that name's two addresses.
     pub(crate) fn is_localhost(&self) -> bool {
         match self {
@@ -51,6 +56,16 @@ pub(crate) const LOCALHOST: [IpAddr; 2] =
 impl Target {
     pub(crate) fn new(host: &str, port: u16) -> Option<Self> {
         Some(Self { host: Host::parse(host).filter(|_| port != 0)?, port })
+    }
+}
+
+/// An IPv6 address has no brackets here.
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(f),
+            Self::Address(address) => address.fmt(f),
+        }
     }
 }
 

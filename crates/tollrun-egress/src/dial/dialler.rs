@@ -1,20 +1,22 @@
 //! Turns a client's target into a connection, if the rules allow it.
 
+use std::collections::BTreeSet;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::connection::{Purpose, ServerConnection};
+use super::connection::{Peer, Purpose, ServerConnection};
 use super::resolver::Resolver;
-use super::upstream::{self, Upstream};
-use crate::access::log::Log;
-use crate::access::rules::{Refusal, Rules};
+use super::upstream::Upstream;
+use crate::access::rules::Refusal;
 use crate::access::target::{Host, LOCALHOST, Target};
+use crate::access::{Access, Permit};
+use crate::credentials::Credentials;
 use crate::tcp::inside::{Inside, dial_localhost};
 use crate::tcp::relay::Uploads;
 
@@ -24,17 +26,21 @@ const LOOKUP_TIMEOUT_BEHIND_A_PROXY: Duration = Duration::from_secs(2);
 /// How long one address is tried before the next is tried beside it. RFC 8305 suggests this value.
 const CONNECTION_ATTEMPT_DELAY: Duration = Duration::from_millis(250);
 
+/// Says whether a port of the host's loopback may lead to the command itself.
+pub(crate) type CommandsPorts = dyn Fn(u16) -> bool + Send + Sync;
+
 /// What all the connections of one proxy share.
 pub(crate) struct Dialler {
-    pub(crate) rules: Rules,
-    /// A target must pass these too, if there are any.
-    further_rules: Mutex<Option<Arc<Rules>>>,
+    pub(crate) access: Arc<Access>,
+    pub(crate) credentials: Option<Arc<Credentials>>,
     pub(crate) uploads: Uploads,
-    resolver: Arc<dyn Resolver>,
-    upstream: Arc<Upstream>,
+    pub(crate) resolver: Arc<dyn Resolver>,
+    pub(crate) upstream: Arc<Upstream>,
     /// The command's network, if the proxy listens in there.
-    inside: Option<Arc<dyn Inside>>,
-    log: Mutex<Log>,
+    pub(crate) inside: Option<Arc<dyn Inside>>,
+    /// The ports of `localhost` in there that are forwarded to the host.
+    pub(crate) forwarded: BTreeSet<u16>,
+    pub(crate) commands_ports: Option<Arc<CommandsPorts>>,
 }
 
 /// Why a client gets no connection. The message is written to follow the target's name.
@@ -49,81 +55,86 @@ pub(crate) enum DialError {
 }
 
 impl Dialler {
-    pub(crate) fn new(
-        rules: Rules,
-        resolver: Arc<dyn Resolver>,
-        upstream: Arc<Upstream>,
-        inside: Option<Arc<dyn Inside>>,
-    ) -> Self {
-        Self {
-            rules,
-            further_rules: Mutex::default(),
-            uploads: Uploads::default(),
-            resolver,
-            upstream,
-            inside,
-            log: Mutex::default(),
-        }
-    }
-
-    pub(crate) fn log(&self) -> MutexGuard<'_, Log> {
-        self.log.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn further_rules(&self) -> MutexGuard<'_, Option<Arc<Rules>>> {
-        self.further_rules.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Connects to `target`, or else records why not.
     pub(crate) async fn dial(
         &self,
         target: &Target,
         purpose: Purpose,
     ) -> Result<ServerConnection, DialError> {
-        timeout(CONNECT_TIMEOUT, self.check_and_connect(target, purpose))
-            .await
-            .unwrap_or_else(|elapsed| Err(io::Error::from(elapsed).into()))
-            .inspect_err(|error| self.record(target, error))
+        // A server of the command's own needs no rule, since the connection never leaves its network.
+        if let Ok(Some(stream)) = timeout(CONNECT_TIMEOUT, self.dial_inside(target)).await {
+            return Ok(ServerConnection::new(stream, Peer::Command));
+        }
+        let dial = async {
+            // This may wait for a person, so it is not timed here.
+            let permit = self.access.permit(target).await.map_err(DialError::Refused)?;
+            let connected = timeout(CONNECT_TIMEOUT, self.connect(target, purpose, &permit)).await;
+            connected.map_err(io::Error::from)?
+        };
+        dial.await.inspect_err(|error| self.record(target, error))
+    }
+
+    /// The credentials, if some are for this target and `server` is not the command itself.
+    pub(crate) fn credentials_for(
+        &self,
+        target: &Target,
+        server: &ServerConnection,
+    ) -> Option<Arc<Credentials>> {
+        self.credentials.clone().filter(|it| it.are_for(target) && server.peer != Peer::Command)
+    }
+
+    pub(crate) fn note(&self, target: &Target, what: impl std::fmt::Display) {
+        self.access.log().note(format!("{target} {what}"));
     }
 
     fn record(&self, target: &Target, error: &DialError) {
-        if let DialError::Refused(refusal) = error {
-            self.log().deny(target, *refusal);
+        match error {
+            DialError::Refused(refusal) => self.access.log().deny(target, *refusal),
+            // Programs poll their own server while it starts.
+            DialError::Unreachable(_) if target.host.is_localhost() => return,
+            _ => {}
         }
         // A denial names its rule, which explains these two. Anything else needs a note.
         if !matches!(error, DialError::Refused(Refusal::Denied | Refusal::Unlisted)) {
-            self.log().note(format!("{target} {error}"));
+            self.note(target, error);
         }
     }
 
-    async fn check_and_connect(
+    async fn dial_inside(&self, target: &Target) -> Option<TcpStream> {
+        let inside = self.inside.as_deref()?;
+        match target.host {
+            // A forwarded port would lead to the host's server too, but without the credential.
+            _ if self.forwarded.contains(&target.port)
+                && self.credentials.as_ref().is_some_and(|it| it.are_for(target)) =>
+            {
+                None
+            }
+            ref host if host.is_localhost() => dial_localhost(inside, target.port).await.ok(),
+            Host::Address(ip) if ip.is_loopback() => {
+                inside.socket_for(ip).ok()?.connect((ip, target.port).into()).await.ok()
+            }
+            _ => None,
+        }
+    }
+
+    async fn connect(
         &self,
         target: &Target,
         purpose: Purpose,
+        permit: &Permit,
     ) -> Result<ServerConnection, DialError> {
-        // A server of the command's own needs no rule, since the connection never leaves its network.
-        let is_local = target.host.is_localhost();
-        if is_local
-            && let Some(inside) = &self.inside
-            && let Ok(stream) = dial_localhost(&**inside, target.port).await
-        {
-            return Ok(ServerConnection::to_target(stream));
-        }
-
-        let further = self.further_rules().clone();
-        let all_rules = || [&self.rules].into_iter().chain(further.as_deref());
-        all_rules().try_for_each(|rules| rules.check(target)).map_err(DialError::Refused)?;
-        let check = |address: &IpAddr| {
-            let check = |rules: &Rules| rules.check_address(*address, target.port);
-            all_rules().try_for_each(check).map_err(DialError::Refused)
-        };
-        if !is_local && let Some(proxy) = self.upstream.proxy_for(target, purpose) {
+        let check = |address: &IpAddr| permit.check(*address).map_err(DialError::Refused);
+        if let Some(proxy) = self.upstream.proxy_for(target, purpose) {
             // The upstream proxy may choose any of the addresses, so all of them must pass.
             let lookup = timeout(LOOKUP_TIMEOUT_BEHIND_A_PROXY, self.resolve(target)).await;
             if let Ok(Ok(addresses)) = lookup {
                 addresses.iter().try_for_each(check)?;
             }
-            return upstream::connect(&proxy, target, purpose).await.map_err(DialError::Upstream);
+            return self
+                .upstream
+                .connect(&proxy, target, purpose)
+                .await
+                .map_err(DialError::Upstream);
         }
 
         let (allowed, refused): (Vec<IpAddr>, Vec<IpAddr>) =
@@ -132,7 +143,17 @@ impl Dialler {
             // Report the first refusal, rather than that there is no address.
             refused.iter().try_for_each(check)?;
         }
-        Ok(ServerConnection::to_target(connect_to_any(allowed, target.port).await?))
+        let stream = connect_to_any(allowed, target.port).await?;
+        stream.set_nodelay(true)?;
+        // This is asked only now, so that the command cannot take the port in between.
+        let peer = match stream.peer_addr().map(|peer| peer.ip().to_canonical().is_loopback()) {
+            Ok(true) if self.commands_ports.as_ref().is_some_and(|has| has(target.port)) => {
+                Peer::Command
+            }
+            Ok(true) => Peer::Loopback,
+            _ => Peer::Remote,
+        };
+        Ok(ServerConnection::new(stream, peer))
     }
 
     async fn resolve(&self, target: &Target) -> io::Result<Vec<IpAddr>> {

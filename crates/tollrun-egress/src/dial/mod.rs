@@ -2,5 +2,6 @@
 
 pub(crate) mod connection;
 pub(crate) mod dialler;
+mod no_proxy;
 pub(crate) mod resolver;
 pub(crate) mod upstream;

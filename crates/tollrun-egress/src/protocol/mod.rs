@@ -1,6 +1,7 @@
 //! The parts of HTTP and SOCKS5 that the proxy needs both as a server and as a client.
 
 pub(crate) mod http;
+pub(crate) mod opening;
 pub(crate) mod socks;
 
 use std::time::Duration;

@@ -1,30 +1,33 @@
 //! Serves an HTTP client: opens a tunnel for CONNECT, and checks and forwards each plain request.
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::io;
-use std::os::fd::AsFd;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use http_body_util::{Either, Full};
-use hyper::body::{Bytes, Incoming};
-use hyper::ext::ReasonPhrase;
+use http_body_util::Empty;
+use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode, Uri, client, server};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncWriteExt, Interest};
+use hyper::{Method, Request, Response, StatusCode, Uri};
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
+use tokio_util::either::Either;
 
+use super::client::Client;
+use super::download::{Download, ToServer};
+use super::response::{ErrorResponse, ProxyResponse, boxed, http1_client, http1_server, redacted};
+use super::tunnel::{NOT_IN_THE_CLEAR, Tunnel};
 use crate::access::target::Target;
-use crate::dial::connection::{Peer, Purpose, ServerConnection};
+use crate::dial::connection::{Peer, Purpose, ServerConnection, ServerStream};
 use crate::dial::dialler::{DialError, Dialler};
-use crate::protocol::REQUEST_TIMEOUT;
 use crate::protocol::http::{Upgraded, upgraded};
+use crate::tcp::lenient::Lenient;
 
-const MAX_HEADER_BYTES: usize = 128 << 10;
-const MAX_HEADERS: usize = 500;
 /// Headers that describe one connection, and that a proxy must therefore not forward.
 const HOP_BY_HOP: [&str; 7] = [
     "connection",
@@ -36,76 +39,62 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-type ProxyResponse = Response<Either<Incoming, Full<Bytes>>>;
-
 /// What remains to be done once the head of a response has been sent.
 enum AfterResponse {
-    Tunnel(OnUpgrade, ServerConnection),
+    Tunnel(OnUpgrade, Box<Tunnel>),
     /// The body is still streaming from the server. Dropping the set aborts the task that reads it.
     Body {
         _connection: JoinSet<hyper::Result<()>>,
     },
 }
 
-/// A response that the proxy makes itself, for a request that it cannot serve.
-struct ErrorResponse {
-    status: StatusCode,
-    message: String,
+enum Answer {
+    Response(ProxyResponse, Option<AfterResponse>),
+    Download(Download),
 }
 
-pub(super) async fn serve(client: TcpStream, dialler: &Dialler) -> io::Result<()> {
-    client.set_nodelay(true)?;
-    // hyper takes the socket. A second descriptor lets this function watch it and reset it.
-    let duplicate = TcpStream::from_std(client.as_fd().try_clone_to_owned()?.into())?;
-    let after_response = Mutex::new(None);
+pub(super) async fn serve(stream: TcpStream, dialler: &Arc<Dialler>) -> io::Result<()> {
+    let (mut client, after_response) = (Client::of(&stream)?, Mutex::new(None));
+    let (is_the_first, (downloads, mut download)) = (AtomicBool::new(true), mpsc::channel(1));
     let service = service_fn(|request| async {
-        let (response, next) = match respond(request, dialler).await {
-            Ok((response, next)) => (response, Some(next)),
-            Err(error) => (error.into_response(), None),
-        };
-        *after_response.lock().unwrap_or_else(PoisonError::into_inner) = next;
-        Ok::<ProxyResponse, Infallible>(response)
+        // After the first request, hyper may still hold a part of an earlier response.
+        let may_leave_hyper = is_the_first.swap(false, Relaxed);
+        let answer = respond(request, dialler, may_leave_hyper).await;
+        match answer.unwrap_or_else(|error| Answer::Response(error.into_response(), None)) {
+            Answer::Response(response, next) => {
+                *after_response.lock().unwrap_or_else(PoisonError::into_inner) = next;
+                Ok::<ProxyResponse, Infallible>(response)
+            }
+            Answer::Download(download) => {
+                drop(downloads.try_send(download));
+                pending().await
+            }
+        }
     });
-    let connection = server::conn::http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(REQUEST_TIMEOUT)
-        .max_buf_size(MAX_HEADER_BYTES)
-        .half_close(true)
-        .preserve_header_case(true)
-        .auto_date_header(false)
-        .serve_connection(TokioIo::new(client), service);
-    let ending = tokio::select! {
+    let connection = http1_server().serve_connection(TokioIo::new(stream), service);
+    let served = tokio::select! {
         served = connection.with_upgrades() => served.map_err(io::Error::other),
-        error = abandoned(&duplicate) => Err(error),
+        error = client.abandoned() => Err(error),
+        Some(download) = download.recv() => download.deliver(&mut client.0).await,
     };
-    // Reset the connection, because a normal close would make a truncated response look complete.
-    ending.inspect_err(|_| drop(duplicate.set_zero_linger()))?;
-    drop(duplicate);
-
-    let after_response = after_response.into_inner().unwrap_or_else(PoisonError::into_inner);
-    let Some(AfterResponse::Tunnel(upgrade, mut server)) = after_response else { return Ok(()) };
-    let Upgraded { stream: client, buffered } = upgraded(upgrade).await?;
-    server.stream.write_all(&buffered).await?;
-    server.relay(client, dialler.uploads.begin()).await
-}
-
-/// Returns some time after the client has closed its half of the connection.
-///
-/// A client that is gone cannot be told from one that has only finished sending and still waits for
-/// its response. So the request gets a limited time to finish.
-async fn abandoned(client: &TcpStream) -> io::Error {
-    while client.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed()) {
-        // The bytes are for hyper to read. This only clears the readiness, so that the loop waits.
-        drop(client.try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into())));
+    match after_response.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        Some(AfterResponse::Tunnel(upgrade, tunnel)) if served.is_ok() => {
+            drop(client);
+            let Upgraded { stream, buffered } = upgraded(upgrade).await?;
+            tunnel.serve(stream, buffered, dialler).await
+        }
+        after_response => {
+            drop(after_response);
+            client.close(served).await
+        }
     }
-    tokio::time::sleep(REQUEST_TIMEOUT).await;
-    io::ErrorKind::TimedOut.into()
 }
 
 async fn respond(
     request: Request<Incoming>,
     dialler: &Dialler,
-) -> Result<(ProxyResponse, AfterResponse), ErrorResponse> {
+    may_leave_hyper: bool,
+) -> Result<Answer, ErrorResponse> {
     let uri = request.uri();
     let (purpose, port) = match uri.scheme_str() {
         None if request.method() == Method::CONNECT => (Purpose::Tunnel, uri.port_u16()),
@@ -126,10 +115,42 @@ async fn respond(
     };
     let server = dialler.dial(&target, purpose).await.map_err(failed)?;
     if purpose == Purpose::Tunnel {
-        let established = Response::new(Either::Right(Full::default()));
-        return Ok((established, AfterResponse::Tunnel(hyper::upgrade::on(request), server)));
+        let tunnel = Tunnel { target, server, upload: dialler.uploads.begin() };
+        let next = AfterResponse::Tunnel(hyper::upgrade::on(request), tunnel.into());
+        return Ok(Answer::Response(boxed(Response::new(Empty::new())), Some(next)));
     }
-    forward(request, server).await.map_err(|error| failed(io::Error::other(error).into()))
+
+    let mut request = addressed_to(&server, request);
+    let credentials = dialler.credentials_for(&target, &server);
+    if let Some(credentials) = &credentials {
+        credentials.redactor.prepare(request.headers_mut());
+        if server.peer == Peer::Loopback {
+            credentials.insert_into(request.headers_mut(), &target);
+        } else {
+            dialler.note(&target, NOT_IN_THE_CLEAR);
+        }
+    }
+    let may_leave_hyper = may_leave_hyper
+        && credentials.is_none()
+        && request.body().is_end_stream()
+        && matches!(server.stream, Either::Left(_));
+    let sent = send(request, server.stream).await;
+    let (response, connection) = sent.map_err(|error| failed(io::Error::other(error).into()))?;
+    let mut driver = JoinSet::new();
+    match connection {
+        Some(connection) if may_leave_hyper && Download::is_worth_it(&response) => {
+            return Ok(Answer::Download(Download::take_over(response, connection)));
+        }
+        connection => drop(connection.map(|connection| driver.spawn(connection))),
+    }
+    let response = match credentials {
+        Some(credentials) => redacted(response, &credentials.redactor).map_err(|why| {
+            dialler.note(&target, why);
+            ErrorResponse::bad_gateway(format!("{target} {why}"))
+        })?,
+        None => boxed(response),
+    };
+    Ok(Answer::Response(response, Some(AfterResponse::Body { _connection: driver })))
 }
 
 /// The port of an `http://` URL. hyper reports a port that is out of range as no port at all, so
@@ -138,33 +159,40 @@ fn http_port(uri: &Uri) -> Option<u16> {
     uri.port_u16().or(uri.authority()?.as_str().ends_with(uri.host()?).then_some(80))
 }
 
-/// Sends a plain request on to the server, and returns its response.
-async fn forward(
-    mut request: Request<Incoming>,
-    server: ServerConnection,
-) -> hyper::Result<(ProxyResponse, AfterResponse)> {
+/// Turns a request to this proxy into one to `server`.
+fn addressed_to(server: &ServerConnection, mut request: Request<Incoming>) -> Request<Incoming> {
     let uri = request.uri().clone();
     remove_hop_by_hop(request.headers_mut());
     // Replace the client's Host header, which could name another site on the same server.
     let host = uri.authority().and_then(|it| it.as_str().rsplit('@').next()?.parse().ok());
     request.headers_mut().insert(header::HOST, host.unwrap_or(HeaderValue::from_static("")));
-    match server.peer {
-        Peer::HttpProxy { authorization } => {
-            request.headers_mut().extend(authorization.map(|it| (header::PROXY_AUTHORIZATION, it)));
-        }
-        Peer::Target => {
-            *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
-        }
+    if let Peer::HttpProxy { authorization } = &server.peer {
+        request
+            .headers_mut()
+            .extend(authorization.clone().map(|it| (header::PROXY_AUTHORIZATION, it)));
+    } else {
+        *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
     }
+    request
+}
 
-    let mut builder = client::conn::http1::Builder::new();
-    builder.preserve_header_case(true).title_case_headers(true).max_headers(MAX_HEADERS);
-    let (mut sender, connection) = builder.handshake(TokioIo::new(server.stream)).await?;
-    let mut driver = JoinSet::new();
-    driver.spawn(connection);
-    let mut response = sender.send_request(request).await?;
+/// Gives the response, and the connection on which its body is to come, unless that has all come.
+async fn send(
+    request: Request<Incoming>,
+    server: ServerStream,
+) -> hyper::Result<(Response<Incoming>, Option<ToServer>)> {
+    let (mut sender, mut connection) =
+        http1_client().handshake(TokioIo::new(Lenient(server))).await?;
+    let mut response = std::pin::pin!(sender.send_request(request));
+    let (mut response, connection) = tokio::select! {
+        response = &mut response => (response?, Some(connection)),
+        _ = &mut connection => {
+            drop(connection);
+            (response.await?, None)
+        }
+    };
     remove_hop_by_hop(response.headers_mut());
-    Ok((response.map(Either::Left), AfterResponse::Body { _connection: driver }))
+    Ok((response, connection))
 }
 
 fn remove_hop_by_hop(headers: &mut HeaderMap) {
@@ -173,20 +201,5 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     let names: Vec<HeaderName> = names.filter_map(|name| name.trim().parse().ok()).collect();
     for name in names {
         headers.remove(name);
-    }
-}
-
-impl ErrorResponse {
-    /// Most clients show only the status line of a refused CONNECT, so the message goes there too.
-    fn into_response(self) -> ProxyResponse {
-        let text = format!("tollrun: {}", self.message);
-        let mut response = Response::new(Either::Right(Full::from(format!("{text}\n"))));
-        *response.status_mut() = self.status;
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
-        if let Ok(phrase) = ReasonPhrase::try_from(text) {
-            response.extensions_mut().insert(phrase);
-        }
-        response
     }
 }

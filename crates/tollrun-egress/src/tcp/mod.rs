@@ -1,5 +1,7 @@
 //! Listens, accepts and copies TCP connections, for both the proxy and the forwarded ports.
 
 pub(crate) mod inside;
+pub(crate) mod lenient;
 pub(crate) mod relay;
 pub(crate) mod server;
+mod splice;

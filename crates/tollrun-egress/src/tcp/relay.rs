@@ -4,10 +4,15 @@ use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
+use super::splice::{self, Failure};
+
 const BUFFER_BYTES: usize = 256 << 10;
+/// A read of this much shows that bytes come faster than they go.
+const FAST_BYTES: usize = 60 << 10;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Counts the connections on which bytes from the command may still be on their way out.
@@ -68,32 +73,71 @@ pub(crate) async fn relay(
     copied.map(drop).inspect_err(|_| connection.is_broken.store(true, Relaxed))
 }
 
+/// The same for a connection that goes through an upstream proxy's TLS, which cannot pass a reset on.
+pub(crate) async fn relay_over_tls(
+    mut inside: TcpStream,
+    outside: impl AsyncRead + AsyncWrite,
+    upload: UploadGuard,
+) -> io::Result<()> {
+    inside.set_nodelay(true)?;
+    let (mut from_inside, mut to_inside) = inside.split();
+    let (mut from_outside, mut to_outside) = tokio::io::split(outside);
+    let send = async {
+        let _counted_until_sent = upload;
+        tokio::io::copy(&mut from_inside, &mut to_outside).await?;
+        to_outside.shutdown().await
+    };
+    let receive = async {
+        tokio::io::copy(&mut from_outside, &mut to_inside).await?;
+        to_inside.shutdown().await
+    };
+    let copied = tokio::try_join!(send, receive);
+    copied.map(drop).inspect_err(|_| drop(inside.set_zero_linger()))
+}
+
 impl Connection {
     /// Copies one direction. It fails only if reading from `from` fails. A failed write is no
     /// error, because that would also stop the other direction, which may still have bytes from
     /// `to` to deliver.
     async fn copy(&self, from: &TcpStream, to: &TcpStream) -> io::Result<()> {
-        loop {
-            from.readable().await?;
-            // Allocated only now, so that an idle connection holds no buffer.
-            let mut buffer = Vec::with_capacity(BUFFER_BYTES);
-            match from.try_read_buf(&mut buffer) {
-                // After a failure the end is not passed on, so that `drop` can send a reset instead.
-                Ok(0) if self.is_broken.load(Relaxed) => return Ok(()),
-                Ok(0) => break,
-                Ok(_) if write_all(to, &buffer).await.is_ok() => {}
-                Ok(_) => {
-                    self.is_broken.store(true, Relaxed);
-                    return Ok(());
-                }
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
-                Err(error) => return Err(error),
-            }
+        match copy_up_to(from, to, u64::MAX).await {
+            Err(Failure::Reading(error)) => return Err(error),
+            Err(Failure::Writing) => self.is_broken.store(true, Relaxed),
+            // After a failure the end is not passed on, so that `drop` can send a reset instead.
+            Ok(_) if self.is_broken.load(Relaxed) => {}
+            // If `to` has gone, the copy in the other direction notices.
+            Ok(_) => drop(rustix::net::shutdown(to, rustix::net::Shutdown::Write)),
         }
-        // Pass the end of the stream on. If `to` has gone, the copy in the other direction notices.
-        let _ = rustix::net::shutdown(to, rustix::net::Shutdown::Write);
         Ok(())
     }
+}
+
+/// Gives the number of bytes that it has copied, which is less than `most` only if `from` has ended.
+pub(crate) async fn copy_up_to(
+    from: &TcpStream,
+    to: &TcpStream,
+    most: u64,
+) -> Result<u64, Failure> {
+    let mut copied = 0;
+    while copied < most {
+        from.readable().await.map_err(Failure::Reading)?;
+        let room =
+            usize::try_from(most - copied).map_or(BUFFER_BYTES, |left| left.min(BUFFER_BYTES));
+        // Allocated only now, so that an idle connection holds no buffer.
+        let mut buffer = Vec::with_capacity(room);
+        let count = match from.try_read_buf(&mut buffer) {
+            Ok(0) => break,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
+            read => read.map_err(Failure::Reading)?,
+        };
+        write_all(to, &buffer).await.map_err(|_| Failure::Writing)?;
+        drop(buffer);
+        copied += count as u64;
+        if count >= FAST_BYTES {
+            copied += splice::while_it_flows(from, to, most - copied).await?;
+        }
+    }
+    Ok(copied)
 }
 
 async fn write_all(to: &TcpStream, mut bytes: &[u8]) -> io::Result<()> {

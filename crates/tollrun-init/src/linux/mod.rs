@@ -38,5 +38,6 @@ pub use shared::question::{Answer, Question};
 pub use shared::results::{Consumed, FailedAt, Failure, Results};
 pub use shared::rule::Rule;
 pub use shared::set_once::SetOnce;
+pub use shared::socket_call::{HandedOver, Purpose, SocketCall};
 pub use shared::zones::{Zone, Zones};
 pub use shared::{Descriptors, Isolation, Message, Shared};

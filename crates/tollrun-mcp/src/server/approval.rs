@@ -1,4 +1,4 @@
-//! Puts the gate's questions to the client's user, as MCP elicitations.
+//! Puts a run's questions to the client's user, as MCP elicitations.
 //!
 //! The run itself waits for the answer, so an approval cannot apply to any other run. The answer
 //! arrives in a part of the protocol that a model's arguments cannot reach.
@@ -28,10 +28,15 @@ const DECLINED: &str =
     "the user did not approve it; do not try it another way, but ask them what to do";
 const NO_ANSWER: &str = "the client's answer has no yes or no from the user; ask them to run it \
     themselves, or to change the rule in the policy's [commands]";
+const CALL_HAS_RETURNED: &str =
+    "the user can be asked only while the call that started the command waits for it";
+const NOT_ASKED: &str = "the client gave no yes or no from the user; ask them to add the host to the \
+    policy's network.allowed_domains";
 
 /// A question for the user, with the channel on which its run waits for the answer.
 pub(super) struct PendingQuestion {
     message: String,
+    is_about_a_host: bool,
     answer: oneshot::Sender<Answer>,
 }
 
@@ -50,20 +55,32 @@ impl Approver for ClientApprover {
         let Command::Shell(text) = proposal.request().command() else {
             return Err("only shell text can be asked about".into());
         };
-        let mut lines = vec![format!("Run this in {}?", proposal.directory().path().display())];
+        let directory = proposal.directory().path().display();
+        let mut lines = vec![match &question.host {
+            Some(host) => format!("Let this command in {directory} connect to {host}?"),
+            None => format!("Run this in {directory}?"),
+        }];
         lines.extend(text.split('\n').map(|line| format!("  | {line}")));
         lines.push(question.reason.to_string());
         let lines: Vec<String> = lines.iter().map(|line| visible(line)).collect();
 
         let (answer, answered) = oneshot::channel();
-        self.questions.send(PendingQuestion { message: lines.join("\n"), answer }).await?;
-        Ok(answered.await?)
+        let (message, is_about_a_host) = (lines.join("\n"), question.host.is_some());
+        let pending = PendingQuestion { message, is_about_a_host, answer };
+        self.questions.send(pending).await.map_err(|_| CALL_HAS_RETURNED)?;
+        match answered.await.map_err(|_| CALL_HAS_RETURNED)? {
+            Answer::Refuse(why) if is_about_a_host && why.as_str() != DECLINED => {
+                Err(NOT_ASKED.into())
+            }
+            answer => Ok(answer),
+        }
     }
 }
 
 impl PendingQuestion {
     pub(super) fn form(&self) -> ElicitRequest {
-        let field = BooleanSchema::new().title("Run this command").with_default(false);
+        let title = if self.is_about_a_host { "Allow this host" } else { "Run this command" };
+        let field = BooleanSchema::new().title(title).with_default(false);
         let fields = [(FIELD.to_owned(), PrimitiveSchemaDefinition::Boolean(field))];
         ElicitRequest::new(ElicitRequestParams::FormElicitationParams {
             meta: None,

@@ -160,7 +160,9 @@ impl Server {
         let object = |schema: Value| Arc::new(schema.as_object().cloned().unwrap_or_default());
         let runs = matches!(name, "run_shell_command" | "send_input");
         let is_closed = self.tools.runner.policy().is_some_and(|policy| {
-            policy.tier() != Tier::None && *policy.network() == tollrun::policy::Network::default()
+            policy.tier() != Tier::None
+                && policy.credentials().next().is_none()
+                && *policy.network() == tollrun::policy::Network::default()
         });
         let annotations = ToolAnnotations::new()
             .read_only(is_read_only)

@@ -28,7 +28,7 @@ pub(crate) struct Overrides {
     pub(crate) workspace: Option<Workspace>,
     pub(crate) policy: Option<Arc<Policy>>,
     pub(crate) context: Option<Context>,
-    pub(crate) approver: Option<Box<dyn Approver>>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) shell: Option<PathBuf>,
     pub(crate) inherited: Vec<(OsString, OsString)>,
     pub(crate) hides_host_variables: bool,

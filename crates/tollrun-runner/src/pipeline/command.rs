@@ -10,6 +10,7 @@ use tollrun_completion::{Outcome, Progress, Stopped};
 use tollrun_gate::{Directory, DirectoryName};
 use tollrun_policy::Policy;
 use tollrun_request::Timeout;
+use tollrun_scrub::Secrets;
 use tollrun_spawn::{Child, Environment, EnvironmentOptions, Launch, SpawnError};
 
 use super::call::{Call, PhaseResult, denied, failed};
@@ -108,13 +109,14 @@ pub(super) async fn spawn(
 /// The terms on which the command is followed, until its tree is gone and its output is stored.
 pub(super) fn execution<'a>(
     call: &'a Call,
+    secrets: &'a Secrets,
     policy: &Policy,
     timeout: Option<Duration>,
 ) -> Execution<'a> {
     Execution {
         config: &call.config,
         control: &call.control,
-        secrets: &call.secrets,
+        secrets,
         timeout,
         output_limit: policy.output_limit(),
         tail: call.request.tail(),
@@ -133,6 +135,7 @@ pub(super) fn account_for(executed: Executed) -> (Outcome, Facts) {
         last_input_at_byte: input.last_input_at_byte,
         usage: report.usage,
         denials: report.denials,
+        credentials_used: report.credentials_used.into_iter().map(Verbatim).collect(),
         diagnostics: [report.diagnostics, notes].concat(),
         ..Facts::default()
     };

@@ -44,6 +44,7 @@ pub(super) struct Facts {
     pub(super) output_checksum: Option<Verbatim<String>>,
     pub(super) usage: Option<Usage>,
     pub(super) denials: Vec<Denial>,
+    pub(super) credentials_used: Vec<Verbatim<String>>,
     pub(super) diagnostics: Vec<String>,
     pub(super) session: Option<Verbatim<SessionName>>,
     pub(super) background: Option<Verbatim<RunId>>,
@@ -106,6 +107,7 @@ impl Draft {
             output_checksum,
             usage,
             denials,
+            credentials_used,
             diagnostics,
             session,
             background,
@@ -127,11 +129,22 @@ impl Draft {
         replace(&mut details.output_checksum, output_checksum, secrets);
         replace(&mut details.usage, usage, secrets);
         append(&mut details.denials, denials, secrets);
+        append(&mut details.credentials_used, credentials_used, secrets);
         append(&mut details.diagnostics, diagnostics, secrets);
         replace(&mut details.session, session, secrets);
         replace(&mut details.background, background, secrets);
         replace(&mut details.terminal, terminal, secrets);
         replace(&mut details.last_input_at_byte, last_input_at_byte, secrets);
+    }
+
+    /// Replaces the secrets with more, and takes those out of the command too.
+    pub(super) fn scrub_from_now_on(&mut self, secrets: Secrets) {
+        self.details.command = self.details.command.clone().scrub(&secrets);
+        self.secrets = secrets;
+    }
+
+    pub(super) fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 
     /// A copy that has these facts too.

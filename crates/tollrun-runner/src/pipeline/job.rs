@@ -127,7 +127,7 @@ impl Job {
             };
             let trace = child.trace().map(str::to_owned);
             let timeout = command::duration(self.policy.timeout_for(Some(Timeout::Never)));
-            let execution = command::execution(call, &self.policy, timeout);
+            let execution = command::execution(call, draft.secrets(), &self.policy, timeout);
             let finish = |child: Child, _| call.config.bounded(SPAWNER, child.finish());
             let following = execution.follow(child, writer, Streams::default(), finish);
             let executed =

@@ -13,6 +13,7 @@ mod fingerprint;
 mod input;
 mod job;
 mod lease;
+mod network;
 mod permission;
 mod relay;
 mod replay;
@@ -85,6 +86,9 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
         let launch = command::launch(call, &policy, &name, &directory, checked_out.as_ref());
         let launch = launch.with_piped_stdin(streams.stdin.is_some());
         let launch = launch.with_shell_state(inheritance.shell_state.clone());
+        let launch = network::add_an_approver(call, launch, &policy, &directory);
+        let (launch, secrets) = network::read_credentials(call, launch).await?;
+        secrets.into_iter().for_each(|secrets| draft.scrub_from_now_on(secrets));
         let listener = input::listen(call).await?;
         let (writer, facts) = command::create_output(call).await?;
         draft.join(facts);
@@ -108,7 +112,8 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
         let (trace, of_the_job) = (child.trace().map(str::to_owned), OnceLock::new());
         let parent = job::Parent { call, draft, policy: &policy, name: &name };
         let finish = |child, by_itself| parent.finish(child, by_itself, &of_the_job);
-        let execution = command::execution(call, &policy, command::timeout(call, &policy));
+        let execution =
+            command::execution(call, draft.secrets(), &policy, command::timeout(call, &policy));
         let following = execution.follow(child, writer, streams, finish);
         let mut executed =
             lease::record_start_during(call, &*lease, draft.running(), trace, following).await;

@@ -102,14 +102,22 @@ impl Relay {
         self.live.take().map(OutputRelay)
     }
 
-    /// Puts a question to the call's approver, or else to the runner's.
+    /// Puts a question to the call's approver, or else to the runner's. A no comes with its reason.
     ///
     /// # Errors
-    /// The answer was not a yes.
-    pub async fn ask(&self, proposal: &Proposal, question: &Question) -> Result<(), Reason> {
+    /// There was no answer.
+    pub async fn ask(
+        &self,
+        proposal: &Proposal,
+        question: &Question,
+    ) -> Result<Result<(), Reason>, Reason> {
         let Call { config, overrides, .. } = &self.call;
         let proposal = proposal.clone().with_context(overrides.context.clone());
-        config.approval.approve(overrides.approver.as_deref(), &proposal, question).await.map(drop)
+        Ok(config
+            .approval
+            .approve(overrides.approver.as_deref(), &proposal, question)
+            .await?
+            .map(drop))
     }
 
     /// Waits for an order that overrules the one that was `obeyed`. A runner that shuts down cancels the run,

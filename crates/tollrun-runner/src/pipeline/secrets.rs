@@ -34,6 +34,16 @@ pub(super) fn check(request: &Request) -> CheckedSecrets {
     CheckedSecrets { secrets, id, refusal }
 }
 
+/// The request's secrets, which have passed [`check`], and the values of its policy's credentials.
+pub(super) fn with_credentials(
+    request: &Request,
+    credentials: &[Secret],
+) -> Result<Secrets, Reason> {
+    let all = request.secrets().chain(credentials).filter_map(|it| Some((it.name(), it.expose()?)));
+    let secrets = Secrets::new(all).map_err(|invalid| invalid.to_string())?;
+    Ok(if request.terminal().is_some() { secrets.on_a_terminal() } else { secrets })
+}
+
 fn compile<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Result<Secrets, Reason> {
     let values: Vec<(&str, &[u8])> = secrets.into_iter().map(checked).collect::<Result<_, _>>()?;
     Secrets::new(values).map_err(|invalid| invalid.to_string().into())

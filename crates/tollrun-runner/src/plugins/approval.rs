@@ -43,22 +43,23 @@ impl Approval {
         proposal: &Proposal,
         question: &Question,
     ) -> Result<Vec<CommandRule>, Reason> {
-        let answer = self.approve(own, proposal, question).await;
+        let answer = self.approve(own, proposal, question).await.flatten();
         answer
             .map_err(|refusal| format!("it needs approval: {}; {refusal}", question.reason).into())
     }
 
-    /// As [`ask`](Self::ask), but a refusal has only the approver's own reason.
+    /// As [`ask`](Self::ask), but a refusal has only the approver's own reason. The outer error means that
+    /// there was no answer at all.
     pub(crate) async fn approve(
         &self,
         own: Option<&dyn Approver>,
         proposal: &Proposal,
         question: &Question,
-    ) -> Result<Vec<CommandRule>, Reason> {
+    ) -> Result<Result<Vec<CommandRule>, Reason>, Reason> {
         match self.answer(own.or(self.approver.as_deref()), proposal, question).await? {
-            Answer::Once => Ok(Vec::new()),
-            Answer::Remember(rules) => Ok(rules),
-            Answer::Refuse(reason) => Err(reason),
+            Answer::Once => Ok(Ok(Vec::new())),
+            Answer::Remember(rules) => Ok(Ok(rules)),
+            Answer::Refuse(reason) => Ok(Err(reason)),
             _ => Err("this runner does not know the approver's answer; upgrade it".into()),
         }
     }

@@ -69,7 +69,7 @@ impl StartOptions {
 
     /// Who answers if the gate asks about this run, in place of the runner's approver.
     pub fn with_approver(mut self, approver: impl Approver) -> Self {
-        self.overrides.approver = Some(Box::new(approver));
+        self.overrides.approver = Some(Arc::new(approver));
         self
     }
 

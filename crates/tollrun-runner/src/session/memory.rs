@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use tollrun_spawn::ShellState;
 
+use super::host_answers::HostAnswers;
+
 /// How many notices wait for the next completion. Further ones are only counted.
 const MAX_NOTICES: usize = 20;
 
@@ -16,6 +18,7 @@ pub(crate) struct Memory {
     latest: Arc<ShellState>,
     /// The last state that no sandboxed command had a part in.
     latest_unsandboxed: Arc<ShellState>,
+    pub(crate) host_answers: Arc<HostAnswers>,
     notices: Vec<String>,
     notices_left_out: usize,
 }

@@ -4,6 +4,7 @@
 //! session. Each run takes part through a [`Member`].
 
 pub(crate) mod activity;
+pub(crate) mod host_answers;
 pub(crate) mod memory;
 
 use std::future::pending;

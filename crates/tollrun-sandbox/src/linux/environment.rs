@@ -167,7 +167,7 @@ impl SandboxEnvironment {
         let shared = self.shared.as_ref().filter(|_| may_share);
         let session = self.session.as_deref().filter(|_| may_share);
 
-        let network = RunNetwork::open(host, launch.policy().network(), isolation, shared)?;
+        let network = RunNetwork::open(host, launch, isolation, shared)?;
         // Init comes before the layout, so that it makes its namespaces while the files are examined.
         let run = StartingRun::spawn_init(launch, isolation, network)?;
         let layout =

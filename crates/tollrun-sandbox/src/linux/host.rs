@@ -1,11 +1,11 @@
 //! What one spawner knows about this machine. All of its environments share that.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, io};
 
 use tollrun_completion::Reason;
-use tollrun_egress::Egress;
+use tollrun_egress::{Authority, Egress};
 use tollrun_spawn::SpawnError;
 
 use super::no_broker::NoBroker;
@@ -18,6 +18,8 @@ pub(crate) struct Host {
     pub(super) home: Option<PathBuf>,
     pub(super) landlock: LandlockVersion,
     pub(super) egress: Egress,
+    /// It is made for the first run that has credentials.
+    pub(super) authority: Mutex<Option<Arc<Authority>>>,
     /// The best way to give package caches that has not failed here.
     pub(super) cache_method: Mutex<CacheMethod>,
     /// Why the landlock tier has no broker here, once that has been found.
@@ -70,6 +72,7 @@ impl Host {
             state: std::path::absolute(state_dir).unwrap_or_else(|_| state_dir.to_owned()),
             home: env::home_dir().filter(|home| home.is_absolute()),
             landlock: LandlockVersion::of_this_kernel(),
+            authority: Mutex::default(),
             cache_method: Mutex::default(),
             no_broker: OnceLock::new(),
         }

@@ -77,7 +77,12 @@ impl HeldCall {
         let request = relay.request();
         let own =
             tollrun_spawn::inherited_variables(&policy).filter(|_| relay.has_host_variables());
-        let inherited = own.chain(relay.inherited().to_vec());
+        // The holder gives these to its proxy, and never to a command.
+        let credentials =
+            policy.credentials().filter(|it| it.file().is_none() && relay.has_host_variables());
+        let credentials =
+            credentials.filter_map(|it| Some((it.name().into(), std::env::var_os(it.name())?)));
+        let inherited = own.chain(credentials).chain(relay.inherited().to_vec());
         // The holder has another working directory.
         let shell = relay.shell().map(|shell| match std::path::absolute(shell) {
             Ok(absolute) if shell.components().count() > 1 => absolute,

@@ -17,7 +17,7 @@ use tollrun_socket::frames::{self, Outbox};
 
 use super::connection::{Connection, PATIENCE};
 use super::holders::on_a_blocking_thread;
-use crate::protocol::{Ask, FromHolder, ToHolder};
+use crate::protocol::{Answered, Ask, FromHolder, ToHolder};
 
 const INPUT_BYTES: usize = 64 << 10;
 
@@ -86,8 +86,8 @@ impl Conversation<'_> {
             Ending::Broken(started)
         };
         let answer = async {
-            if let Some(question) = questions.recv().await {
-                outbox.send(&ToHolder::Answer(put(question, relay, policy).await));
+            while let Some::<Ask>(question) = questions.recv().await {
+                outbox.send(&ToHolder::Answer(question.number, put(question, relay, policy).await));
             }
             pending().await
         };
@@ -170,7 +170,7 @@ async fn give_orders(relay: &Relay, outbox: &Outbox, has_started: Option<&Notify
 }
 
 /// Puts the holder's question to the caller's approver.
-async fn put(ask: Ask, relay: &Relay, policy: &Arc<Policy>) -> Result<(), Reason> {
+async fn put(ask: Ask, relay: &Relay, policy: &Arc<Policy>) -> Answered {
     let (workspace, directory) = (Workspace::at(ask.workspace), PathBuf::from(ask.directory));
     let resolved = on_a_blocking_thread(move || Ok(workspace.resolve_path(&directory))).await;
     let directory = resolved.map_err(|error| error.0)?.map_err(|refusal| refusal.to_string())?;
@@ -178,7 +178,8 @@ async fn put(ask: Ask, relay: &Relay, policy: &Arc<Policy>) -> Result<(), Reason
     let request =
         variables.fold(relay.request().clone(), |it, (name, value)| it.with_env(name, value));
     let proposal = Proposal::new(request, Arc::clone(policy), directory);
-    relay.ask(&proposal, &Question::new(ask.question)).await
+    let question = ask.host.into_iter().fold(Question::new(ask.question), Question::with_host);
+    relay.ask(&proposal, &question).await
 }
 
 async fn feed<Never>(stdin: &mut Option<Stdin>, is_wanted: &Notify, outbox: &Outbox) -> Never {

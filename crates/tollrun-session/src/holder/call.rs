@@ -7,15 +7,17 @@ use std::task::{Context, Poll, ready};
 
 use async_trait::async_trait;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::sync::{Mutex, Semaphore, mpsc};
-use tollrun_completion::{Reason, Status, Stream};
+use tokio::sync::{Mutex, Semaphore, mpsc, watch};
+use tollrun_completion::{Status, Stream};
 use tollrun_gate::{Answer, Approver, GateError, Proposal, Question};
 use tollrun_policy::Policy;
 use tollrun_request::Request;
 use tollrun_runner::{LiveOutput, Run, Session, StartOptions};
 use tollrun_socket::frames::{self, Outbox};
 
-use crate::protocol::{Ask, FromHolder, OUTPUT_WINDOW, RunCall, SecretWithValue, ToHolder};
+use crate::protocol::{
+    Answered, Ask, FromHolder, OUTPUT_WINDOW, RunCall, SecretWithValue, ToHolder,
+};
 
 pub(super) async fn carry_out(
     session: &Session,
@@ -24,8 +26,8 @@ pub(super) async fn carry_out(
     writer: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
     let (outbox, write) = Outbox::new(writer);
-    let ((answer, answers), (input, inputs)) = (mpsc::channel(1), mpsc::channel(1));
-    let approver = CallersApprover { outbox: outbox.clone(), answers: Mutex::new(answers) };
+    let ((answer, answers), (input, inputs)) = (watch::channel(None), mpsc::channel(1));
+    let approver = CallersApprover { outbox: outbox.clone(), answers, asked: Mutex::new(0) };
     let stdin =
         CallersInput { outbox: outbox.clone(), inputs, chunk: Cursor::default(), has_asked: false };
     let mut run = start(session, call, approver, stdin)?;
@@ -34,12 +36,12 @@ pub(super) async fn carry_out(
     let (window, mut is_detached) = (Semaphore::new(OUTPUT_WINDOW), false);
     let obey = async {
         while let Ok((message, bytes)) = frames::read(&mut reader).await {
-            // Each answer and each piece of input was asked for, so there is room for it.
             match message {
                 ToHolder::Detach => is_detached = true,
                 ToHolder::Cancel => canceller.cancel(),
                 ToHolder::Kill => canceller.kill(),
-                ToHolder::Answer(given) => drop(answer.try_send(given)),
+                ToHolder::Answer(number, given) => drop(answer.send(Some((number, given)))),
+                // Each piece of input was asked for, so there is room for it.
                 ToHolder::Input => drop(input.try_send(Ok(bytes))),
                 ToHolder::InputFailed(why) => drop(input.try_send(Err(io::Error::other(why)))),
                 ToHolder::OutputTaken => window.add_permits(1),
@@ -112,24 +114,34 @@ async fn forward(output: Option<LiveOutput>, window: &Semaphore, outbox: &Outbox
     outbox.send(&FromHolder::EndOfOutput(output.failure().cloned()));
 }
 
-/// Passes the gate's question on to the caller.
+/// Passes a question on to the caller.
 struct CallersApprover {
     outbox: Outbox,
-    answers: Mutex<mpsc::Receiver<Result<(), Reason>>>,
+    answers: watch::Receiver<Option<(u64, Answered)>>,
+    asked: Mutex<u64>,
 }
 
 #[async_trait]
 impl Approver for CallersApprover {
     async fn approve(&self, proposal: &Proposal, question: &Question) -> Result<Answer, GateError> {
         let variables = proposal.request().env().map(|(name, value)| (name.into(), value.into()));
+        let mut number = self.asked.lock().await;
+        *number += 1;
         self.outbox.send(&FromHolder::Ask(Ask {
+            number: *number,
             question: question.reason.clone(),
+            host: question.host.clone(),
             workspace: proposal.directory().workspace().into(),
             directory: proposal.directory().path().into(),
             variables: variables.collect(),
         }));
-        let answer = self.answers.lock().await.recv().await.ok_or("its caller has gone")?;
-        Ok(answer.map_or_else(Answer::Refuse, |()| Answer::Once))
+        let mut answers = self.answers.clone();
+        let answer = answers.wait_for(|it| it.as_ref().is_some_and(|(to, _)| *to == *number)).await;
+        match answer.ok().and_then(|it| it.clone()).ok_or("its caller has gone")? {
+            (_, Ok(answer)) => Ok(answer.map_or_else(Answer::Refuse, |()| Answer::Once)),
+            (_, Err(why)) if question.host.is_none() => Ok(Answer::Refuse(why)),
+            (_, Err(why)) => Err(why.to_string().into()),
+        }
     }
 }
 

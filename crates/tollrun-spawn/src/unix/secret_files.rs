@@ -29,10 +29,7 @@ impl SecretFiles {
     ) -> Result<Option<Self>, SpawnError> {
         let secrets = || launch.request().secrets().filter(|secret| secret.is_file());
         let mut write = || -> io::Result<Self> {
-            let directory = tempfile::Builder::new()
-                .prefix(&prefix(launch.tag().unwrap_or_default()))
-                .permissions(Permissions::from_mode(0o700))
-                .tempdir_in(place())?;
+            let Self(directory) = Self::empty(launch)?;
             for (number, secret) in secrets().enumerate() {
                 let path = directory.path().join(number.to_string());
                 let mut file =
@@ -48,6 +45,18 @@ impl SecretFiles {
                 format!("no secret can be written to {place:?}: {error}; pass it as a variable");
             SpawnError::Failed(Reason::from(reason).with_source(error))
         })
+    }
+
+    /// Makes the directory with nothing in it.
+    ///
+    /// # Errors
+    /// It cannot be made.
+    pub fn empty(launch: &Launch) -> io::Result<Self> {
+        tempfile::Builder::new()
+            .prefix(&prefix(launch.tag().unwrap_or_default()))
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir_in(place())
+            .map(Self)
     }
 
     /// The directory, which a sandbox must let the command read.

@@ -14,22 +14,36 @@ use crate::print::view;
 use crate::process::limits;
 
 const NO_TERMINAL: &str = "there is no terminal to ask on, so pass --approve to allow it";
+const NO_TERMINAL_FOR_A_HOST: &str =
+    "there is no free terminal to ask on, and --approve does not answer for hosts";
 
 pub(crate) struct TerminalApprover {
     /// Whether `--approve` has answered yes in advance.
     pub(crate) has_approved: bool,
+    /// Whether the command gets what is typed, once it runs.
+    pub(crate) command_has_the_keyboard: bool,
 }
 
 #[async_trait]
 impl Approver for TerminalApprover {
     async fn approve(&self, proposal: &Proposal, question: &Question) -> Result<Answer, GateError> {
-        if self.has_approved {
+        let is_about_a_host = question.host.is_some();
+        if self.has_approved && !is_about_a_host {
             return Ok(Answer::Once);
         }
+        // A refusal of a host would be remembered, and a later call in the session may have a terminal.
+        let nobody_to_ask = || {
+            if is_about_a_host {
+                Err(NO_TERMINAL_FOR_A_HOST.into())
+            } else {
+                Ok(Answer::Refuse(NO_TERMINAL.into()))
+            }
+        };
         // A program that pipes all of tollrun's streams may have a terminal that nobody watches.
         if !(io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal())
+            || is_about_a_host && self.command_has_the_keyboard
         {
-            return Ok(Answer::Refuse(NO_TERMINAL.into()));
+            return nobody_to_ask();
         }
         let prompt = prompt(proposal, question)?;
         let (sender, typed) = tokio::sync::oneshot::channel();
@@ -38,7 +52,7 @@ impl Approver for TerminalApprover {
             drop(sender.send(open_terminal().map(|terminal| ask(&terminal, &prompt))));
         })?;
         let Some(typed) = typed.await?.transpose()? else {
-            return Ok(Answer::Refuse(NO_TERMINAL.into()));
+            return nobody_to_ask();
         };
         let is_yes = typed.ends_with('\n') && ["y", "yes"].contains(&&*typed.trim().to_lowercase());
         Ok(if is_yes { Answer::Once } else { Answer::Refuse("the answer was no".into()) })
@@ -53,7 +67,8 @@ fn open_terminal() -> Option<File> {
 }
 
 fn prompt(proposal: &Proposal, question: &Question) -> Result<String, GateError> {
-    let mut lines = vec![format!("tollrun: in {}, run", proposal.directory().path().display())];
+    let verb = if question.host.is_some() { "this is running:" } else { "run" };
+    let mut lines = vec![format!("tollrun: in {}, {verb}", proposal.directory().path().display())];
     for (name, value) in proposal.request().env() {
         lines.push(format!("  with {}={}", name.display(), value.display()));
     }

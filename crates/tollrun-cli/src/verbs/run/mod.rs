@@ -6,7 +6,7 @@ mod detach;
 mod json_file;
 
 use std::future::pending;
-use std::io;
+use std::io::{self, IsTerminal};
 
 use anyhow::Context;
 use nix::sys::signal::Signal;
@@ -40,7 +40,8 @@ pub(crate) async fn run(
     let json_file = args.result.json_file.as_deref().map(JsonFile::create).transpose()?;
     let is_interactive =
         args.request.tty && args.result.has_live_output() && terminal::has_a_person();
-    let (runner, request) = (runner(&args, state)?, request(&args, is_interactive)?);
+    let (runner, request) =
+        (runner(&args, state, is_interactive)?, request(&args, is_interactive)?);
     // It follows the modes that the command sets on the person's terminal, so that they can be undone.
     let screen = request.terminal().filter(|_| is_interactive).map(Screen::new);
     let mut signals = Signals::catch().context("cannot catch signals")?;
@@ -97,12 +98,14 @@ pub(crate) async fn run(
     status
 }
 
-fn runner(args: &RunArgs, state: &StateArgs) -> anyhow::Result<Runner> {
+fn runner(args: &RunArgs, state: &StateArgs, is_interactive: bool) -> anyhow::Result<Runner> {
     let policy = setup::policy::load(&args.policy)?;
     let builder = setup::runner::builder(state, policy, args.request.workspace.as_deref())?;
+    let command_has_the_keyboard =
+        is_interactive || args.request.stdin && io::stdin().is_terminal();
+    let approver = TerminalApprover { has_approved: args.approve, command_has_the_keyboard };
     // This process has only one run, so a shared environment would just cost time.
-    let mut builder =
-        builder.sharing(false).approver(TerminalApprover { has_approved: args.approve });
+    let mut builder = builder.sharing(false).approver(approver);
     if let Some(shell) = &args.request.shell {
         builder = builder.shell(shell);
     }

@@ -26,7 +26,11 @@ fn yes() -> Value {
 impl Client {
     /// Calls for `touch NAME`, in a run with that id.
     fn ask_to_touch(&mut self, id: usize, name: &str) -> Question {
-        let call = run(json!({"command": format!("touch {name}"), "id": name}));
+        self.ask_to_run(id, name, &format!("touch {name}"))
+    }
+
+    fn ask_to_run(&mut self, id: usize, name: &str, command: &str) -> Question {
+        let call = run(json!({"command": command, "id": name}));
         self.send(id, "tools/call", call.clone());
         let message = self.message();
         let (request, key) = match self.revision {
@@ -177,4 +181,25 @@ fn a_second_call_with_an_open_id_is_refused_so_that_a_cancellation_reaches_the_f
     assert!(client.message()["error"]["message"].to_string().contains("still open"));
     client.write(super::cancellation(1));
     assert_eq!(user.verb(&["wait", "first", "--json"]).json()["outcome"], "cancelled");
+}
+
+#[test]
+fn the_user_is_asked_about_a_host_while_its_command_runs() {
+    if !tollrun_tests::host_has(&["landlock", "curl"]) {
+        return;
+    }
+    for revision in REVISIONS {
+        let (user, server) = (User::default(), std::net::TcpListener::bind("127.0.0.2:0").unwrap());
+        user.0.write("home/.config/tollrun/policy.toml", "network.unlisted = 'ask'");
+        let command = format!("curl -sp {}", server.local_addr().unwrap());
+        let mut client = user.asking_mcp_in("auto", revision);
+        for (id, answer, denials) in [(1, json!({"action": "decline"}), 1), (2, yes(), 0)] {
+            let question = client.ask_to_run(id, &format!("run{id}"), &command);
+            assert_eq!(question.form["properties"]["approve"]["title"], "Allow this host");
+            client.answer(&question, &answer);
+            (denials == 0).then(|| server.accept().unwrap());
+            assert_eq!(client.outcome(), "exited");
+            assert_eq!(user.records()[0]["denials"].as_array().unwrap().len(), denials);
+        }
+    }
 }

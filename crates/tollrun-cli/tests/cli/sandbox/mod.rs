@@ -6,6 +6,7 @@ mod ending;
 mod everyday;
 mod globs;
 mod landlock;
+mod named_hosts;
 mod network;
 mod outer_filter;
 mod planting;

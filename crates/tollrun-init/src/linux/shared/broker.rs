@@ -9,6 +9,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 use core::{fmt, iter};
 
+use super::denials::BoundPorts;
 use crate::linux::kernel::sys::{RawFd, Ruleset};
 
 /// A command's UDP sockets get these numbers. A filter can tell calls on them by that, so other writes
@@ -38,12 +39,14 @@ pub struct BrokerPlan {
 pub struct OwnSockets {
     ring: Vec<AtomicU64>,
     count: AtomicUsize,
+    /// Every port that one of their TCP sockets has ever been bound to.
+    pub tcp_ports: BoundPorts,
 }
 
 impl Default for OwnSockets {
     fn default() -> Self {
         let ring = iter::repeat_with(AtomicU64::default).take(REMEMBERED).collect();
-        Self { ring, count: AtomicUsize::new(0) }
+        Self { ring, count: AtomicUsize::new(0), tcp_ports: BoundPorts::default() }
     }
 }
 

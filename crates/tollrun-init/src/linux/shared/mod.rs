@@ -13,6 +13,7 @@ pub(crate) mod question;
 pub(crate) mod results;
 pub(crate) mod rule;
 pub(crate) mod set_once;
+pub(crate) mod socket_call;
 pub(crate) mod zones;
 
 use super::kernel::sys::{self, RawFd};
@@ -59,7 +60,8 @@ pub struct Descriptors {
     /// A pidfd of the host. The channel cannot tell that the host has died, because a forked child
     /// of the host may keep it open.
     pub host: RawFd,
-    /// The writing end of the pipe for init's [questions](crate::Question).
+    /// Init's end of the socket pair for its [questions](crate::Question), and for the
+    /// [calls that it hands over](crate::SocketCall).
     pub questions: RawFd,
     /// The root directory as the host sees it.
     pub host_root: RawFd,

@@ -8,6 +8,7 @@ use core::time::Duration;
 
 use super::absent::AbsentPaths;
 use super::broker::BrokerPlan;
+use super::socket_call::HandedOver;
 use super::zones::Zones;
 use crate::linux::kernel::sys::{RawFd, Ruleset};
 
@@ -28,6 +29,8 @@ pub struct Plan {
     pub broker: Option<BrokerPlan>,
     /// Whether the completion is to have the denials.
     pub reports_denials: bool,
+    /// The calls on sockets that the host is to make.
+    pub handed_over: HandedOver,
     /// What builds the sandbox, in order.
     pub actions: Vec<Action>,
     /// What to start in it.

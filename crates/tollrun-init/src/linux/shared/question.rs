@@ -1,6 +1,6 @@
 //! The calls that init cannot judge alone, because that takes a parser or the host's view of processes.
 //!
-//! Init writes one [`Question`] to a pipe, and the call waits until an [`Answer`] comes on the channel.
+//! Init writes one [`Question`] to a socket, and the call waits until an [`Answer`] comes on the channel.
 
 /// What init asks about a path, which is absolute and holds no links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,7 +23,7 @@ pub enum Answer {
 }
 
 impl Question {
-    /// No question is longer. A pipe takes this much in one piece.
+    /// No question is longer, and no [`SocketCall`](crate::SocketCall).
     pub const MAX_BYTES: usize = 4096;
 
     /// The byte that comes before the path.

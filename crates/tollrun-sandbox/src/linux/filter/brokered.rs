@@ -20,6 +20,7 @@ const OPEN_THE_PEER: u32 = 0x5441;
 /// `FIOSETOWN` and `SIOCSPGRP` have a process signalled whose id is in memory.
 const SET_AN_OWNER: [u32; 2] = [0x8901, 0x8902];
 const UDP_SEGMENT: i32 = 103;
+const IP_LOCAL_PORT_RANGE: i32 = 51;
 const F_SETOWN_EX: i32 = 15;
 
 const SIGNALS: [Sysno; 5] =
@@ -94,8 +95,16 @@ fn on_sockets(options: FilterOptions, version: Version) -> Vec<(Sysno, Code)> {
         let segments =
             if_argument_is(2, UDP_SEGMENT, verdict(fail(libc::ENOPROTOOPT)), verdict(ALLOW));
         let on_udp = if_argument_is(1, libc::IPPROTO_UDP, segments, verdict(ALLOW));
+        // With a range of one, `listen` would take a chosen port, and the broker would not have seen that.
+        let range = if_argument_is(
+            2,
+            IP_LOCAL_PORT_RANGE,
+            verdict(fail(libc::ENOPROTOOPT)),
+            verdict(ALLOW),
+        );
+        let on_ip = if_argument_is(1, libc::IPPROTO_IP, range, on_udp.clone());
         rules.extend([
-            (Sysno::getsockopt, on_udp.clone()),
+            (Sysno::getsockopt, on_udp),
             (Sysno::write, if_it_may_be_udp()),
             (Sysno::writev, if_it_may_be_udp()),
             (
@@ -104,8 +113,11 @@ fn on_sockets(options: FilterOptions, version: Version) -> Vec<(Sysno, Code)> {
             ),
             (Sysno::sendmsg, unless_fast_open(2, if_it_may_be_udp())),
             (Sysno::sendmmsg, unless_fast_open(3, if_it_may_be_udp())),
-            (Sysno::setsockopt, if_argument_is(1, libc::IPPROTO_TCP, option, on_udp)),
+            (Sysno::setsockopt, if_argument_is(1, libc::IPPROTO_TCP, option, on_ip)),
         ]);
+    }
+    if options.has_a_proxy {
+        rules.extend([Sysno::recvfrom, Sysno::recvmsg].map(|call| (call, if_it_may_be_udp())));
     }
     rules
 }

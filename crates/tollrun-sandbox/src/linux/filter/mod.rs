@@ -98,7 +98,7 @@ fn build(options: FilterOptions) -> Code {
     when(Word::Architecture, Test::Equals(ARCHITECTURE), native, foreign)
 }
 
-fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 7] {
+fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 8] {
     let (allow, forbid) = (|| verdict(ALLOW), || verdict(FORBID));
     // In a user namespace of its own, a command would have the capabilities to undo mounts.
     let new_user = Test::HasAnyBitOf(libc::CLONE_NEWUSER.cast_unsigned());
@@ -109,7 +109,8 @@ fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 7] {
     let high_is_null = when(Word::High(2), Test::Equals(0), allow(), forbid());
     let only_reads = if_argument_is(2, 0, high_is_null, forbid());
     // Only a `sendto` that has an address is like a `connect`.
-    let with_address = verdict(if options.is_watched { WATCH } else { ALLOW });
+    let with_address =
+        || verdict(if options.is_watched || options.has_a_proxy { WATCH } else { ALLOW });
     let has_ip = options.isolation == Isolation::Namespaces || options.has_host_network;
     let ip = if has_ip { ALLOW } else { fail(libc::EACCES) };
     [
@@ -117,7 +118,8 @@ fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 7] {
         (Sysno::unshare, no_new_user()),
         (Sysno::ioctl, forbid_requests(&TYPING)),
         (Sysno::prlimit64, if_argument_is(0, 0, allow(), only_reads)),
-        (Sysno::sendto, if_argument_is(5, 0, allow(), with_address)),
+        (Sysno::sendto, if_argument_is(5, 0, allow(), with_address())),
+        (Sysno::connect, if options.broker.is_some() { verdict(WATCH) } else { with_address() }),
         (Sysno::socket, rule_on_sockets(options.isolation, ALLOW, ip)),
         (Sysno::socketpair, if_argument_is(0, libc::AF_UNIX, allow(), no_such_family())),
     ]

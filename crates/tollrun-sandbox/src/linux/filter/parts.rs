@@ -20,6 +20,8 @@ pub(crate) struct FilterOptions {
     pub(crate) has_host_network: bool,
     /// Whether calls are sent to init, so that it can report denials.
     pub(crate) is_watched: bool,
+    /// Whether connections and look-ups are sent to init in any case, for the run's proxy.
+    pub(crate) has_a_proxy: bool,
     /// If init is a broker, this is the version of Landlock whose gaps it closes.
     pub(crate) broker: Option<LandlockVersion>,
 }

@@ -35,10 +35,11 @@ const DECIDED_BY_ARGUMENTS: &str = "clone ioctl prlimit64 sendto socket socketpa
 type Case = (u32, [u64; 6], Verdict);
 
 fn all_options() -> impl Iterator<Item = FilterOptions> {
-    (0..8).map(|bits| FilterOptions {
+    (0..16).map(|bits| FilterOptions {
         isolation: if bits & 4 == 0 { Isolation::Namespaces } else { Isolation::LandlockOnly },
         has_host_network: bits & 2 == 0,
         broker: None,
+        has_a_proxy: bits & 8 == 0,
         is_watched: bits & 1 == 0,
     })
 }
@@ -55,6 +56,7 @@ fn cases_by_number(options: FilterOptions) -> Vec<Case> {
             () if is_in(FORBIDDEN_WITHOUT_NAMESPACES) && is_alone => EPERM,
             () if is_in(SEEM_MISSING) || number >= X32 => Fail(libc::ENOSYS),
             () if is_in(WATCHED) && options.is_watched => Watch,
+            () if name == "connect" && options.has_a_proxy => Watch,
             () => Allow,
         };
         Some([0, u64::MAX].map(|argument| (number, [argument; 6], verdict)))
@@ -80,7 +82,7 @@ fn cases_by_argument(options: FilterOptions) -> Vec<Case> {
         ("prlimit64", vec![1, 7, 8], EPERM),
         ("prlimit64", vec![1, 7, HIGH], EPERM),
         ("sendto", vec![3, 8, 1, 8, 0, 0], Allow),
-        ("sendto", vec![3, 8, 1, 0, 0, 16], watch),
+        ("sendto", vec![3, 8, 1, 0, 0, 16], if options.has_a_proxy { Watch } else { watch }),
         ("socket", vec![16, 3, 15], other_netlink),
         ("socket", vec![HIGH | 2], ip),
     ];
@@ -163,7 +165,13 @@ fn a_broker_gets_every_change_whether_or_not_denials_are_reported() {
     let (unsupported, missing) = (Fail(libc::EOPNOTSUPP), Fail(libc::ENOSYS));
     for (version, is_watched) in [(2, false), (2, true), (9, false), (9, true)] {
         let (isolation, broker) = (Isolation::LandlockOnly, Some(LandlockVersion(version)));
-        let options = FilterOptions { isolation, has_host_network: false, is_watched, broker };
+        let options = FilterOptions {
+            isolation,
+            has_host_network: false,
+            is_watched,
+            has_a_proxy: false,
+            broker,
+        };
         let (old, reported) = (
             |then, otherwise| if version == 2 { then } else { otherwise },
             if is_watched { Watch } else { Allow },
@@ -181,6 +189,8 @@ fn a_broker_gets_every_change_whether_or_not_denials_are_reported() {
             ("sendmsg", vec![3, 8, 0x2000_0000], unsupported),
             ("sendmmsg", vec![3, 8, 1, 0x2000_0000], unsupported),
             ("setsockopt", vec![3, 6, 30], unsupported),
+            ("setsockopt", vec![3, 0, 51], Fail(libc::ENOPROTOOPT)),
+            ("recvfrom", vec![1000], Allow),
             ("kill", vec![], old(Watch, Allow)),
             ("fcntl", vec![3, 8], old(Watch, Allow)),
             ("fcntl", vec![3, 15], old(EPERM, Allow)),

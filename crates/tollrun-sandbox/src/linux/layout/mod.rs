@@ -6,6 +6,7 @@
 
 mod caches;
 mod clues;
+mod credentials;
 pub(super) mod guarded;
 mod known_caches;
 mod landlock;
@@ -112,24 +113,27 @@ impl Layout {
                 variables.insert(name.into(), value.into());
             }
         }
+        if let Some((credentials, _)) = &network.credentials {
+            credentials::set_placeholders(credentials, &mut variables);
+        }
         let state = host.make_state()?;
         let mut rules = gather_rules(host, launch, &state, &variables, isolation)?;
+        add_the_networks_files(launch, network, isolation, &mut rules, &mut variables)?;
         let temporary = temporary_directory(launch, &mut rules, &mut variables, isolation, session)
             .map_err(|it| {
                 failed(format!("no temporary directory can be made: {it}; set TMPDIR"), it)
             })?;
         let secret_files = SecretFiles::write(launch, &mut variables)?;
-        if let (Some(files), Isolation::Namespaces) = (&secret_files, isolation) {
-            rules.reveal(files.directory());
-            rules.marks.add(files.directory(), Mark::AllowRead);
-        }
+        secret_files
+            .as_ref()
+            .inspect(|files| let_it_read(files.directory(), isolation, &mut rules));
         let shell_file = shell_file(host, launch, &state)?;
         shell_file.as_ref().inspect(|file| rules.lend(file.path()));
         let cache_directory = directories::caches_of(&state, &rules.origin);
         let lock = directories::occupy(&cache_directory).map_err(|error| host.bad_state(error))?;
         let hosts = launch.policy().network();
         let can_download =
-            hosts.unrestricted || hosts.allowed().next().is_some() || !hosts.host_ports.is_empty();
+            hosts.unrestricted || network.proxy().is_some() || !hosts.host_ports.is_empty();
         let mut caches =
             Caches::arrange(method, &cache_directory, can_download, &mut rules, &mut variables)
                 .map_err(|error| host.bad_state(error))?;
@@ -205,6 +209,37 @@ impl Layout {
             variables,
             directories: RunDirectories::default(),
         })
+    }
+}
+
+fn add_the_networks_files(
+    launch: &Launch,
+    network: &RunNetwork,
+    isolation: Isolation,
+    rules: &mut Rules,
+    variables: &mut Variables,
+) -> Result<(), SpawnError> {
+    if let Some(address) = network.name_server_address() {
+        rules.lead_lookups_to(network.name_server(), address);
+    }
+    if let Some((credentials, trust)) = &network.credentials {
+        let directory = credentials::trust_the_authority(launch, credentials, trust, variables);
+        let directory = directory.map_err(|error| {
+            failed(
+                format!("credentials need a directory in /dev/shm: {error}; mount a tmpfs there"),
+                error,
+            )
+        })?;
+        let_it_read(&directory, isolation, rules);
+    }
+    Ok(())
+}
+
+/// This is for a directory in the host's `/dev/shm`, all of which the landlock tier can read.
+fn let_it_read(directory: &Path, isolation: Isolation, rules: &mut Rules) {
+    if isolation == Isolation::Namespaces {
+        rules.reveal(directory);
+        rules.marks.add(directory, Mark::AllowRead);
     }
 }
 

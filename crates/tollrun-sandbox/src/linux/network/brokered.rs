@@ -5,11 +5,11 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use tokio::net::TcpSocket;
-use tollrun_egress::{Egress, Ports, Proxy};
+use tollrun_egress::{Egress, Ports, Proxy, ProxyOptions};
 use tollrun_init::OwnSockets;
 use tollrun_policy::Network;
 
-use super::shared::needs_a_proxy;
+use super::terms::needs_a_proxy;
 use crate::linux::host::LandlockVersion;
 
 const BACKLOG: u32 = 4096;
@@ -29,11 +29,14 @@ impl BrokeredNetwork {
         rules: &Network,
         landlock: LandlockVersion,
         own_sockets: Arc<OwnSockets>,
+        options: ProxyOptions,
     ) -> io::Result<Self> {
         let serve = || {
             let socket = TcpSocket::new_v4()?;
             socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
-            egress.serve(rules, socket.listen(BACKLOG)?)
+            let own = Arc::clone(&own_sockets);
+            let options = options.with_commands_ports(move |port| own.tcp_ports.contains(port));
+            egress.serve_with(rules, socket.listen(BACKLOG)?, options)
         };
         let proxy = needs_a_proxy(rules).then(serve).transpose()?;
         // A call to the unspecified address goes to the loopback too.

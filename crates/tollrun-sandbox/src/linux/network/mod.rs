@@ -1,24 +1,34 @@
 //! A run's network: the namespaces that it joins, and its ways out of them.
 
 mod brokered;
+mod credentials;
 mod namespaces;
 mod shared;
+mod socket_calls;
+mod terms;
+mod trust;
 
-use std::net::SocketAddr;
-use std::sync::Arc;
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::{Arc, OnceLock};
 
 use tollrun_completion::Denial;
-use tollrun_egress::{Ports, Proxy};
-use tollrun_init::{Isolation, Namespaces, PidNamespace, Rule};
-use tollrun_policy::Network;
-use tollrun_spawn::{Report, SpawnError};
+use tollrun_egress::{NameServer, Ports, Proxy};
+use tollrun_init::{HandedOver, Isolation, Namespaces, PidNamespace, Rule};
+use tollrun_policy::{Network, Policy};
+use tollrun_spawn::{Launch, Report, SpawnError};
 
 use super::failure::StartFailure;
 use super::host::Host;
-use super::no_broker::NoBroker;
 pub(super) use brokered::BrokeredNetwork;
+pub(super) use credentials::Credentials;
 use shared::Membership;
 pub(super) use shared::SharedNamespaces;
+pub(super) use socket_calls::SocketCalls;
+pub(super) use trust::TrustDirectory;
+
+pub(super) const HOSTS: &str = "/etc/hosts";
+pub(super) const RESOLV_CONF: &str = "/etc/resolv.conf";
 
 #[derive(Default)]
 pub(super) struct RunNetwork {
@@ -30,47 +40,55 @@ pub(super) struct RunNetwork {
     has_host_network: bool,
     /// Whether other runs may be in the same namespaces.
     pub(super) is_shared: bool,
+    pub(super) credentials: Option<(Credentials, Arc<TrustDirectory>)>,
+    /// A run that has no proxy gets this with its first look-up.
+    refusing_name_server: OnceLock<NameServer>,
 }
 
 impl RunNetwork {
     pub(super) fn open(
         host: &Host,
-        rules: &Network,
+        launch: &Launch,
         isolation: Isolation,
         shared: Option<&Arc<SharedNamespaces>>,
     ) -> Result<Self, StartFailure> {
         if isolation == Isolation::Unconfined {
             return Ok(Self::default());
         }
-        check_consistent(rules)?;
+        terms::check_consistent(launch.policy())?;
+        let (rules, credentials) =
+            (terms::rules_of(launch.policy()), Credentials::of(host, launch)?);
+        let options = terms::proxy_options(launch, credentials.as_ref());
+        let credentials =
+            credentials.map(|it| (it, shared.map(|it| it.trust.clone()).unwrap_or_default()));
         if isolation == Isolation::LandlockOnly {
-            return Self::without_namespaces(host, rules, shared.map(Arc::as_ref));
+            let landlock = match host.broker() {
+                Ok(landlock) => landlock,
+                Err(why) => {
+                    return Ok(terms::check_needs_no_broker(launch.policy(), why)
+                        .map(|()| Self::default())?);
+                }
+            };
+            let own_sockets = shared.map(|it| it.own_sockets()).unwrap_or_default();
+            let brokered =
+                BrokeredNetwork::open(&host.egress, &rules, landlock, own_sockets, options);
+            let brokered = Some(brokered.map_err(SpawnError::cannot_start)?);
+            return Ok(Self { brokered, credentials, ..Self::default() });
         }
-        let has_a_way_out = shared::needs_a_proxy(rules) || shared::needs_ports(rules);
-        if shared.is_none() && !has_a_way_out {
+        if shared.is_none() && !terms::needs_a_proxy(&rules) && !terms::needs_ports(&rules) {
             return Ok(Self::default());
         }
-        let membership = Some(shared.cloned().unwrap_or_default().join(rules, &host.egress)?);
         Ok(Self {
-            membership,
+            membership: Some(shared.cloned().unwrap_or_default().join(
+                &rules,
+                &host.egress,
+                options,
+            )?),
             has_host_network: rules.unrestricted,
             is_shared: shared.is_some(),
-            brokered: None,
+            credentials,
+            ..Self::default()
         })
-    }
-
-    fn without_namespaces(
-        host: &Host,
-        rules: &Network,
-        shared: Option<&SharedNamespaces>,
-    ) -> Result<Self, StartFailure> {
-        let landlock = match host.broker() {
-            Ok(landlock) => landlock,
-            Err(why) => return Ok(check_needs_no_broker(rules, why).map(|()| Self::default())?),
-        };
-        let own_sockets = shared.map(SharedNamespaces::own_sockets).unwrap_or_default();
-        let brokered = BrokeredNetwork::open(&host.egress, rules, landlock, own_sockets);
-        Ok(Self { brokered: Some(brokered.map_err(SpawnError::cannot_start)?), ..Self::default() })
     }
 
     /// The namespaces that init is to start in, unless it is to make its own.
@@ -87,6 +105,35 @@ impl RunNetwork {
     /// The variables that send programs to the proxy.
     pub(super) fn variables(&self) -> Vec<(String, String)> {
         self.proxy().map(Proxy::variables).unwrap_or_default()
+    }
+
+    /// The calls that init is to leave to the host. Without a proxy, look-ups are only for naming their denials.
+    pub(super) fn handed_over(&self, policy: &Policy) -> HandedOver {
+        match self.proxy() {
+            Some(proxy) => HandedOver {
+                lookups: true,
+                proxy_port: Some(proxy.address().port()),
+                on_the_loopback: proxy.loopback_targets(),
+            },
+            None => {
+                let lookups = policy.report_denials() && !policy.network().unrestricted;
+                HandedOver { lookups, ..HandedOver::default() }
+            }
+        }
+    }
+
+    pub(super) fn name_server(&self) -> &NameServer {
+        let read = |path| fs::read_to_string(path).unwrap_or_default();
+        let refusing = || NameServer::refusing_all(&read(RESOLV_CONF), &read(HOSTS));
+        self.proxy()
+            .map_or_else(|| self.refusing_name_server.get_or_init(refusing), Proxy::name_server)
+    }
+
+    /// Where the command is told to find that, if it has a proxy. The proxy's port is a part of it, so
+    /// that runs which share a loopback each have their own.
+    pub(super) fn name_server_address(&self) -> Option<Ipv4Addr> {
+        let [high, low] = self.proxy()?.address().port().to_be_bytes();
+        Some(Ipv4Addr::new(127, 53, high, low))
     }
 
     /// The ports on the run's loopback that the policy has given it.
@@ -118,14 +165,22 @@ impl RunNetwork {
         if self.membership.as_ref().is_some_and(|membership| membership.has_replaced_them) {
             report.diagnostics.push(REPLACED.to_owned());
         }
+        report
+            .denials
+            .extend(self.refusing_name_server.get().into_iter().flat_map(NameServer::denials));
         if let Some(proxy) = self.proxy() {
-            report.diagnostics.extend(proxy_was_ignored(&report.denials).map(str::to_owned));
+            // Those that init has seen are what it could not hand over.
+            let mut passed_by =
+                report.denials.iter_mut().filter(|it| it.rule == DOMAINS).peekable();
+            report.diagnostics.extend(passed_by.peek().map(|_| ONLY_TCP.to_owned()));
+            passed_by.for_each(|denial| name_the_host(denial, proxy.name_server()));
             report.denials.extend(proxy.denials());
+            report.credentials_used = proxy.credentials_used();
             report.diagnostics.extend(proxy.notes());
         }
     }
 
-    fn proxy(&self) -> Option<&Proxy> {
+    pub(super) fn proxy(&self) -> Option<&Proxy> {
         let brokered = self.brokered.as_ref().and_then(|it| it.proxy.as_ref());
         brokered.or_else(|| self.membership.as_ref()?.proxy.as_deref())
     }
@@ -137,52 +192,13 @@ const REPLACED: &str = "[session] something killed its `tollrun-reaper`, and its
 /// The rule that init names when a program dials another machine.
 const DOMAINS: &str = Rule::AllowedDomains.key();
 
-fn proxy_was_ignored(seen_by_init: &[Denial]) -> Option<&'static str> {
-    seen_by_init.iter().any(|denial| denial.rule == DOMAINS).then_some(
-        "[network] a program dialled by itself, which cannot work; make it use the proxy in \
-         $HTTPS_PROXY, as git does for an https:// URL",
-    )
-}
+const ONLY_TCP: &str = "[network] a program went around the proxy, as one does that sends UDP; only TCP \
+    reaches other machines, whatever the policy allows";
 
-fn check_consistent(network: &Network) -> Result<(), SpawnError> {
-    if network.unrestricted && !network.denied_domains.is_empty() {
-        let remedy =
-            "remove one of the two; allowed_domains = [\"*\"] allows all other public hosts";
-        return Err(SpawnError::refused(format!(
-            "network.unrestricted overrides network.denied_domains; {remedy}"
-        )));
-    }
-    Ok(())
-}
-
-fn check_needs_no_broker(network: &Network, why: NoBroker) -> Result<(), SpawnError> {
-    let grants = [
-        ("allowed_domains", network.allowed_domains.is_empty()),
-        ("presets", network.presets.is_empty()),
-        ("host_ports", network.host_ports.is_empty()),
-        ("publish_ports", network.publish_ports.is_empty()),
-    ];
-    // Landlock knows ports, but not addresses: the proxy's port would be open on every host.
-    match grants.into_iter().find(|(_, is_empty)| !is_empty) {
-        Some((key, _)) if !network.unrestricted => Err(SpawnError::refused(format!(
-            "network.{key} cannot be enforced in the landlock tier here, because {why}; see `tollrun \
-                 doctor`, or give the command all of the network by network.unrestricted"
-        ))),
-        _ => Ok(()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tollrun_completion::Operation::Connect;
-
-    use super::*;
-
-    #[test]
-    fn only_a_call_to_the_outside_is_blamed_on_ignoring_the_proxy() {
-        let note = |rule| proxy_was_ignored(&[Denial::new(Connect, "somewhere", rule)]);
-        assert!(
-            note(DOMAINS).unwrap().contains("$HTTPS_PROXY") && note("network.host_ports").is_none()
-        );
+fn name_the_host(denial: &mut Denial, names: &NameServer) {
+    if let Ok(address) = denial.target.parse::<SocketAddr>()
+        && let Some(name) = names.name_of(address.ip())
+    {
+        denial.target = format!("{name}:{}", address.port());
     }
 }

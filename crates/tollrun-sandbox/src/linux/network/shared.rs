@@ -8,12 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use tollrun_completion::Reason;
-use tollrun_egress::{Egress, Inside, Ports, Proxy};
+use tollrun_egress::{Egress, Inside, Ports, Proxy, ProxyOptions};
 use tollrun_init::{OwnSockets, Process};
 use tollrun_policy::Network;
 use tollrun_spawn::SpawnError;
 
 use super::namespaces::OpenNamespaces;
+use super::terms::{needs_a_proxy, needs_ports};
+use super::trust::TrustDirectory;
 use crate::linux::failure::StartFailure;
 
 #[derive(Default)]
@@ -23,6 +25,7 @@ pub(crate) struct SharedNamespaces {
     state: Mutex<State>,
     /// This takes the place of a shared loopback in the landlock tier.
     own_sockets: OnceLock<Arc<OwnSockets>>,
+    pub(super) trust: Arc<TrustDirectory>,
 }
 
 #[derive(Default)]
@@ -69,6 +72,7 @@ impl SharedNamespaces {
         self: Arc<Self>,
         rules: &Network,
         egress: &Egress,
+        options: ProxyOptions,
     ) -> Result<Membership, StartFailure> {
         let mut state = self.lock();
         let has_replaced_them = state.reaper.as_ref().is_some_and(Process::has_ended);
@@ -85,7 +89,13 @@ impl SharedNamespaces {
             };
             state.ports = Some(Ports::open(rules, &inside).map_err(failed)?);
         }
-        let proxy = needs_a_proxy(rules).then(|| egress.serve_inside(rules, inside).map(Arc::new));
+        let serve = || {
+            let published = rules.publish_ports.clone();
+            let options = options
+                .with_commands_ports(move |port| published.iter().any(|it| it.get() == port));
+            egress.serve_inside_with(rules, inside, options).map(Arc::new)
+        };
+        let proxy = needs_a_proxy(rules).then(serve);
         let proxy = proxy.transpose().map_err(SpawnError::cannot_start)?;
         state.proxies.extend(proxy.as_ref().map(Arc::downgrade));
         state.runs += 1;
@@ -98,14 +108,6 @@ impl SharedNamespaces {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub(super) fn needs_a_proxy(rules: &Network) -> bool {
-    !rules.unrestricted && rules.allowed().next().is_some()
-}
-
-pub(super) fn needs_ports(rules: &Network) -> bool {
-    !rules.unrestricted && Ports::are_needed(rules)
 }
 
 impl State {

@@ -32,6 +32,7 @@ pub(super) fn notes(shared: &Shared, plan: &Plan) -> Vec<String> {
         on_the_work_tree(shared),
         on_credentials(shared),
         on_lost_settings(shared, plan),
+        on_an_unwatched_proxy(shared, plan),
     ];
     notes.into_iter().flatten().collect()
 }
@@ -201,15 +202,17 @@ fn on_credentials(shared: &Shared) -> Option<String> {
     observed(shared, Observation::WayOut).next().filter(|_| has_failed(shared))?;
     let paths = named_by(shared, Observation::Credentials)?;
     Some(format!(
-        "[sandbox] the command got no credentials from {paths}; if a server asked for a login, pass \
-         the token as a secret, or add that file to filesystem.allow_read"
+        "[sandbox] the command got no credentials from {paths}; if a server asked for a login, give \
+         the policy that token under [credentials], pass it as a secret, or add that file to filesystem.allow_read"
     ))
 }
 
 /// Without mounts, only init can show a copy, and only if it watches calls.
 fn on_lost_settings(shared: &Shared, plan: &Plan) -> Option<String> {
     let is_watching = shared.results.listener.get().is_some_and(Result::is_ok);
-    if shared.isolation != Isolation::LandlockOnly || is_watching && plan.reports_denials {
+    if shared.isolation != Isolation::LandlockOnly
+        || is_watching && (plan.reports_denials || plan.handed_over.proxy_port.is_some())
+    {
         return None;
     }
     let lost =
@@ -221,4 +224,12 @@ fn on_lost_settings(shared: &Shared, plan: &Plan) -> Option<String> {
         "[sandbox] the settings in {paths} do not apply: this tier can leave out a file's secrets only \
          while it reports denials; turn sandbox.report_denials on, or add the file to filesystem.allow_read"
     ))
+}
+
+fn on_an_unwatched_proxy(shared: &Shared, plan: &Plan) -> Option<String> {
+    plan.handed_over.proxy_port.and(shared.results.listener.get()?.err()).map(|_| {
+        "[network] calls cannot be watched here, so only programs that use the proxy in $HTTPS_PROXY reach the \
+         allowed hosts"
+            .to_owned()
+    })
 }

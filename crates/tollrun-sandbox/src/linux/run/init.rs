@@ -4,12 +4,14 @@
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 use std::{io, mem, thread};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -22,6 +24,10 @@ use tollrun_spawn::unix::{CommandEnds, above_stdio};
 use crate::linux::failure::io_error;
 use crate::linux::layout::RunDirectories;
 
+/// When a command makes calls faster than the host takes them, init waits. A host that is stopped must not keep it
+/// from the timeout, though.
+const WAIT_FOR_THE_HOST: Duration = Duration::from_millis(500);
+
 /// Dropping it ends the run.
 pub(super) struct Init {
     pub(super) pid: i32,
@@ -30,7 +36,7 @@ pub(super) struct Init {
     /// This is init's end. While it is open, a write to the channel cannot raise SIGPIPE in the host.
     _other_end: OwnedFd,
     pidfd: AsyncFd<OwnedFd>,
-    /// The reading end of the pipe for init's questions.
+    /// The host's end of the socket pair for init's questions.
     pub(super) questions: Arc<AsyncFd<OwnedFd>>,
     /// This is `None` only while `self` is being dropped.
     process: Option<Process>,
@@ -56,7 +62,9 @@ impl Init {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (channel, theirs) = (register(ours.into())?, above_stdio(theirs.into())?);
-        let (questions, asking_end) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
+        let (questions, asking_end) =
+            socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+        set_socket_timeout(&asking_end, Timeout::Send, Some(WAIT_FOR_THE_HOST))?;
         let (questions, asking_end) = (Arc::new(register(questions)?), above_stdio(asking_end)?);
         let host = above_stdio(pidfd_open(getpid(), PidfdFlags::empty())?)?;
         let root =

@@ -11,6 +11,7 @@ mod explain;
 mod init;
 mod limits;
 mod questions;
+mod requests;
 mod tree;
 
 use std::path::Path;
@@ -113,6 +114,7 @@ impl StartingRun {
             ruleset: layout.ruleset,
             broker: layout.broker,
             reports_denials: launch.policy().report_denials(),
+            handed_over: network.handed_over(launch.policy()),
             actions: layout.actions,
             command: command(
                 launch,
@@ -132,7 +134,9 @@ impl StartingRun {
         let directories = Arc::new(layout.directories);
         let started = SystemTime::now();
         init.start(plan, Arc::clone(&directories));
-        directories.cache_slot.iter().for_each(Slot::empty_trash);
+        // A cgroup gets its limit on memory only after the start, and that must not wait for a disk.
+        let empty_trash = || directories.cache_slot.iter().for_each(Slot::empty_trash);
+        directories.cgroup.is_none().then(empty_trash);
         init.wait_for_start();
 
         if let Some(&failure) = init.results().failure.get() {
@@ -163,7 +167,8 @@ impl StartingRun {
             census,
             account: Arc::new(Mutex::new(account)),
         });
-        tokio::spawn(tree::answer_questions(
+        directories.cgroup.is_some().then(empty_trash);
+        tokio::spawn(requests::serve(
             Arc::downgrade(&running),
             Arc::clone(&running.init.questions),
         ));
@@ -197,10 +202,13 @@ fn command(
     let has_mounts = isolation == Isolation::Namespaces;
     let (has_host_network, reports) =
         (launch.policy().network().unrestricted, launch.policy().report_denials());
-    let filter = |is_watched, broker| {
-        filter::get(FilterOptions { isolation, has_host_network, is_watched, broker })
+    let filter = |is_watched, has_a_proxy, broker| {
+        filter::get(FilterOptions { isolation, has_host_network, is_watched, has_a_proxy, broker })
     };
-    let broker = network.brokered.as_ref().map(|it| it.landlock);
+    let (broker, has_a_proxy) =
+        (network.brokered.as_ref().map(|it| it.landlock), network.proxy().is_some());
+    // Without mounts, only a watched read can get the run's own `/etc/hosts`.
+    let is_watched = reports || has_a_proxy && !has_mounts;
     Command {
         candidates: exec.candidates().into_iter().map(c_path).collect(),
         arguments: exec.arguments().to_vec().into(),
@@ -211,8 +219,9 @@ fn command(
         has_terminal: launch.request().terminal().is_some(),
         confinement: (isolation != Isolation::Unconfined).then(|| Confinement {
             capabilities: identity::capabilities(isolation),
-            filter: filter(false, None),
-            watching_filter: (reports || broker.is_some()).then(|| filter(reports, broker)),
+            filter: filter(false, false, None),
+            watching_filter: (reports || has_a_proxy || broker.is_some())
+                .then(|| filter(is_watched, has_a_proxy, broker)),
         }),
     }
 }

@@ -1,21 +1,17 @@
 //! A running sandbox, as a process tree.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use nix::libc::timeval;
-use rustix::buffer::spare_capacity;
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout, timeout_at};
 use tollrun_completion::{Exit, Reason, Signal, Usage};
-use tollrun_init::{Answer, Consumed, Deadline, Isolation, Message, Question};
+use tollrun_init::{Consumed, Deadline, Isolation, Message};
 use tollrun_spawn::unix::{self, PipeWatch, ProcessInfo};
 use tollrun_spawn::{Output, ProcessTree, Report, signal_from_number};
 
@@ -229,27 +225,7 @@ impl SandboxTree {
     }
 }
 
-/// Answers init's questions, and returns when init has ended.
-pub(super) async fn answer_questions(sandbox: Weak<RunningSandbox>, pipe: Arc<AsyncFd<OwnedFd>>) {
-    let read = |pipe: &OwnedFd| {
-        let mut message = Vec::with_capacity(Question::MAX_BYTES);
-        rustix::io::read(pipe, spare_capacity(&mut message))?;
-        Ok(message)
-    };
-    while let Ok(message) = pipe.async_io(Interest::READABLE, read).await
-        && !message.is_empty()
-        && let Some((shared, account)) =
-            sandbox.upgrade().map(|it| (Arc::clone(&it.init.shared), Arc::clone(&it.account)))
-    {
-        let answer = move || Some(lock(&account).answerer.answer(&message, shared.plan.get()?));
-        let answer = tokio::task::spawn_blocking(answer).await.ok().flatten();
-        sandbox
-            .upgrade()
-            .inspect(|it| it.init.send(Message::Answer(answer.unwrap_or(Answer::Refuse))));
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 

@@ -40,6 +40,20 @@ impl Address {
         (address.as_bytes().len() <= size_of::<libc::sockaddr_un>()).then_some(Self(address))
     }
 
+    /// In the form that a socket of this family gives.
+    pub(super) fn of_ip(address: SocketAddr, family: i32) -> Option<Self> {
+        let (start, port) =
+            (u16::try_from(family).ok()?.to_ne_bytes(), address.port().to_be_bytes());
+        let ipv6 = match address.ip() {
+            IpAddr::V4(ip) if family == libc::AF_INET => {
+                return Text::join(&[&start, &port, &ip.octets(), &[0; 8]]).map(Self);
+            }
+            IpAddr::V4(ip) => ip.to_ipv6_mapped(),
+            IpAddr::V6(ip) => ip,
+        };
+        Text::join(&[&start, &port, &[0; 4], &ipv6.octets(), &[0; 4]]).map(Self)
+    }
+
     /// The address that the socket is bound to.
     pub(super) fn of(socket: &Fd) -> sys::Result<Self> {
         Self::ask(|bytes, length| sys::net::own_address(socket.raw(), bytes, length))

@@ -6,7 +6,8 @@
 //!
 //! Some calls succeed that the kernel would refuse, and none of them goes on with the caller's arguments. An
 //! open gets a copy that the host has made, the host itself makes a change to git's configuration, and in
-//! the landlock tier the [`broker`] makes the calls that Landlock cannot judge.
+//! the landlock tier the [`broker`] makes the calls that Landlock cannot judge. A look-up, or a connection that
+//! needs the proxy, is [handed over](handover) to the host.
 
 mod address;
 mod broker;
@@ -14,6 +15,7 @@ pub(super) mod call;
 mod caller;
 mod file_rules;
 mod files;
+mod handover;
 mod memory;
 mod noise;
 mod notification;
@@ -84,6 +86,11 @@ impl<'a> Watcher<'a> {
         let Some(received) = Notification::receive(self.listener)? else { return Ok(()) };
         self.caller.thread = received.thread;
         let call = Call::of(&received);
+        if let (Some(Call::Connect(address)), None) = (call, &self.broker)
+            && let Some(handed_over) = self.caller.hand_over_a_call(&received, address)
+        {
+            return handed_over.or_else(|errno| received.end_with(Err(errno)));
+        }
         let verdict = call.and_then(|call| self.consider(call, Some(&received)));
         if self.is_asking() {
             return Ok(());
@@ -170,10 +177,10 @@ impl<'a> Watcher<'a> {
         question: Question,
         place: &Text,
     ) -> Option<Verdict<'a>> {
-        let pipe = self.caller.shared.descriptors.questions;
+        let host = self.caller.shared.descriptors.questions;
         let message =
             Text::<{ Question::MAX_BYTES }>::join(&[&[question.to_byte()], place.as_bytes()]);
-        if message.is_some_and(|message| sys::write(pipe, message.as_bytes()).is_ok()) {
+        if message.is_some_and(|message| sys::write(host, message.as_bytes()).is_ok()) {
             self.waiting = Text::join(&[place.as_bytes()]).map(|place| (*received, place));
         }
         self.waiting.is_none().then_some(REFUSED)

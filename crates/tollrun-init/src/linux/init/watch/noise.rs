@@ -52,9 +52,6 @@ const CREDENTIAL_PROBES: &[(Operation, &str, &[&str])] = &[
     (Read, "/.netrc", &["python", "uv", "mamba", "micromamba"]),
 ];
 
-/// These ask a name server about the machine's own names, and mostly go on if it does not answer.
-const OPTIONAL_LOOKUPS: &[&str] = &["getent", "hostname", "java", "ruby"];
-
 pub(super) fn is_noise(program: &ProgramName, operation: Operation, target: &[u8]) -> bool {
     is_listed(NOISE, program, operation, target)
 }
@@ -77,8 +74,9 @@ pub(super) fn is_a_test_for_ipv6(program: &ProgramName, address: IpAddr) -> bool
     address == TRIED && is_one_of(program, BROWSERS)
 }
 
+/// Browsers look their makers' hosts up as they start.
 pub(super) fn can_do_without_a_name_server(program: &ProgramName) -> bool {
-    is_one_of(program, OPTIONAL_LOOKUPS) || is_one_of(program, BROWSERS)
+    is_one_of(program, BROWSERS)
 }
 
 fn is_listed(

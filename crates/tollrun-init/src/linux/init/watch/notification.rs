@@ -11,9 +11,9 @@ const SET_NUMBER: u32 = 1;
 
 #[derive(Clone, Copy)]
 pub(super) struct Notification {
-    listener: RawFd,
+    pub(super) listener: RawFd,
     /// The kernel's number for this one call.
-    id: u64,
+    pub(super) id: u64,
     pub(super) thread: u32,
     pub(super) call: Option<Sysno>,
     pub(super) arguments: [u64; 6],

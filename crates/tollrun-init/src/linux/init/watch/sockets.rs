@@ -1,6 +1,6 @@
 //! Judges the calls that name a socket's address.
 
-use core::net::SocketAddr;
+use core::net::{IpAddr, SocketAddr};
 
 use super::address::{Address, Peer};
 use super::call::{Buffer, Intent, Name};
@@ -13,6 +13,11 @@ use crate::linux::shared::rule::Rule;
 use crate::linux::shared::zones::Zone;
 
 pub(super) const DNS_PORT: u16 = 53;
+
+/// Whether it is on the command's loopback.
+pub(super) fn is_local(ip: IpAddr) -> bool {
+    ip.is_loopback() || ip.is_unspecified() || ip == SECOND_LOOPBACK
+}
 
 impl<'a> Caller<'a> {
     pub(super) fn connect(&self, address: Buffer) -> Option<Verdict<'a>> {
@@ -43,7 +48,7 @@ impl<'a> Caller<'a> {
     /// Notes what follows from a call to this address.
     pub(super) fn dial(&self, address: SocketAddr) {
         let (ip, port, results) = (address.ip(), address.port(), &self.shared.results);
-        let is_local = ip.is_loopback() || ip.is_unspecified() || ip == SECOND_LOOPBACK;
+        let is_local = is_local(ip);
         let is_a_way_out = if is_local {
             self.plan.clues.ways_out.contains(&port)
         } else {
@@ -93,7 +98,7 @@ impl<'a> Caller<'a> {
     }
 
     /// A server that asks for any port does not say which it got, so the kernel's tables are read.
-    fn is_own_port(&self, port: u16) -> bool {
+    pub(super) fn is_own_port(&self, port: u16) -> bool {
         let listens = |table| -> Option<bool> {
             // A listening socket has its port in upper-case hexadecimal, and then zeros for its peer.
             let digits = text::hexadecimal::<4>(port.into()).map(|it| it.to_ascii_uppercase());

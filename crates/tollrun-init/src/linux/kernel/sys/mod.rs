@@ -176,6 +176,8 @@ calls! {
     /// `process` is a pidfd, or the process's directory in `/proc`.
     fn send_signal(process: RawFd, signal: i32) = pidfd_send_signal(process, signal);
     fn pidfd_open(pid: i32) = pidfd_open(pid);
+    /// Gives a copy of another process's descriptor.
+    fn take_descriptor(process: RawFd, number: RawFd) = pidfd_getfd(process, number);
     fn usage_of_children(usage: &mut libc::rusage) = getrusage(libc::RUSAGE_CHILDREN, usage);
     /// Each list holds the addresses of C strings, and a zero.
     fn execve(path: &CStr, arguments: &[usize], environment: &[usize])

@@ -6,6 +6,7 @@
 mod builder;
 mod git;
 mod glob;
+mod names;
 mod policy;
 mod protect;
 mod resolve;

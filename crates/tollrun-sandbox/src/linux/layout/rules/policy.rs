@@ -46,7 +46,10 @@ impl Entry {
 
 fn entries(policy: &Policy, lists: &[(PathRule, Mark)]) -> Vec<Entry> {
     let list = |&(rule, mark): &(PathRule, Mark)| {
-        policy.paths(rule).map(move |path| Entry { key: rule.key(), written: path.into(), mark })
+        let listed = policy.paths(rule).map(move |path| (rule.key(), path));
+        let credentials = policy.credentials().filter(move |_| rule == PathRule::DenyRead);
+        let files = credentials.filter_map(|credential| Some(("credentials", credential.file()?)));
+        listed.chain(files).map(move |(key, path)| Entry { key, written: path.into(), mark })
     };
     lists.iter().flat_map(list).collect()
 }

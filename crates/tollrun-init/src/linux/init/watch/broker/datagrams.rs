@@ -52,6 +52,13 @@ impl Request<'_> {
         address: &Address,
     ) -> sys::Result<usize> {
         let is_confined = !self.caller.shared.has_host_network;
+        copy.name_server = None;
+        if let Peer::Ip(peer) = address.peer()
+            && self.goes_to_the_name_server(peer)?
+        {
+            copy.name_server = Some(peer);
+            return Ok(0);
+        }
         if let (Peer::Ip(peer), true) = (address.peer(), is_confined)
             && peer.port() != 0
             && self.owner_of_a_peer(Protocol::Udp, peer)? == Owner::Host
@@ -90,20 +97,15 @@ impl Request<'_> {
                 (Content::Pieces { at, count }, Buffer::of_an_address(name, length))
             }
         };
-        let sent = self.send_one(copy, content, peer)?;
-        if call != Sysno::sendmmsg {
-            return Ok(Reply::Done(sent));
+        let sent_bytes = (call == Sysno::sendmmsg).then(|| second.wrapping_add(SENT_BYTES_OFFSET));
+        match self.send_one(copy, content, peer, sent_bytes)? {
+            // That call may send fewer messages than it is given.
+            Reply::Done(_) if call == Sysno::sendmmsg => Ok(Reply::Done(1)),
+            reply => Ok(reply),
         }
-        // That call may send fewer messages than it is given.
-        memory::write(
-            thread,
-            second.wrapping_add(SENT_BYTES_OFFSET),
-            &sys::to_int(sent).to_ne_bytes(),
-        )?;
-        Ok(Reply::Done(1))
     }
 
-    /// It is not inlined, so that other calls do not pay for its buffer.
+    /// `sent_bytes` is where the caller wants the datagram's length. It is not inlined, so that other calls do not pay for its buffer.
     #[inline(never)]
     #[expect(clippy::large_stack_arrays, reason = "init cannot allocate")]
     fn send_one(
@@ -111,21 +113,30 @@ impl Request<'_> {
         copy: &mut SocketCopy,
         content: Content,
         peer: Buffer,
-    ) -> sys::Result<usize> {
+        sent_bytes: Option<u64>,
+    ) -> Outcome {
         let is_connected = peer.at == 0 || peer.length == 0;
-        let address = if is_connected {
-            Address::of_the_peer(&copy.socket).map_err(|_| Errno::EDESTADDRREQ)?
-        } else {
-            Address::read(self.caller.thread, peer)?
+        let address = match copy.name_server {
+            _ if !is_connected => Address::read(self.caller.thread, peer)?,
+            Some(server) => Address::of_ip(server, copy.family).ok_or(Errno::EINVAL)?,
+            None => Address::of_the_peer(&copy.socket).map_err(|_| Errno::EDESTADDRREQ)?,
         };
         let Peer::Ip(peer) = address.peer() else { return Err(Errno::EAFNOSUPPORT) };
         let mut room = [0; MAX_BYTES];
         let bytes = gather(self.caller.thread, content, &mut room)?;
-        match self.owner_of_a_peer(Protocol::Udp, peer)? {
+        if let Some(at) = sent_bytes {
+            memory::write(self.caller.thread, at, &sys::to_int(bytes.len()).to_ne_bytes())?;
+        }
+        if self.goes_to_the_name_server(peer)? {
+            return self.send_query(copy, peer, bytes);
+        }
+        copy.name_server = None;
+        let sent = match self.owner_of_a_peer(Protocol::Udp, peer)? {
             Owner::Command => sys::net::send_to(self.sender_of(copy)?, bytes, address.as_bytes()),
             Owner::Nobody if !is_connected => Ok(bytes.len()),
             Owner::Nobody | Owner::Host => Err(Errno::ECONNREFUSED),
-        }
+        };
+        sent.map(Reply::Done)
     }
 
     fn sender_of(&self, copy: &mut SocketCopy) -> sys::Result<RawFd> {

@@ -43,6 +43,19 @@ impl Request<'_> {
         sys::net::bind(copy.socket.raw(), address.as_bytes())
     }
 
+    pub(super) fn goes_to_the_name_server(&self, peer: SocketAddr) -> sys::Result<bool> {
+        Ok(self.caller.is_a_lookup(peer) && !self.is_the_commands(Protocol::Udp, peer)?)
+    }
+
+    pub(super) fn goes_to_the_proxy(&self, peer: SocketAddr) -> sys::Result<bool> {
+        Ok(self.caller.is_for_the_proxy(peer) && !self.is_the_commands(Protocol::Tcp, peer)?)
+    }
+
+    fn is_the_commands(&self, protocol: Protocol, peer: SocketAddr) -> sys::Result<bool> {
+        let is_near = is_local(peer.ip()) && !may_be_redirected(peer);
+        Ok(is_near && self.owner(protocol, peer.port())? == Owner::Command)
+    }
+
     /// It refuses with the errors that the full tier's own network gives.
     pub(super) fn check_tcp_peer(&self, address: &Address) -> sys::Result<()> {
         match address.peer() {

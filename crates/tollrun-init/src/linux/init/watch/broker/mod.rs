@@ -12,6 +12,7 @@ mod datagrams;
 mod files;
 mod handle;
 mod ip;
+mod lookups;
 mod metadata;
 mod permits;
 mod reply;
@@ -120,6 +121,7 @@ impl<'a> Broker<'a> {
         let answered = match outcome {
             Ok(Reply::GoOn) => received.let_go_on(),
             Ok(Reply::Done(result)) => received.end_with(Ok(result)),
+            Ok(Reply::HandedOver) => Ok(()),
             Err(errno) => received.end_with(Err(errno)),
             Ok(Reply::Later) => match self.state.postponed.iter_mut().find(|place| place.is_none())
             {
@@ -209,6 +211,7 @@ impl Request<'_> {
                 | Sysno::write
                 | Sysno::writev),
             ) => self.send(call, sockets),
+            (_, call @ (Sysno::recvfrom | Sysno::recvmsg)) => self.receive(call, sockets),
             (_, Sysno::shmget) => segments.get(self.received),
             (_, call @ (Sysno::shmat | Sysno::shmctl)) => segments.check(call, self.received),
             (_, Sysno::fcntl) => signals::check(self.received.int(2)),

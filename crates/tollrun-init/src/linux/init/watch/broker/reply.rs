@@ -10,6 +10,8 @@ pub(super) enum Reply {
     Done(usize),
     /// It would block, which init must never do.
     Later,
+    /// The host has it now, and will end it.
+    HandedOver,
 }
 
 pub(super) type Outcome = sys::Result<Reply>;

@@ -4,6 +4,8 @@
 //! itself, and keeps a copy until that is connected or listens. A copy also keeps its socket open, so the
 //! broker has to find out which the command has closed.
 
+use core::net::SocketAddr;
+
 use syscalls::Errno;
 
 use crate::linux::bytes::text::{self, Text};
@@ -20,6 +22,8 @@ pub(super) struct SocketCopy {
     pub(super) is_bound: bool,
     /// The socket that [sends](super::datagrams) in this one's place.
     pub(super) sender: Option<Fd>,
+    /// The name server that it has last [turned to](super::lookups).
+    pub(super) name_server: Option<SocketAddr>,
     /// The thread and the descriptor by which the command was last seen to have it.
     holder: (u32, RawFd),
 }
@@ -64,6 +68,7 @@ impl SocketCopies {
             is_for_datagrams,
             is_bound: false,
             sender: None,
+            name_server: None,
             holder,
         });
         Ok(number)

@@ -12,6 +12,7 @@ use crate::linux::init::watch::call::Buffer;
 use crate::linux::init::watch::memory;
 use crate::linux::kernel::sys::{self, Fd};
 use crate::linux::shared::denials::{Observation, Operation, Target};
+use crate::linux::shared::socket_call::Purpose;
 
 const FLAGS: i32 = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
 
@@ -115,6 +116,11 @@ impl Request<'_> {
 
     /// Notes that the socket has an address now, at which the command may reach it.
     pub(super) fn claim(&self, copy: &mut SocketCopy) {
+        if let (false, Ok(own)) = (copy.is_for_datagrams, Address::of(&copy.socket))
+            && let Peer::Ip(own) = own.peer()
+        {
+            self.terms.own_sockets.tcp_ports.insert(own.port());
+        }
         if !copy.is_bound {
             copy.is_bound = true;
             self.terms.own_sockets.insert(copy.inode);
@@ -148,6 +154,14 @@ impl Request<'_> {
         };
         if copy.is_for_datagrams {
             return self.connect_for_datagrams(copy, &address).map(Reply::Done);
+        }
+        if let Peer::Ip(peer) = address.peer()
+            && copy.family != libc::AF_UNIX
+            && self.goes_to_the_proxy(peer)?
+        {
+            self.caller.hand_over(self.received, (Purpose::Connect, peer), &copy.socket, &[])?;
+            copies.remove(inode);
+            return Ok(Reply::HandedOver);
         }
         let outcome = match copy.family {
             libc::AF_UNIX => self.connect_unix(copy, &address),

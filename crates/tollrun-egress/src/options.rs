@@ -1,0 +1,57 @@
+//! What a proxy can be given beside its rules.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tollrun_credentials::{Authority, Roots, Token};
+use tollrun_policy::Domain;
+
+use crate::access::approver::Approver;
+use crate::dial::dialler::CommandsPorts;
+
+/// The options of [`Egress::serve_with`](crate::Egress::serve_with). Each is off by default.
+#[derive(Default)]
+#[must_use]
+pub struct ProxyOptions {
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) credentials: Option<GivenCredentials>,
+    pub(crate) commands_ports: Option<Arc<CommandsPorts>>,
+}
+
+pub(crate) struct GivenCredentials {
+    pub(crate) tokens: Vec<(Token, Vec<Domain>)>,
+    pub(crate) authority: Arc<Authority>,
+    pub(crate) roots: Roots,
+}
+
+impl ProxyOptions {
+    /// Who decides about unlisted hosts, if the rules say to ask. Without one, those are refused.
+    pub fn with_approver(self, approver: impl Approver) -> Self {
+        Self { approver: Some(Arc::new(approver)), ..self }
+    }
+
+    /// Puts each token into the requests to its hosts, which the rules must also allow.
+    ///
+    /// The proxy opens TLS to those hosts. It checks their certificates against `roots`, and shows its
+    /// clients one from `authority`, which they must trust. Plain HTTP carries a token to the loopback only.
+    pub fn with_credentials(
+        self,
+        tokens: impl IntoIterator<Item = (Token, Vec<Domain>)>,
+        authority: Arc<Authority>,
+        roots: Roots,
+    ) -> Self {
+        let tokens = tokens.into_iter().collect();
+        Self { credentials: Some(GivenCredentials { tokens, authority, roots }), ..self }
+    }
+
+    /// Tells the proxy which ports of the host's loopback may lead to the command itself. No token goes there.
+    pub fn with_commands_ports(self, has: impl Fn(u16) -> bool + Send + Sync + 'static) -> Self {
+        Self { commands_ports: Some(Arc::new(has)), ..self }
+    }
+}
+
+impl fmt::Debug for ProxyOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProxyOptions").finish_non_exhaustive()
+    }
+}

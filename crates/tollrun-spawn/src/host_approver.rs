@@ -1,0 +1,15 @@
+//! The trait by which a sandbox asks about a host.
+
+use async_trait::async_trait;
+use tollrun_completion::Reason;
+
+/// Answers for the connections that `network.unlisted = "ask"` holds up, while a command runs.
+#[async_trait]
+pub trait HostApprover: Send + Sync + 'static {
+    /// It is called for each such connection, so it should remember its answers. `host` is a name in lower
+    /// case, or an address.
+    ///
+    /// # Errors
+    /// The connection is to be refused, for this reason.
+    async fn approve(&self, host: &str, port: u16) -> Result<(), Reason>;
+}
