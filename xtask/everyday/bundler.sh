@@ -13,7 +13,7 @@ publish() {
 prepare() {
     bundle config set --global path vendor/bundle
     bundle config set --global global_gem_cache true
-    bundle config set --global localhost me:secret-token
+    bundle config set --global "$NAME" me:secret-token
     printf 'source "%s"\ngem "greeting"\n' "$INDEX" >Gemfile
     printf 'require "greeting"\nputs GREETING\n' >test.rb
 }

@@ -7,6 +7,6 @@ publish() {
 }
 
 write_program() {
-    echo "machine localhost login me password secret-token" >~/.netrc
+    echo "machine $NAME login me password secret-token" >~/.netrc
     printf '#include <stdio.h>\nconst char *greeting(void);\nint main(void) { puts(greeting()); }\n' >main.c
 }

@@ -15,7 +15,7 @@ with zipfile.ZipFile(sys.argv[1], "w") as archive: list(map(archive.write, sys.a
 prepare() {
     # Otherwise Go starts a process for its telemetry, which goes on writing in the home directory.
     GO_TELEMETRY_CHILD=2 go env -w GOPROXY="$INDEX" GOSUMDB=off GOFLAGS=-modcacherw
-    echo "machine localhost login me password secret-token" >~/.netrc
+    echo "machine $NAME login me password secret-token" >~/.netrc
     printf 'module app\ngo 1.21\n' >go.mod
     printf 'package main\nimport "example.invalid/greeting"\nfunc main() { println(greeting.Text) }\n' >main.go
     printf 'package main\nimport "testing"\nfunc TestRuns(*testing.T) { main() }\n' >main_test.go

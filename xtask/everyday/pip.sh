@@ -5,8 +5,8 @@ version() { /usr/bin/python3 -c 'import ensurepip; print(ensurepip.version())'; 
 prepare() {
     write_project
     mkdir -p ~/.config/pip
-    printf '[global]\nindex-url = %s\ndisable-pip-version-check = true\n' \
-        "${INDEX/\/\////me:secret-token@}/simple" >~/.config/pip/pip.conf
+    printf '[global]\nindex-url = %s\ntrusted-host = %s\ndisable-pip-version-check = true\n' \
+        "${INDEX/\/\////me:secret-token@}/simple" "$NAME" >~/.config/pip/pip.conf
 }
 
 # pip keeps nothing that came by plain HTTP, so the cache is a directory of wheels.

@@ -14,7 +14,7 @@ publish() {
 }
 
 write_project() {
-    echo "machine localhost login me password secret-token" >~/.netrc
+    echo "machine $NAME login me password secret-token" >~/.netrc
     chmod 600 ~/.netrc
     printf '[project]\nname = "app"\nversion = "1.0"\nrequires-python = ">=3.9"\ndependencies = ["greeting"]\n' \
         >pyproject.toml

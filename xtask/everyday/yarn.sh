@@ -4,7 +4,7 @@ version() { yarn --version; }
 
 settings() {
     printf '%s\n' 'enableScripts: false' 'enableTelemetry: false' "npmRegistryServer: $INDEX" \
-        'unsafeHttpWhitelist: [localhost]' 'npmAuthToken: secret-token' >~/.yarnrc.yml
+        "unsafeHttpWhitelist: [$NAME]" 'npmAuthToken: secret-token' >~/.yarnrc.yml
 }
 
 first() { yarn install >&2; yarn build; yarn test; }

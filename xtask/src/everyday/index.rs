@@ -7,6 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::{fs, thread};
 
+/// The jobs' own hosts file has this name. The address is not `localhost`, which a sandbox reaches in another way.
+pub(super) const NAME: &str = "index.test";
+pub(super) const ADDRESS: &str = "127.0.0.2";
+
 #[derive(Default)]
 pub(super) struct Traffic {
     /// While this is set, every request is refused.
@@ -24,7 +28,7 @@ pub(super) struct Index {
 impl Index {
     /// Serves `root` until this process ends.
     pub(super) fn serve(root: PathBuf) -> io::Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let listener = TcpListener::bind((ADDRESS, 0))?;
         let index = Self { port: listener.local_addr()?.port(), traffic: Arc::default() };
         let traffic = Arc::clone(&index.traffic);
         thread::spawn(move || {

@@ -78,6 +78,17 @@ fn set_the_stage(scratch: &Path, tools: PathBuf, tier: &'static str) -> Result<S
         copy.arg("-r").arg(tollrun).arg(crate::root().join("xtask/everyday")).arg(scratch),
     )?;
     fs::create_dir(scratch.join("index"))?;
+    let machine = crate::output(Command::new("uname").arg("-n"))?;
+    let hosts =
+        format!("127.0.0.1 localhost {}\n{} {}\n", machine.trim(), index::ADDRESS, index::NAME);
+    fs::write(scratch.join("hosts"), hosts)?;
     crate::finish(Command::new("chmod").args(["-R", "a+rX"]).arg(scratch).arg(&tools))?;
-    Ok(Stage { index: Index::serve(scratch.join("index"))?, root: scratch.to_owned(), tools, tier })
+    let as_root = if crate::debian::is_root()? { "env" } else { "sudo" };
+    Ok(Stage {
+        index: Index::serve(scratch.join("index"))?,
+        root: scratch.to_owned(),
+        tools,
+        tier,
+        as_root,
+    })
 }

@@ -8,10 +8,13 @@ use std::sync::atomic::Ordering::SeqCst;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::index::Index;
+use super::index::{self, Index};
 use crate::output;
 
 const NOBODY: &str = "65534";
+const WITH_A_HOSTS_FILE: &str = r#"mount --bind "$0" /etc/hosts && exec "$@""#;
+const FORGET_THE_PROXY: &str =
+    "unset {http,https,all,no}_proxy {HTTP,HTTPS,ALL,NO}_PROXY NODE_USE_ENV_PROXY";
 /// This lists all that a sandboxed run must leave as it was.
 const LIST_THE_HOME: &str = "cd; find . -printf '%p %s %T@\\n' | sort";
 
@@ -21,12 +24,14 @@ pub(super) struct Stage {
     pub(super) tools: PathBuf,
     pub(super) index: Index,
     pub(super) tier: &'static str,
+    /// This is `sudo`, or `env` for root.
+    pub(super) as_root: &'static str,
 }
 
 pub(super) struct User {
     pub(super) name: &'static str,
-    /// The start of a command line that runs the rest as this user.
-    becomes: Vec<&'static str>,
+    /// The user's own id, and its group's.
+    ids: [String; 2],
 }
 
 /// One user's home, project and state for one job.
@@ -43,21 +48,25 @@ type Results = String;
 impl User {
     /// Root, and an ordinary user.
     pub(super) fn both(is_root: bool) -> Result<[Self; 2]> {
-        let as_nobody = vec!["setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"];
-        let (root, ordinary) =
-            if is_root { (vec!["env"], as_nobody) } else { (vec!["sudo"], vec!["env"]) };
-        output(Command::new(root[0]).arg("true")).context("this needs root, or sudo")?;
+        let root = if is_root { "env" } else { "sudo" };
+        output(Command::new(root).arg("true")).context("this needs root, or sudo")?;
+        let ordinary = if is_root { [NOBODY; 2].map(str::to_owned) } else { Self::this_one()?.ids };
         Ok([
-            Self { name: "root", becomes: root },
-            Self { name: "an ordinary user", becomes: ordinary },
+            Self { name: "root", ids: ["0"; 2].map(str::to_owned) },
+            Self { name: "an ordinary user", ids: ordinary },
         ])
+    }
+
+    fn this_one() -> Result<Self> {
+        let id = |flag| output(Command::new("id").arg(flag)).map(|it| it.trim().to_owned());
+        Ok(Self { name: "the publisher", ids: [id("-u")?, id("-g")?] })
     }
 }
 
 impl Stage {
     /// Fills the job's part of the index, and gives its toolchain's version.
     pub(super) fn publish(&self, job: &str) -> Result<String> {
-        let user = User { name: "the publisher", becomes: vec!["env"] };
+        let user = User::this_one()?;
         let desk = Desk::new(self, job, &user)?;
         let version = desk.bare("version").with_context(|| format!("{job} is missing"))?;
         desk.bare("mkdir \"$SERVED\"; cd \"$SERVED\"; publish >&2; chmod -R a+rX .")?;
@@ -82,10 +91,14 @@ impl Stage {
         let expected =
             twice(&outside, &|desk, step| desk.bare(&with_a_listing(step))).context("bare")?;
         inside.bare("prepare")?;
-        let seen = twice(&inside, &|desk, step| desk.sandboxed(step)).context("in the sandbox")?;
+        let directly =
+            |desk: &Desk<'_>, step: &str| desk.sandboxed(&format!("{FORGET_THE_PROXY}; {step}"));
+        let seen =
+            twice(&inside, &directly).context("in the sandbox, without the proxy's variables")?;
         ensure!(seen == expected, "bare it gave {expected:#?}, and in the sandbox {seen:#?}");
 
-        // Most people have used the tool before, and so have caches of their own.
+        // Most people have used the tool before, and so have caches of their own. This time the tool also gets
+        // the proxy's variables.
         outside.bare("find . -mindepth 1 -delete; prepare")?;
         let seen = outside.sandboxed("first").context("in the sandbox, with the host's caches")?;
         ensure!(
@@ -115,16 +128,21 @@ impl<'a> Desk<'a> {
         output(Command::new("chmod").arg("777").arg(&directory))?;
         let desk = Self { stage, job, user, directory };
         output(desk.command(&desk.directory).args(["mkdir", "home", "project"]))?;
-        let policy = format!("[network]\nallowed_domains = [\"localhost:{}\"]\n", stage.index.port);
+        let (name, address, port) = (index::NAME, index::ADDRESS, stage.index.port);
+        let policy = format!("network.allowed_domains = ['{name}:{port}', '{address}:{port}']\n");
         fs::write(desk.directory.join("policy.toml"), policy)?;
         Ok(desk)
     }
 
-    /// The user's `env`, with nothing of the real environment.
+    /// The user's `env`, with nothing of the real environment, and with the stage's hosts file.
     fn command(&self, directory: &Path) -> Command {
         let (tools, home) = (self.stage.tools.display(), self.directory.join("home"));
-        let mut command = Command::new(self.user.becomes[0]);
-        command.args(&self.user.becomes[1..]).args(["env", "-i", "LANG=C.UTF-8"]);
+        let (mut command, [user, group]) = (Command::new(self.stage.as_root), &self.user.ids);
+        command
+            .args(["unshare", "--mount", "sh", "-c", WITH_A_HOSTS_FILE])
+            .arg(self.stage.root.join("hosts"));
+        command.args(["setpriv", "--reuid", user, "--regid", group, "--clear-groups"]);
+        command.args(["env", "-i", "LANG=C.UTF-8"]);
         command
             .arg(format!("PATH={tools}/rust/bin:/usr/local/bin:/usr/bin:/bin:{tools}/conda/bin"));
         command.arg(format!("HOME={}", home.display()));
@@ -137,8 +155,9 @@ impl<'a> Desk<'a> {
     fn shell_text(&self, text: &str) -> String {
         let (Stage { root, tools, index, .. }, job) = (self.stage, self.job);
         let (root, tools, port) = (root.display(), tools.display(), index.port);
+        let name = index::NAME;
         format!(
-            "set -euo pipefail; HOST=localhost:{port} INDEX=http://localhost:{port}/{job} \
+            "set -euo pipefail; NAME={name} HOST={name}:{port} INDEX=http://{name}:{port}/{job} \
              SERVED='{root}/index/{job}' TOOLS='{tools}' JOBS='{root}/everyday'; \
              . \"$JOBS/{job}.sh\"; {text}"
         )
