@@ -7,7 +7,7 @@ mount -t devtmpfs none /dev
 mount -t proc proc /proc
 for module in /modules/*; do insmod "$module" 2>/dev/null; done
 stty -echo
-export HOME=/tmp TOLLRUN_STATE_DIR=/disk/state
+export HOME=/tmp TOLLRUN_STATE_DIR=/disk/state TOLLRUN_KEEP_OUTPUT=none
 cd /work || exit
 whole=$(seq 5000 | md5sum)
 # Input that comes while the memory is being restored is lost, so the host waits for this line. Its order
@@ -25,15 +25,18 @@ run() {
     echo "ANSWER $answer"
 }
 
+check_the_output() {
+    [ "$(/tollrun output "$1" | md5sum)" = "$whole" ] || echo "FAULT $1 has lost its output"
+}
+
 for id in $earlier; do
     run "$id"
-    case $answer in
-    *'"exited"'*) [ "$(/tollrun output "$id" | md5sum)" = "$whole" ] || echo "FAULT $id has lost its output" ;;
-    esac
+    case $answer in *'"exited"'*) check_the_output "$id" ;; esac
 done
 
 if [ "$action" = list ]; then
-    /tollrun list --json --limit 100000 | sed 's/^/LISTED /'
+    /tollrun list --json --limit 100000 | tee /tmp/records | sed 's/^/LISTED /'
+    sed -n 's/.*"id":"\([^"]*\)".*"exited".*/\1/p' /tmp/records | while read -r id; do check_the_output "$id"; done
     /tollrun doctor | grep -q '^ok  state' || echo "FAULT the state is not sound"
 fi
 echo GO

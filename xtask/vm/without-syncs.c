@@ -1,4 +1,5 @@
-// Runs a program for which every call that syncs returns at once.
+// Runs a program for which every call that syncs returns at once. With ONLY_THE_SPOOL, only `fdatasync` does: the
+// spool syncs its files by that, and SQLite by `fsync`.
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stddef.h>
@@ -11,10 +12,12 @@
 int main(int count, char **arguments) {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        SKIP(SYS_fsync),
         SKIP(SYS_fdatasync),
+#ifndef ONLY_THE_SPOOL
+        SKIP(SYS_fsync),
         SKIP(SYS_syncfs),
         SKIP(SYS_sync_file_range),
+#endif
         BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = {sizeof code / sizeof *code, code};

@@ -71,9 +71,11 @@ impl Files {
     ) -> Result<PathBuf> {
         let (kind, more) =
             if is_for_a_container { ("container", MORE_FOR_CONTAINERS) } else { ("guest", "") };
-        self.kept(&format!("{kind}-{}", processor.name()), |root| {
-            self.archive(processor)?
-                .unpack_with_dependencies(&format!("{USERLAND} {more}"), root)?;
+        let packages = format!("{USERLAND} {more}");
+        // One that was kept from another list of packages is not used.
+        let list = crc32fast::hash(packages.as_bytes());
+        self.kept(&format!("{kind}-{}-{list:08x}", processor.name()), |root| {
+            self.archive(processor)?.unpack_with_dependencies(&packages, root)?;
             SETTINGS.iter().try_for_each(|(file, content)| fs::write(root.join(file), content))?;
             fs::create_dir_all(root.join("mnt"))?;
             // Without this, each start of Python would compile its library.

@@ -23,8 +23,10 @@ pub(super) fn prepare(
     let (kernel, name) = (files.kernel(version, processor)?, processor.name());
     let (userland, tests) = (files.userland(processor, false)?, files.tests(processor)?);
     let disks = [
-        files
-            .kept(&format!("guest-{name}.img"), |disk| make_a_disk(Some(&userland), "3G", disk))?,
+        files.kept(
+            &format!("{}.img", userland.file_name().unwrap_or_default().display()),
+            |disk| make_a_disk(Some(&userland), "3G", disk),
+        )?,
         files
             .renewed(&format!("tests-{name}.img"), |disk| make_a_disk(Some(&tests), "1G", disk))?,
     ];

@@ -55,13 +55,25 @@ struct Evidence {
 pub(super) fn prepare(files: &mut Files) -> Result<Job> {
     let (kernel, tollrun) =
         (files.kernel("6.1", Processor::X86_64)?, cross::static_binary(Processor::X86_64)?);
-    let without_syncs = files.renewed("without-syncs", |program| {
-        finish(
-            Command::new("cc").arg("-static").arg(script("without-syncs.c")).arg("-o").arg(program),
-        )
-    })?;
-    let more =
-        [("init", &*script("power.sh")), ("tollrun", &tollrun), ("without-syncs", &without_syncs)];
+    let mut build = |name: &str, flags: &[&str]| {
+        files.renewed(name, |program| {
+            finish(
+                Command::new("cc")
+                    .args(flags)
+                    .arg(script("without-syncs.c"))
+                    .arg("-o")
+                    .arg(program),
+            )
+        })
+    };
+    let without_syncs = build("without-syncs", &["-static"])?;
+    let without_the_spools = build("without-the-spools-syncs", &["-static", "-DONLY_THE_SPOOL"])?;
+    let more = [
+        ("init", &*script("power.sh")),
+        ("tollrun", &tollrun),
+        ("without-syncs", &without_syncs),
+        ("without-the-spools-syncs", &without_the_spools),
+    ];
     let initrd = files.renewed("initrd-power", |initrd| make_an_initrd(&kernel, &more, initrd))?;
     let directory = files.renewed("power", |directory| Ok(fs::create_dir(directory)?))?;
     let machine = Machine { kernel, initrd, directory };
@@ -71,18 +83,33 @@ pub(super) fn prepare(files: &mut Files) -> Result<Job> {
 impl Machine {
     fn test(&self, log: &mut File) -> Result<String> {
         self.save_a_booted_guest()?;
-        let control = self.cut(CUTS_WITHOUT_SYNCS, "/without-syncs", log)?.faults;
-        let first = control.iter().find(|fault| fault.ends_with("ran twice"));
-        let first = first.context("the test is broken: no id runs twice without syncs")?;
+        // Each promise must be seen to break when the syncs behind it are taken out.
+        let mut summary = Vec::new();
+        for (wrapper, breaches) in [
+            ("/without-syncs", &["ran twice", "has another completion than was reported"][..]),
+            ("/without-the-spools-syncs", &["has lost its output"]),
+        ] {
+            let faults = self.cut(CUTS_WITHOUT_SYNCS, wrapper, log)?.faults;
+            for breach in breaches {
+                let count = faults.iter().filter(|fault| fault.ends_with(breach)).count();
+                ensure!(
+                    count > 0,
+                    "the test is broken: under {wrapper} no id {breach}, but {faults:?}"
+                );
+                summary.push(format!(
+                    " under {wrapper}, {CUTS_WITHOUT_SYNCS} cuts: {count} × {breach}\n"
+                ));
+            }
+        }
         let Evidence { reported, faults, .. } = self.cut(CUTS, "env", log)?;
         ensure!(faults.is_empty(), "{}", faults.join("\n"));
         let count = |outcome: &str| reported.values().filter(|it| it["outcome"] == outcome).count();
         let (exited, unknown) = (count("exited"), count("unknown"));
         ensure!(exited > 0 && unknown > 0, "the cuts have missed the runs");
+        let ids = reported.len();
         Ok(format!(
-            " {CUTS} cuts, {} ids: {exited} exited, {unknown} unknown\n without syncs, {CUTS_WITHOUT_SYNCS} cuts gave {} faults, such as: {first}\n",
-            reported.len(),
-            control.len()
+            " {CUTS} cuts, {ids} ids: {exited} exited, {unknown} unknown\n{}",
+            summary.concat()
         ))
     }
 
@@ -197,7 +224,16 @@ impl Evidence {
     fn take_an_answer(&mut self, answer: &Value) {
         let id = answer["id"].as_str().unwrap_or_default();
         let first = self.reported.entry(id.to_owned()).or_insert_with(|| answer.clone());
-        let keys = ["outcome", "attempt", "startedAt", "durationMs", "artifactRef", "outputBytes"];
+        let keys = [
+            "outcome",
+            "exitCode",
+            "attempt",
+            "startedAt",
+            "durationMs",
+            "artifactRef",
+            "outputBytes",
+            "outputChecksum",
+        ];
         if answer["outcome"] != "exited" && answer["outcome"] != "unknown" {
             self.faults.push(format!("a run got the answer {answer}"));
         } else if keys.iter().any(|key| first[key] != answer[key]) {
