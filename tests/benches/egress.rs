@@ -53,7 +53,7 @@ async fn main() {
     let tls = authority.answer_as("127.0.0.2", None).unwrap();
     let address = listen(serve);
     let secure = listen(move |client| {
-        serve(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), client))
+        serve(StreamOwned::new(ServerConnection::new(tls.clone()).unwrap(), client));
     });
     scratch.write("roots.pem", Roots::default().and_authority(&authority).to_pem());
     scratch.write("token", "ghp_0123456789abcdefghijklmnopqrstuvwxyz");

@@ -17,17 +17,19 @@ const MOST_BYTES: u64 = 1 << 16;
 
 pub(crate) fn read(credential: &Credential, launch: &Launch) -> Result<Secret, SpawnError> {
     let name = credential.name();
-    let value = match credential.file() {
-        Some(file) => read_file(file, launch.origin()).map_err(|why| {
-            format!("the file {file:?} of the credential {name} cannot be used: {why}")
-        }),
-        None => {
-            let value = launch.host_variable(OsStr::new(name)).filter(|value| !value.is_empty());
-            value.map(OsStringExt::into_vec).ok_or_else(|| {
-                format!("the credential {name} is not set; export it where tollrun runs, or give credentials.{name} a file")
-            })
-        }
+    let from_the_file = |file| {
+        let unusable =
+            |why| format!("the file {file:?} of the credential {name} cannot be used: {why}");
+        read_file(file, launch.origin()).map_err(unusable)
     };
+    let from_the_variable = || {
+        let value = launch.host_variable(OsStr::new(name)).filter(|value| !value.is_empty());
+        let remedy = format!("export it where tollrun runs, or give credentials.{name} a file");
+        value
+            .map(OsStringExt::into_vec)
+            .ok_or(format!("the credential {name} is not set; {remedy}"))
+    };
+    let value = credential.file().map_or_else(from_the_variable, from_the_file);
     value.map(|value| Secret::new(name, value.trim_ascii()).withheld()).map_err(SpawnError::refused)
 }
 

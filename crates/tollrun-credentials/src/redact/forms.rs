@@ -15,7 +15,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 
 pub(super) struct Forms {
     searcher: AhoCorasick,
-    forms: Vec<Form>,
+    all: Vec<Form>,
     lower_case_values: Vec<String>,
 }
 
@@ -37,13 +37,13 @@ impl Forms {
             .build(forms.iter().map(|form| &form.found))
             .map_err(io::Error::other)?;
         let lower_case_values = tokens.iter().map(|token| token.value.to_lowercase()).collect();
-        Ok(Self { searcher, forms, lower_case_values })
+        Ok(Self { searcher, all: forms, lower_case_values })
     }
 
     /// Gives each match's offset and its replacement, in order.
     pub(super) fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (usize, &'a [u8])> {
         let matches = self.searcher.find_iter(bytes);
-        matches.map(|it| (it.start(), self.forms[it.pattern().as_usize()].replacement.as_slice()))
+        matches.map(|it| (it.start(), self.all[it.pattern().as_usize()].replacement.as_slice()))
     }
 
     /// The first offset from which `bytes` could be the start of a form, if more were to follow.
@@ -52,7 +52,7 @@ impl Forms {
             let mut offsets = (bytes.len() + 1).saturating_sub(found.len())..bytes.len();
             offsets.find(|&at| bytes[at] == found[0] && found.starts_with(&bytes[at..]))
         };
-        self.forms.iter().filter_map(start_of).min().unwrap_or(bytes.len())
+        self.all.iter().filter_map(start_of).min().unwrap_or(bytes.len())
     }
 
     pub(super) fn redact_whole(&self, bytes: &[u8]) -> Vec<u8> {

@@ -7,6 +7,7 @@
 mod client;
 pub(crate) mod direct;
 mod download;
+mod forward;
 mod http;
 mod intercept;
 mod response;

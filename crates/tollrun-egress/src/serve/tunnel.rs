@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
 
-use super::intercept::Interception;
+use super::forward::Interception;
 use crate::access::target::{Host, Target};
 use crate::dial::connection::{Peer, ServerConnection};
 use crate::dial::dialler::Dialler;

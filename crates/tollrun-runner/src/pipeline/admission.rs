@@ -80,7 +80,7 @@ impl Admitting<'_> {
                 Some(last) => {
                     let attempt = last.status.details().attempt;
                     self.facts.attempt = Some(attempt);
-                    if let Some(ending) = self.answer_from(last).await? {
+                    if let Some(ending) = Box::pin(self.answer_from(last)).await? {
                         return Ok(Admission::Ended(ending));
                     }
                     attempt.saturating_add(1)

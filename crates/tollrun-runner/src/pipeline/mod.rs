@@ -88,7 +88,9 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
         let launch = launch.with_shell_state(inheritance.shell_state.clone());
         let launch = network::add_an_approver(call, launch, &policy, &directory);
         let (launch, secrets) = network::read_credentials(call, launch).await?;
-        secrets.into_iter().for_each(|secrets| draft.scrub_from_now_on(secrets));
+        if let Some(secrets) = secrets {
+            draft.scrub_from_now_on(secrets);
+        }
         let listener = input::listen(call).await?;
         let (writer, facts) = command::create_output(call).await?;
         draft.join(facts);

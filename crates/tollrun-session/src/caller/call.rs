@@ -28,7 +28,7 @@ pub(crate) struct HeldCall {
 impl HeldCall {
     pub(crate) async fn serve(self, mut relay: Relay) {
         let (stdin, output) = (relay.take_stdin(), relay.take_output());
-        match self.carry_out(&relay, stdin, output).await {
+        match Box::pin(self.carry_out(&relay, stdin, output)).await {
             Ok(Some(completion)) => relay.settle(completion).await,
             Ok(None) => {}
             Err(outcome) => relay.settle_as(outcome).await,

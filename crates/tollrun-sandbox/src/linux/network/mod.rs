@@ -109,16 +109,11 @@ impl RunNetwork {
 
     /// The calls that init is to leave to the host. Without a proxy, look-ups are only for naming their denials.
     pub(super) fn handed_over(&self, policy: &Policy) -> HandedOver {
-        match self.proxy() {
-            Some(proxy) => HandedOver {
-                lookups: true,
-                proxy_port: Some(proxy.address().port()),
-                on_the_loopback: proxy.loopback_targets(),
-            },
-            None => {
-                let lookups = policy.report_denials() && !policy.network().unrestricted;
-                HandedOver { lookups, ..HandedOver::default() }
-            }
+        let is_reported = policy.report_denials() && !policy.network().unrestricted;
+        HandedOver {
+            lookups: is_reported || self.proxy().is_some(),
+            proxy_port: self.proxy().map(|proxy| proxy.address().port()),
+            on_the_loopback: self.proxy().map(Proxy::loopback_targets).unwrap_or_default(),
         }
     }
 
