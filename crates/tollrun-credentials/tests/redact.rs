@@ -82,6 +82,7 @@ async fn what_cannot_be_searched_is_refused() {
             Response::builder().status(status).header(name, value).body(Empty::<Bytes>::new());
         redactor().redact(response.unwrap()).unwrap_err();
     }
+    assert_eq!(through("gzip", [].into_iter()).await.unwrap(), "");
     through("gzip", [VALUE.as_bytes()].into_iter()).await.unwrap_err();
     for frame in [&[0xc1, 1, 0][..], &[0x81, 0x81, 0, 0, 0, 0, 0]] {
         redactor().copy_websocket(frame, Vec::new()).await.unwrap_err();

@@ -1,6 +1,7 @@
 //! What a proxy can be given beside its rules.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tollrun_credentials::{Authority, Roots, Token};
@@ -8,6 +9,7 @@ use tollrun_policy::Domain;
 
 use crate::access::approver::Approver;
 use crate::dial::dialler::CommandsPorts;
+use crate::serve::MayConnect;
 
 /// The options of [`Egress::serve_with`](crate::Egress::serve_with). Each is off by default.
 #[derive(Default)]
@@ -16,6 +18,7 @@ pub struct ProxyOptions {
     pub(crate) approver: Option<Arc<dyn Approver>>,
     pub(crate) credentials: Option<GivenCredentials>,
     pub(crate) commands_ports: Option<Arc<CommandsPorts>>,
+    pub(crate) may_connect: Option<Arc<MayConnect>>,
 }
 
 pub(crate) struct GivenCredentials {
@@ -42,6 +45,15 @@ impl ProxyOptions {
     ) -> Self {
         let tokens = tokens.into_iter().collect();
         Self { credentials: Some(GivenCredentials { tokens, authority, roots }), ..self }
+    }
+
+    /// Serves a client only if `is_ours` says so of its address. This is for a proxy that has credentials, on a loopback that other
+    /// users share. The function may block.
+    pub fn with_check_of_clients(
+        self,
+        is_ours: impl Fn(SocketAddr) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self { may_connect: Some(Arc::new(is_ours)), ..self }
     }
 
     /// Tells the proxy which ports of the host's loopback may lead to the command itself. No token goes there.

@@ -113,7 +113,7 @@ impl Ports {
                 listener => listener?,
             };
             let (inside, uploads) = (Arc::clone(inside), self.uploads.clone());
-            let serve = move |client| {
+            let serve = move |client, _| {
                 forward_connection(client, port, owner, Arc::clone(&inside), uploads.begin())
             };
             self.servers.push(Server::start(listener, serve));

@@ -20,8 +20,8 @@ use crate::dial::upstream::Upstream;
 use crate::names::NameServer;
 use crate::options::ProxyOptions;
 use crate::ports::host_ports;
+use crate::serve::Service;
 use crate::serve::direct::DirectClients;
-use crate::serve::serve;
 use crate::tcp::inside::{Inside, listen};
 use crate::tcp::relay::Uploads;
 use crate::tcp::server::Server;
@@ -112,7 +112,7 @@ impl Egress {
         network: &Network,
         listener: TcpListener,
         inside: Option<Arc<dyn Inside>>,
-        ProxyOptions { approver, credentials, commands_ports }: ProxyOptions,
+        ProxyOptions { approver, credentials, commands_ports, may_connect }: ProxyOptions,
     ) -> io::Result<Proxy> {
         let address = listener.local_addr()?;
         let access = Arc::new(Access::new(Rules::new(network), approver));
@@ -128,10 +128,13 @@ impl Egress {
             commands_ports,
         });
         let direct_clients = Arc::<DirectClients>::default();
-        let shared = (Arc::clone(&dialler), Arc::clone(&direct_clients));
-        let server = Server::start(listener, move |client| {
-            serve(client, shared.0.clone(), shared.1.clone())
-        });
+        let service = Service {
+            dialler: Arc::clone(&dialler),
+            direct_clients: Arc::clone(&direct_clients),
+            may_connect,
+        };
+        let server =
+            Server::start(listener, move |client, from| service.clone().serve(client, from));
         let name_server = NameServer::new(access);
         Ok(Proxy { address, dialler, name_server, direct_clients, _server: server })
     }

@@ -25,6 +25,8 @@ pub struct RedactedBody<B> {
     decoder: Option<Decoder>,
     /// What has been read, and is yet to be unpacked.
     packed: Bytes,
+    /// Whether any such byte has come. An empty body is no valid gzip, and clients take it all the same.
+    has_begun: bool,
     stream: RedactedStream,
     trailers: Option<HeaderMap>,
 }
@@ -65,13 +67,19 @@ impl<B: Body> RedactedBody<B> {
         // The answer to `HEAD` names an encoding, and has nothing to unpack.
         let source = Some(source).filter(|source| !source.is_end_stream());
         let stream = RedactedStream::new(forms);
-        Self { source, decoder, packed: Bytes::new(), stream, trailers: None }
+        Self { source, decoder, packed: Bytes::new(), has_begun: false, stream, trailers: None }
     }
 
     /// Gives the last of the data.
     fn end(&mut self) -> io::Result<Bytes> {
         self.source = None;
-        let unpacked = self.decoder.take().map(Decoder::finish).transpose()?.unwrap_or_default();
+        let unpacked = self
+            .decoder
+            .take()
+            .filter(|_| self.has_begun)
+            .map(Decoder::finish)
+            .transpose()?
+            .unwrap_or_default();
         Ok([self.stream.push(unpacked.into()), self.stream.finish()].concat().into())
     }
 }
@@ -91,6 +99,7 @@ where
         while let Some(source) = &mut this.source {
             let data = match &mut this.decoder {
                 Some(decoder) if this.packed.has_remaining() => {
+                    this.has_begun = true;
                     let packed = this.packed.split_to(this.packed.len().min(MOST_PACKED_BYTES));
                     this.stream.push(decoder.unpack(&packed)?)
                 }

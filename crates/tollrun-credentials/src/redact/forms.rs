@@ -8,12 +8,14 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use http::header::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::prefilter::Prefilter;
 use crate::Token;
 
 /// All but the characters that RFC 3986 calls unreserved.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) struct Forms {
+    prefilter: Prefilter,
     searcher: AhoCorasick,
     all: Vec<Form>,
     lower_case_values: Vec<String>,
@@ -37,12 +39,14 @@ impl Forms {
             .build(forms.iter().map(|form| &form.found))
             .map_err(io::Error::other)?;
         let lower_case_values = tokens.iter().map(|token| token.value.to_lowercase()).collect();
-        Ok(Self { searcher, all: forms, lower_case_values })
+        let prefilter = Prefilter::new(forms.iter().map(|form| form.found.as_slice()));
+        Ok(Self { prefilter, searcher, all: forms, lower_case_values })
     }
 
     /// Gives each match's offset and its replacement, in order.
     pub(super) fn find<'a>(&'a self, bytes: &'a [u8]) -> impl Iterator<Item = (usize, &'a [u8])> {
-        let matches = self.searcher.find_iter(bytes);
+        let matches =
+            self.searcher.find_iter(if self.prefilter.may_match(bytes) { bytes } else { &[] });
         matches.map(|it| (it.start(), self.all[it.pattern().as_usize()].replacement.as_slice()))
     }
 

@@ -4,6 +4,7 @@
 
 mod body;
 mod forms;
+mod prefilter;
 mod stream;
 mod websocket;
 

@@ -63,6 +63,7 @@ impl Authority {
             })
             .map_err(io::Error::other)?;
         config.alpn_protocols.extend(protocol.map(<[u8]>::to_vec));
+        config.ignore_client_order = true;
         // These settings serve one connection, so no session could be resumed.
         config.send_tls13_tickets = 0;
         Ok(Arc::new(config))

@@ -6,7 +6,8 @@ use rustls::server::Acceptor;
 const MAX_BYTES: usize = 32 << 10;
 const TLS_HANDSHAKE: u8 = 22;
 /// These are the names that ALPN has for them.
-pub(crate) const HTTP1: &[u8] = b"http/1.1";
+const HTTP1_0: &[u8] = b"http/1.0";
+const HTTP1: &[u8] = b"http/1.1";
 pub(crate) const HTTP2: &[u8] = b"h2";
 
 #[derive(Debug, PartialEq, Eq)]
@@ -41,10 +42,11 @@ impl Opening {
             }
         };
         let hello = accepted.client_hello();
-        let offered = hello.alpn().into_iter().flatten();
+        let offered = || hello.alpn().into_iter().flatten();
         let protocols: Vec<Vec<u8>> =
-            offered.filter(|it| [HTTP1, HTTP2].contains(it)).map(<[u8]>::to_vec).collect();
-        if protocols.is_empty() && hello.alpn().is_some() {
+            offered().filter(|it| [HTTP1, HTTP2].contains(it)).map(<[u8]>::to_vec).collect();
+        // Many servers refuse the name of HTTP/1.0, so then no version is agreed, which comes to the same.
+        if protocols.is_empty() && offered().any(|it| it != HTTP1_0) {
             return Some(Self::Other);
         }
         Some(Self::Https { name: hello.server_name().map(str::to_owned), protocols })

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use crate::protocol::REQUEST_TIMEOUT;
 
 /// How long a client may go on sending after its last response.
-const LINGER: Duration = Duration::from_secs(2);
+pub(super) const LINGER: Duration = Duration::from_secs(2);
 
 /// A second descriptor of a client's socket.
 pub(super) struct Client(pub(super) TcpStream);

@@ -118,8 +118,8 @@ impl DirectClients {
         Ok(Box::pin(async { Ok(server) }))
     }
 
-    pub(super) fn take(&self, client: &TcpStream) -> Option<ExpectedClient> {
-        lock(&self.expected).remove(&client.peer_addr().ok()?.port())
+    pub(super) fn take(&self, port: u16) -> Option<ExpectedClient> {
+        lock(&self.expected).remove(&port)
     }
 }
 

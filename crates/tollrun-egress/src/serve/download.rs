@@ -54,7 +54,7 @@ impl Download {
             start.extend([name.as_str().as_bytes(), b": ", value.as_bytes(), b"\r\n"].concat());
         }
         start.extend([b"\r\n", &read[..]].concat());
-        Self { start, server: parts.io.into_inner().0, bytes_left: length - read.len() as u64 }
+        Self { start, server: parts.io.into_inner().stream, bytes_left: length - read.len() as u64 }
     }
 
     pub(super) async fn deliver(self, client: &mut TcpStream) -> io::Result<()> {

@@ -4,6 +4,7 @@
 //! Each connection of a client has one to the server, in the same version of HTTP, and ends with it. The proxy follows
 //! no redirect: the client does, with its placeholder, so the next host is judged afresh.
 
+use std::error::Error;
 use std::io;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,18 +18,24 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, server};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 use super::client::Client;
 use super::response::{
-    ErrorResponse, MAX_HEADER_BYTES, ProxyResponse, http1_client, http1_server, redacted,
+    BoxError, ErrorResponse, MAX_HEADER_BYTES, ProxyResponse, http1_client, http1_server, redacted,
 };
+use super::upload::Upload;
 use crate::access::target::Target;
 use crate::credentials::Credentials;
 use crate::dial::dialler::Dialler;
 use crate::tcp::lenient::Lenient;
 
 const MAX_STREAMS: u32 = 200;
+/// How much of one HTTP/2 stream, and of all in a connection, may wait to be read. So a client can leave 31 responses
+/// unread, and still get the next.
+const STREAM_WINDOW: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 32 << 20;
 const ANOTHER_HOST: &str = "got no credential in a request that named another host";
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
@@ -42,8 +49,8 @@ pub(super) struct Interception {
 
 /// Where a client's requests go.
 enum Server {
-    Http1(tokio::sync::Mutex<http1::SendRequest<Incoming>>),
-    Http2(http2::SendRequest<Incoming>),
+    Http1(tokio::sync::Mutex<http1::SendRequest<Upload>>),
+    Http2(http2::SendRequest<Upload>),
     /// Each request gets this answer, which tells a person more than a failed handshake would.
     Unreachable(ErrorResponse),
 }
@@ -54,6 +61,8 @@ struct Forwarder {
     server: Server,
     /// The client's and the server's end of a WebSocket, once that has been agreed.
     upgrades: Mutex<Option<[OnUpgrade; 2]>>,
+    /// This is notified when an HTTP/2 server takes no further requests.
+    server_is_leaving: Notify,
 }
 
 impl Interception {
@@ -66,10 +75,13 @@ impl Interception {
     ) -> io::Result<()> {
         // hyper needs a task to drive the connection. A `JoinSet` aborts that task when it is dropped.
         let mut driver = JoinSet::new();
-        let server = match server.map(|server| TokioIo::new(Lenient(server))) {
+        let server = match server.map(|server| TokioIo::new(Lenient::new(server))) {
             Err(error) => Server::Unreachable(error),
             Ok(server) if is_http2 => {
                 let mut builder = http2::Builder::new(TokioExecutor::new());
+                builder
+                    .initial_stream_window_size(STREAM_WINDOW)
+                    .initial_connection_window_size(CONNECTION_WINDOW);
                 let handshake = builder.max_header_list_size(MAX_HEADER_BYTES).handshake(server);
                 let (sender, connection) = handshake.await.map_err(io::Error::other)?;
                 driver.spawn(connection);
@@ -82,8 +94,12 @@ impl Interception {
                 Server::Http1(sender.into())
             }
         };
-        let forwarder =
-            Arc::new(Forwarder { interception: self, server, upgrades: Mutex::default() });
+        let forwarder = Arc::new(Forwarder {
+            interception: self,
+            server,
+            upgrades: Mutex::default(),
+            server_is_leaving: Notify::new(),
+        });
         let ending = tokio::select! {
             ending = Arc::clone(&forwarder).serve(stream, is_http2, &mut driver) => ending,
             error = client.abandoned() => return Err(error),
@@ -106,12 +122,17 @@ impl Forwarder {
         if is_http2 {
             let mut builder = server::conn::http2::Builder::new(TokioExecutor::new());
             builder.max_header_list_size(MAX_HEADER_BYTES).max_concurrent_streams(MAX_STREAMS);
+            builder
+                .initial_stream_window_size(STREAM_WINDOW)
+                .initial_connection_window_size(CONNECTION_WINDOW);
             let mut connection =
                 pin!(builder.auto_date_header(false).serve_connection(stream, service));
             tokio::select! {
                 ending = &mut connection => return ending,
-                Some(_) = driver.join_next() => connection.as_mut().graceful_shutdown(),
+                Some(_) = driver.join_next() => {}
+                () = self.server_is_leaving.notified() => {}
             }
+            connection.as_mut().graceful_shutdown();
             return connection.await;
         }
         // How long an idle connection lasts is for the server to say.
@@ -143,7 +164,7 @@ impl Forwarder {
     async fn forward(
         self: Arc<Self>,
         mut request: Request<Incoming>,
-    ) -> hyper::Result<ProxyResponse> {
+    ) -> Result<ProxyResponse, BoxError> {
         let Interception { target, credentials, dialler } = &self.interception;
         if request.method() == Method::CONNECT {
             let message = format!("{target} has a credential, and cannot be used as a proxy");
@@ -154,9 +175,7 @@ impl Forwarder {
             request.headers().contains_key(UPGRADE).then(|| hyper::upgrade::on(&mut request));
         let mut response = match &self.server {
             Server::Unreachable(error) => return Ok(error.clone().into_response()),
-            Server::Http2(sender) => {
-                sender.clone().send_request(self.with_credentials(request)).await?
-            }
+            Server::Http2(sender) => self.send_by_http2(sender.clone(), request).await?,
             Server::Http1(sender) => {
                 let mut sender = sender.lock().await;
                 sender.ready().await?;
@@ -173,8 +192,28 @@ impl Forwarder {
         }))
     }
 
+    /// A request that the server has not taken is refused in the way that tells a client to send it again.
+    async fn send_by_http2(
+        &self,
+        mut sender: http2::SendRequest<Upload>,
+        request: Request<Incoming>,
+    ) -> Result<Response<Incoming>, BoxError> {
+        sender.try_send_request(self.with_credentials(request)).await.map_err(|mut failure| {
+            let (is_unsent, error) = (failure.take_message().is_some(), failure.into_error());
+            let cause = error.source().and_then(|it| it.downcast_ref::<h2::Error>());
+            if is_unsent
+                || cause
+                    .is_some_and(|it| it.is_go_away() && it.reason() == Some(h2::Reason::NO_ERROR))
+            {
+                self.server_is_leaving.notify_one();
+                return h2::Error::from(h2::Reason::REFUSED_STREAM).into();
+            }
+            error.into()
+        })
+    }
+
     /// A server that has many sites picks one by the request's own host, so that must be the target too.
-    fn with_credentials(&self, mut request: Request<Incoming>) -> Request<Incoming> {
+    fn with_credentials(&self, mut request: Request<Incoming>) -> Request<Upload> {
         let Interception { target, credentials, dialler } = &self.interception;
         let in_headers =
             request.headers().get_all(HOST).iter().map(|it| it.as_bytes().try_into().ok());
@@ -187,7 +226,7 @@ impl Forwarder {
         } else {
             dialler.note(target, ANOTHER_HOST);
         }
-        request
+        request.map(|body| Upload::new(body, dialler.uploads.begin()))
     }
 
     fn note_an_upgrade(&self, clients_end: Option<OnUpgrade>, response: &mut Response<Incoming>) {

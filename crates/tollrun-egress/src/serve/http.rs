@@ -182,7 +182,7 @@ async fn send(
     server: ServerStream,
 ) -> hyper::Result<(Response<Incoming>, Option<ToServer>)> {
     let (mut sender, mut connection) =
-        http1_client().handshake(TokioIo::new(Lenient(server))).await?;
+        http1_client().handshake(TokioIo::new(Lenient::new(server))).await?;
     let mut response = std::pin::pin!(sender.send_request(request));
     let (mut response, connection) = tokio::select! {
         response = &mut response => (response?, Some(connection)),

@@ -14,11 +14,13 @@ use super::client::Client;
 use super::forward::{Interception, Stream};
 use super::response::ErrorResponse;
 use crate::dial::connection::{ServerConnection, ServerStream};
-use crate::protocol::opening::{HTTP1, HTTP2};
+use crate::protocol::opening::HTTP2;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Without a buffer, TLS would read 4 KiB at a time.
-const READ_BYTES: usize = 64 << 10;
+const READ_BYTES: usize = 128 << 10;
+/// Fewer, larger writes cost the kernel less.
+const WRITE_BYTES: usize = 256 << 10;
 
 impl Interception {
     pub(super) async fn serve_plain(
@@ -44,13 +46,13 @@ impl Interception {
         let server = self.call(server.stream, protocols.clone()).await;
         let protocol = match &server {
             Ok(server) => server.get_ref().1.alpn_protocol(),
-            Err(_) if protocols == [HTTP2] => Some(HTTP2),
-            Err(_) => protocols.first().map(|_| HTTP1),
+            Err(_) => protocols.last().map(Vec::as_slice),
         };
         let is_http2 = protocol == Some(HTTP2);
         let config =
             self.credentials.authority.answer_as(&self.target.host.to_string(), protocol)?;
-        let accept = TlsAcceptor::from(config).accept(replaying(early, stream));
+        let accept = TlsAcceptor::from(config)
+            .accept_with(replaying(early, stream), |it| it.set_buffer_limit(Some(WRITE_BYTES)));
         let stream = timeout(HANDSHAKE_TIMEOUT, accept).await?.inspect_err(|error| {
             let advice =
                 "if the client does not trust tollrun's authority, have it read $SSL_CERT_FILE";

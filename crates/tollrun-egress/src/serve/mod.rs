@@ -13,8 +13,10 @@ mod intercept;
 mod response;
 mod socks;
 mod tunnel;
+mod upload;
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tokio::net::TcpStream;
@@ -23,20 +25,39 @@ use crate::dial::dialler::Dialler;
 use crate::protocol::{self, REQUEST_TIMEOUT};
 use direct::DirectClients;
 
-/// Serves one client. Its first byte tells the protocol, since no HTTP method starts with a 5.
-pub(crate) async fn serve(
-    client: TcpStream,
-    dialler: Arc<Dialler>,
-    direct_clients: Arc<DirectClients>,
-) -> io::Result<()> {
-    if let Some(expected) = direct_clients.take(&client) {
-        return expected.serve(client, &dialler).await;
-    }
-    let mut first = [0];
-    tokio::time::timeout(REQUEST_TIMEOUT, client.peek(&mut first)).await??;
-    if first == [protocol::socks::VERSION] {
-        socks::serve(client, &dialler).await
-    } else {
-        http::serve(client, &dialler).await
+/// Says whether the client with this address may use the proxy. It may block.
+pub(crate) type MayConnect = dyn Fn(SocketAddr) -> bool + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub(crate) dialler: Arc<Dialler>,
+    pub(crate) direct_clients: Arc<DirectClients>,
+    pub(crate) may_connect: Option<Arc<MayConnect>>,
+}
+
+impl Service {
+    /// Serves one client. Its first byte tells the protocol, since no HTTP method starts with a 5.
+    pub(crate) async fn serve(self, client: TcpStream, from: SocketAddr) -> io::Result<()> {
+        let Self { dialler, direct_clients, may_connect } = self;
+        if let Some(expected) = direct_clients.take(from.port()) {
+            return expected.serve(client, &dialler).await;
+        }
+        let mut first = [0];
+        if tokio::time::timeout(REQUEST_TIMEOUT, client.peek(&mut first)).await?? == 0 {
+            return Ok(());
+        }
+        if let Some(may_connect) = may_connect
+            && !tokio::task::spawn_blocking(move || may_connect(from)).await?
+        {
+            dialler.access.log().note(
+                "the proxy has credentials, and turned another user's process away".to_owned(),
+            );
+            return client.set_zero_linger();
+        }
+        if first == [protocol::socks::VERSION] {
+            socks::serve(client, &dialler).await
+        } else {
+            http::serve(client, &dialler).await
+        }
     }
 }

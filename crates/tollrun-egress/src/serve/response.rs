@@ -16,7 +16,7 @@ use crate::protocol::REQUEST_TIMEOUT;
 pub(super) const MAX_HEADER_BYTES: u32 = 128 << 10;
 const MAX_HEADERS: usize = 500;
 
-type BoxError = Box<dyn Error + Send + Sync>;
+pub(super) type BoxError = Box<dyn Error + Send + Sync>;
 pub(super) type ProxyResponse = Response<UnsyncBoxBody<Bytes, BoxError>>;
 
 /// A response that the proxy makes itself, for a request that it cannot serve.

@@ -44,9 +44,11 @@ impl Tunnel {
             Interception { target: target.clone(), credentials, dialler: dialler.clone() };
         match opening {
             Opening::Https { name, protocols } if is_named(&target.host, name.as_deref()) => {
+                drop(upload);
                 return Box::pin(interception.serve_tls(client, early, server, protocols)).await;
             }
             Opening::Http if server.peer == Peer::Loopback => {
+                drop(upload);
                 return Box::pin(interception.serve_plain(client, early, server)).await;
             }
             Opening::Https { .. } => dialler.note(&target, ANOTHER_TLS_NAME),

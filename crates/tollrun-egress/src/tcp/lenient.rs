@@ -10,18 +10,38 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 /// answer still waits to be read. So a failed write counts as done, and reading tells what has happened.
 ///
 /// Many servers also close TLS without saying so. That counts as the end, since HTTP notices a short body itself.
-pub(crate) struct Lenient<Stream>(pub(crate) Stream);
+pub(crate) struct Lenient<Stream> {
+    pub(crate) stream: Stream,
+    /// A failure that came after some bytes, and that the next read is to give.
+    failure: Option<io::Error>,
+}
+
+impl<Stream> Lenient<Stream> {
+    pub(crate) fn new(stream: Stream) -> Self {
+        Self { stream, failure: None }
+    }
+}
 
 impl<Stream: AsyncRead + Unpin> AsyncRead for Lenient<Stream> {
+    /// It reads all that has come. TLS gives one record at a time, and passing each on by itself is slow.
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer).map(|read| match read {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => Ok(()),
-            read => read,
-        })
+        let start = buffer.filled().len();
+        while buffer.remaining() > 0 && self.failure.is_none() {
+            let before = buffer.filled().len();
+            match Pin::new(&mut self.stream).poll_read(context, buffer) {
+                Poll::Pending if before == start => return Poll::Pending,
+                Poll::Ready(Ok(())) if buffer.filled().len() > before => {}
+                Poll::Ready(Err(error)) if error.kind() != ErrorKind::UnexpectedEof => {
+                    self.failure = Some(error)
+                }
+                _ => break,
+            }
+        }
+        Poll::Ready(self.failure.take_if(|_| buffer.filled().len() == start).map_or(Ok(()), Err))
     }
 }
 
@@ -39,20 +59,20 @@ impl<Stream: AsyncWrite + Unpin> AsyncWrite for Lenient<Stream> {
         context: &mut Context<'_>,
         pieces: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.0).poll_write_vectored(context, pieces);
+        let written = Pin::new(&mut self.stream).poll_write_vectored(context, pieces);
         written
             .map(|written| Ok(written.unwrap_or_else(|_| pieces.iter().map(|it| it.len()).sum())))
     }
 
     fn is_write_vectored(&self) -> bool {
-        self.0.is_write_vectored()
+        self.stream.is_write_vectored()
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context).map(|_| Ok(()))
+        Pin::new(&mut self.stream).poll_flush(context).map(|_| Ok(()))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context).map(|_| Ok(()))
+        Pin::new(&mut self.stream).poll_shutdown(context).map(|_| Ok(()))
     }
 }

@@ -1,5 +1,6 @@
 //! Accepts connections, within one budget for the whole process.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 use std::{fmt, iter};
@@ -21,8 +22,10 @@ static CONNECTION_PERMITS: LazyLock<Semaphore> = LazyLock::new(|| {
     Semaphore::new(affordable.try_into().unwrap_or(u16::MAX).clamp(1, MAX_CONNECTIONS).into())
 });
 
-/// Starts the task that serves a client, and that holds its permit meanwhile.
-type SpawnConnection = dyn Fn(TcpStream, Option<SemaphorePermit<'static>>) + Send + Sync;
+/// Starts the task that serves a client, and that holds its permit meanwhile. The address is the one that `accept` gave,
+/// since a socket that has been reset no longer tells.
+type SpawnConnection =
+    dyn Fn(TcpStream, SocketAddr, Option<SemaphorePermit<'static>>) + Send + Sync;
 
 /// A listener with its connections. Dropping it frees the port, and ends every connection.
 pub(crate) struct Server {
@@ -35,13 +38,13 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn start<Served: Future + Send + 'static>(
         listener: TcpListener,
-        serve: impl Fn(TcpStream) -> Served + Send + Sync + 'static,
+        serve: impl Fn(TcpStream, SocketAddr) -> Served + Send + Sync + 'static,
     ) -> Self {
         let connections = Mutex::new(JoinSet::new());
-        let spawn_connection: Arc<SpawnConnection> = Arc::new(move |client, permit| {
+        let spawn_connection: Arc<SpawnConnection> = Arc::new(move |client, address, permit| {
             let mut connections = connections.lock().unwrap_or_else(PoisonError::into_inner);
             while connections.try_join_next().is_some() {}
-            let served = serve(client);
+            let served = serve(client, address);
             connections.spawn(async move { drop((served.await, permit)) });
         });
         let listener = Arc::new(listener);
@@ -54,14 +57,13 @@ impl Server {
     pub(crate) fn stop_listening(&self) {
         let listener = socket2::SockRef::from(&*self.listener);
         let waiting = iter::from_fn(|| listener.accept().ok());
-        for client in waiting
-            .take(MAX_CONNECTIONS.into())
-            .map(|(socket, _)| std::net::TcpStream::from(socket))
-        {
+        for (socket, address) in waiting.take(MAX_CONNECTIONS.into()) {
+            let client = std::net::TcpStream::from(socket);
             if let Ok(client) =
                 client.set_nonblocking(true).and_then(|()| TcpStream::from_std(client))
+                && let Some(address) = address.as_socket()
             {
-                (self.spawn_connection)(client, None);
+                (self.spawn_connection)(client, address, None);
             }
         }
         self.free_the_port();
@@ -79,7 +81,9 @@ impl Server {
 async fn accept(listener: Arc<TcpListener>, spawn_connection: Arc<SpawnConnection>) {
     loop {
         match listener.accept().await {
-            Ok((client, _)) => spawn_connection(client, CONNECTION_PERMITS.acquire().await.ok()),
+            Ok((client, address)) => {
+                spawn_connection(client, address, CONNECTION_PERMITS.acquire().await.ok())
+            }
             Err(_) => tokio::time::sleep(PAUSE_AFTER_FAILURE).await,
         }
     }

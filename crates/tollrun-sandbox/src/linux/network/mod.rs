@@ -20,6 +20,7 @@ use tollrun_spawn::{Launch, Report, SpawnError};
 
 use super::failure::StartFailure;
 use super::host::Host;
+use super::sockets;
 pub(super) use brokered::BrokeredNetwork;
 pub(super) use credentials::Credentials;
 use shared::Membership;
@@ -68,6 +69,10 @@ impl RunNetwork {
                     return Ok(terms::check_needs_no_broker(launch.policy(), why)
                         .map(|()| Self::default())?);
                 }
+            };
+            let options = match credentials {
+                Some(_) => options.with_check_of_clients(sockets::is_this_users),
+                None => options,
             };
             let own_sockets = shared.map(|it| it.own_sockets()).unwrap_or_default();
             let brokered =

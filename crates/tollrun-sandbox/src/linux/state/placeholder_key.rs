@@ -1,7 +1,7 @@
 //! The key from which the placeholders of credentials are derived.
 //!
 //! It is kept, so that a placeholder which a command has stored, as in a git remote's URL, works in a later run.
-//! It is secret, since in the landlock tier other users can reach a run's proxy.
+//! It is secret, so that no server can guess a placeholder, and trick a client into sending it one.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};

@@ -29,8 +29,13 @@ impl Lab {
 fn it_goes_to_its_host_by_every_way_and_comes_back_in_no_form() {
     for tier in tiers_with(&[]) {
         let lab = Lab::with_policy(POLICY);
-        for way in ["--http1.1", "--http2", "--noproxy '*'", "--socks5-hostname ${http_proxy#*//}"]
-        {
+        for way in [
+            "--http1.0",
+            "--http1.1",
+            "--http2",
+            "--noproxy '*'",
+            "--socks5-hostname ${http_proxy#*//}",
+        ] {
             for scheme in ["https", "http"] {
                 let done = lab.run_curl(
                     tier,
@@ -134,6 +139,42 @@ fn a_bad_certificate_is_named_and_gets_nothing() {
         ]);
         assert_eq!(Ran::of(&mut run).parts(), (0, "hello\n", ""));
         assert_eq!(lab.seen(), ["bad.test / Bearer REAL"]);
+    }
+}
+
+#[test]
+fn http2_streams_do_not_hold_each_other_up_and_a_leaving_server_loses_no_request() {
+    let program =
+        "const session = require('http2').connect('https://api.test', { maxSessionMemory: 1000 })
+        const get = (path) => new Promise((done) => {
+            const stream = session.request({ ':path': path })
+            stream.on('response', () => done(stream)).on('error', () => done(stream.rstCode))
+        })
+        for (let count = 0; count < 8; count++) await get('/large')
+        console.log((await (await get('/large')).toArray()).reduce((sum, it) => sum + it.length, 0))
+        await get('/leave')
+        // A server's GOAWAY closes the session, and 7 is REFUSED_STREAM.
+        let answer
+        while (!session.closed && typeof (answer = await get('/')) != 'number') answer.resume()
+        console.log(session.closed && typeof answer != 'number' || answer == 7)
+        process.exit()";
+    for tier in tiers_with(&[]) {
+        let lab = Lab::with_policy(POLICY);
+        lab.user.0.write("workspace/streams.js", format!("(async () => {{ {program} }})()"));
+        lab.run_directly(tier, "node streams.js").prints("20971520\ntrue\n");
+    }
+}
+
+#[test]
+fn an_early_answer_arrives_and_a_stream_can_be_left() {
+    for tier in tiers_with(&[]) {
+        let lab = Lab::with_policy(POLICY);
+        let uploads = "head -c 20M /dev/zero >large; for way in --http{1.1,2,2,2,2}; do
+            get $way -H Expect: -T large -w '%{http_code} ' https://api.test/early; done";
+        lab.run_curl(tier, uploads).prints(&"413 ".repeat(5));
+        let done =
+            lab.run(tier, "head -1 <(curl -sN --http1.1 https://api.test/endless); kill $!; wait");
+        assert_eq!(done.prints("open\n").list("diagnostics"), [""; 0]);
     }
 }
 

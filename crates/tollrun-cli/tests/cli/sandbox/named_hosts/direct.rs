@@ -58,6 +58,19 @@ fn nodes_fetch_and_its_own_resolver_work_with_and_without_reports() {
 }
 
 #[test]
+fn connections_that_are_reset_at_once_leave_nothing_behind() {
+    let program = "import socket, struct
+for _ in range(300):
+    with socket.socket() as client:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack('ii', 1, 0))
+        client.connect(('127.0.0.2', 22))";
+    for tier in tiers_with(&[]) {
+        let done = Lab::with_policy(POLICY).run(tier, &format!("python3 -c \"{program}\""));
+        assert_eq!(done.prints("").list("diagnostics"), [""; 0]);
+    }
+}
+
+#[test]
 fn large_downloads_arrive_whole_by_every_way() {
     for tier in tiers_with(&[]) {
         let get = |flags| format!("curl -sS {flags} api.test/large | md5sum");

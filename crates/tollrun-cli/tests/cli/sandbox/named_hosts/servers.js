@@ -54,6 +54,9 @@ function serve(request, reply) {
     case "brotli": return reply.writeHead(200, { "content-encoding": "br" }).end(zlib.brotliCompressSync(echo));
     case "hex": return reply.end(Buffer.from(login.split(" ")[1]).toString("hex"));
     case "redirect": return reply.writeHead(302, { location: `https:/${rest}` }).end();
+    case "early": return reply.writeHead(413).end();
+    case "endless": return reply.write("open\n");
+    case "leave": return reply.write("open\n", () => request.stream.session.close());
     case "version": return reply.end(`${request.httpVersion}\n`);
     case "large": return reply.end(Buffer.alloc(20 << 20, "0123456789"));
     default: return reply.end("hello\n");
@@ -77,7 +80,7 @@ function upgrade(request, socket) {
 
 function secure(name) {
   const options = { key: fs.readFileSync(`${name}.key`), cert: fs.readFileSync(`${name}.pem`), allowHTTP1: true };
-  return require("http2").createSecureServer(options, serve).on("upgrade", upgrade);
+  return require("http2").createSecureServer({ ...options, maxSessionMemory: 1000 }, serve).on("upgrade", upgrade);
 }
 
 const keys = { key: fs.readFileSync("good.key"), cert: fs.readFileSync("good.pem") };
