@@ -25,7 +25,12 @@ mod redact;
 mod tls;
 mod token;
 
+pub use bytes::Bytes;
+pub use http::Response;
+pub use http::header::HeaderMap;
+pub use http_body::Body;
 pub use redact::{RedactedBody, Redactor, UnreadableResponse};
+pub use rustls::{ClientConfig, ServerConfig};
 pub use tls::authority::Authority;
 pub use tls::roots::Roots;
 pub use token::{InvalidToken, Token};

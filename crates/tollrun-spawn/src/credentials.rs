@@ -1,6 +1,6 @@
 //! Reads the values of a policy's credentials.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
@@ -10,20 +10,25 @@ use rustix::fs::{Mode, OFlags};
 use tollrun_policy::Credential;
 use tollrun_request::Secret;
 
-use crate::{Launch, SpawnError};
+use crate::SpawnError;
 
 /// This is more than a credential may have, so a larger file is refused for its length.
 const MOST_BYTES: u64 = 1 << 16;
 
-pub(crate) fn read(credential: &Credential, launch: &Launch) -> Result<Secret, SpawnError> {
+/// `variable` is the host's variable of the credential's name.
+pub(crate) fn read(
+    credential: &Credential,
+    variable: Option<OsString>,
+    workspace: &Path,
+) -> Result<Secret, SpawnError> {
     let name = credential.name();
     let from_the_file = |file| {
         let unusable =
             |why| format!("the file {file:?} of the credential {name} cannot be used: {why}");
-        read_file(file, launch.origin()).map_err(unusable)
+        read_file(file, workspace).map_err(unusable)
     };
     let from_the_variable = || {
-        let value = launch.host_variable(OsStr::new(name)).filter(|value| !value.is_empty());
+        let value = variable.filter(|value| !value.is_empty());
         let remedy = format!("export it where tollrun runs, or give credentials.{name} a file");
         value
             .map(OsStringExt::into_vec)

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use tollrun_policy::Policy;
+use tollrun_policy::{Credential, Policy};
 use tollrun_request::{Request, Secret};
 use tollrun_shell::ShellState;
 
@@ -198,7 +198,10 @@ impl Launch {
     /// # Errors
     /// One is not set, or its file cannot be read.
     pub fn credentials(&self) -> Result<Vec<Secret>, SpawnError> {
-        let read = || self.policy.credentials().map(|it| credentials::read(it, self)).collect();
+        let read_one = |it: &Credential| {
+            credentials::read(it, self.host_variable(it.name().as_ref()), self.origin())
+        };
+        let read = || self.policy.credentials().map(read_one).collect();
         self.credentials.clone().map_or_else(read, Ok)
     }
 

@@ -265,7 +265,7 @@ fn the_description_says_what_the_sandbox_allows() {
     user.0.write("home/.config/tollrun/policy.toml", "filesystem.deny_read = ['/srv']");
     for (tier, said) in [
         ("full", "but credentials, /srv,"),
-        ("landlock", "only a localhost"),
+        ("landlock", "only the commands' own servers"),
         ("none", "no sandbox"),
     ] {
         let mut client = user.mcp(&["--sandbox", tier]);

@@ -21,7 +21,9 @@ impl Prefilter {
         let mut runs: Vec<u64> = patterns.flat_map(|pattern| runs_of(pattern, 1)).collect();
         runs.sort_unstable();
         let mut hashes = vec![false; 1 << u16::BITS];
-        runs.iter().for_each(|&run| hashes[hash(run)] = true);
+        for &run in &runs {
+            hashes[hash(run)] = true;
+        }
         Self { step, runs, hashes }
     }
 

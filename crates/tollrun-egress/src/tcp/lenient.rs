@@ -36,7 +36,7 @@ impl<Stream: AsyncRead + Unpin> AsyncRead for Lenient<Stream> {
                 Poll::Pending if before == start => return Poll::Pending,
                 Poll::Ready(Ok(())) if buffer.filled().len() > before => {}
                 Poll::Ready(Err(error)) if error.kind() != ErrorKind::UnexpectedEof => {
-                    self.failure = Some(error)
+                    self.failure = Some(error);
                 }
                 _ => break,
             }

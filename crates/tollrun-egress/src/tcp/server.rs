@@ -82,7 +82,7 @@ async fn accept(listener: Arc<TcpListener>, spawn_connection: Arc<SpawnConnectio
     loop {
         match listener.accept().await {
             Ok((client, address)) => {
-                spawn_connection(client, address, CONNECTION_PERMITS.acquire().await.ok())
+                spawn_connection(client, address, CONNECTION_PERMITS.acquire().await.ok());
             }
             Err(_) => tokio::time::sleep(PAUSE_AFTER_FAILURE).await,
         }

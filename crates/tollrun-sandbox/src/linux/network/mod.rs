@@ -4,7 +4,6 @@ mod brokered;
 mod credentials;
 mod namespaces;
 mod shared;
-mod socket_calls;
 mod terms;
 mod trust;
 
@@ -25,7 +24,6 @@ pub(super) use brokered::BrokeredNetwork;
 pub(super) use credentials::Credentials;
 use shared::Membership;
 pub(super) use shared::SharedNamespaces;
-pub(super) use socket_calls::SocketCalls;
 pub(super) use trust::TrustDirectory;
 
 pub(super) const HOSTS: &str = "/etc/hosts";

@@ -12,6 +12,7 @@ mod init;
 mod limits;
 mod questions;
 mod requests;
+mod socket_calls;
 mod tree;
 
 use std::path::Path;

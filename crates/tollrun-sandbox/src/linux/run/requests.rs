@@ -10,8 +10,8 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tollrun_init::{Answer, Message, Question, SocketCall};
 
+use super::socket_calls::SocketCalls;
 use super::tree::{RunningSandbox, lock};
-use crate::linux::network::SocketCalls;
 
 /// Returns when init has ended.
 pub(super) async fn serve(sandbox: Weak<RunningSandbox>, socket: Arc<AsyncFd<OwnedFd>>) {

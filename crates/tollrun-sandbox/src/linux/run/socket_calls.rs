@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use tollrun_egress::NameServer;
 use tollrun_init::{Purpose, SocketCall};
 
-use super::RunNetwork;
+use crate::linux::network::RunNetwork;
 
 const MAX_QUERY_BYTES: usize = 4096;
 /// A run that has no proxy can have this many sockets that are connected to a name server and have yet to ask it.
@@ -23,7 +23,7 @@ const TIME_TO_ASK: Duration = Duration::from_secs(5);
 
 /// Dropping it gives up the calls that still wait.
 #[derive(Default)]
-pub(crate) struct SocketCalls {
+pub(super) struct SocketCalls {
     listener: Option<Arc<OwnedFd>>,
     /// The socket of the proxy's name server. It is in the command's network.
     name_server: Option<Arc<UdpSocket>>,
@@ -32,7 +32,7 @@ pub(crate) struct SocketCalls {
 
 impl SocketCalls {
     /// It fails only if the call cannot be ended at all.
-    pub(crate) fn take(
+    pub(super) fn take(
         &mut self,
         (call, query): (SocketCall, &[u8]),
         descriptors: Vec<OwnedFd>,
