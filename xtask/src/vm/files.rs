@@ -16,9 +16,10 @@ const USERLAND: &str = "base-files bash coreutils curl dash diffutils findutils 
     mount procps python3 sed strace tar util-linux zsh";
 /// Only the containers are quick enough for these.
 const MORE_FOR_CONTAINERS: &str = "nodejs npm";
-const SETTINGS: [(&str, &str); 3] = [
+const SETTINGS: [(&str, &str); 4] = [
     ("etc/passwd", "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/sh\n"),
     ("etc/group", "root:x:0:\nnogroup:x:65534:\n"),
+    ("etc/resolv.conf", "nameserver 127.0.0.1\n"),
     ("etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"),
 ];
 
