@@ -246,7 +246,8 @@ impl Evidence {
         let records = lines
             .iter()
             .filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("LISTED ")?).ok());
-        let records: Vec<Value> = records.collect();
+        // An attempt that was cut before its command started is listed too, beside the one that then ran it.
+        let records: Vec<Value> = records.filter(|it| it["spawned"] != false).collect();
         for record in &records {
             self.take_an_answer(record);
         }

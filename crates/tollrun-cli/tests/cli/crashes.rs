@@ -173,3 +173,17 @@ fn check_the_records(user: &User, answers: &Answers, outcomes: &[&str]) {
     writeln!(std::io::stderr(), "{} crash rounds: {tally:#?}", answers.len()).ok();
     assert!(outcomes.iter().all(|outcome| tally.keys().any(|it| it.starts_with(outcome))));
 }
+
+#[test]
+fn the_output_that_a_power_cut_takes_from_an_unsettled_run_is_no_damage() {
+    let user = User::default();
+    let mut host = user.tollrun(&["--id", "x", "-c", "echo; sleep 60"]).spawn().unwrap();
+    crate::next_line(&mut host);
+    let output = user.records()[0]["artifactRef"].as_str().unwrap().to_owned();
+    host.kill().unwrap();
+    host.wait().unwrap();
+    fs::remove_file(user.0.path("state/spool").join(output)).unwrap();
+    assert_eq!(user.verb(&["wait", "x", "--json"]).json()["outcome"], "unknown");
+    let doctor = user.verb(&["doctor"]);
+    assert!(doctor.stdout.contains("ok  state"), "{doctor:?}");
+}

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tollrun_completion::{Reason, Status};
+use tollrun_completion::{Outcome, Reason, Status};
 use tollrun_ledger::{Entry, Selection};
 
 use super::StoredOutput;
@@ -29,6 +29,13 @@ pub(crate) async fn in_all_output(config: &Arc<Config>) -> Result<Vec<Reason>, R
 }
 
 async fn in_the_output_of(config: &Arc<Config>, entry: &Entry) -> Option<Reason> {
+    // Output is synced when its run ends, so a power cut before that can take the whole file. The record then
+    // promises none.
+    if matches!(&entry.status, Status::Settled(it) if matches!(it.outcome(), Outcome::Unknown { .. }))
+        && entry.status.details().output_bytes == 0
+    {
+        return None;
+    }
     let mut output = StoredOutput::new(Arc::clone(config), entry.clone());
     let error = loop {
         match output.next_chunk().await {

@@ -169,8 +169,9 @@ fn http2_streams_do_not_hold_each_other_up_and_a_leaving_server_loses_no_request
 fn an_early_answer_arrives_and_a_stream_can_be_left() {
     for tier in tiers_with(&[]) {
         let lab = Lab::with_policy(POLICY);
+        // curl ends its upload short when it has the answer, and at times complains of what follows from that.
         let uploads = "head -c 20M /dev/zero >large; for way in --http{1.1,2,2,2,2}; do
-            get $way -H Expect: -T large -w '%{http_code} ' https://api.test/early; done";
+            get $way -H Expect: -T large -w '%{http_code} ' https://api.test/early 2>/dev/null || :; done";
         lab.run_curl(tier, uploads).prints(&"413 ".repeat(5));
         let done =
             lab.run(tier, "head -1 <(curl -sN --http1.1 https://api.test/endless); kill $!; wait");

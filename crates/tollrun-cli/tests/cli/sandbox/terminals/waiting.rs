@@ -52,7 +52,13 @@ fn each_way_of_blocking_on_the_input_counts_and_no_other_wait_does() {
             let timeout = if is_waiting { "30" } else { "100ms" };
             let waited = talk.user.verb(&["wait", "it", "--input", "--timeout", timeout]);
             assert_eq!(waited.status, if is_waiting { 0 } else { 124 }, "{kind} {wait}");
-            assert_eq!(talk.record()["waitingForInput"] == true, is_waiting, "{kind} {wait}");
+            // A record is one look, which may fall between two calls of a program that polls.
+            let is_seen_waiting = || talk.record()["waitingForInput"] == true;
+            if is_waiting {
+                tollrun_tests::eventually(is_seen_waiting);
+            } else {
+                assert!(!is_seen_waiting(), "{kind} {wait}");
+            }
         }
     }
 }
