@@ -58,12 +58,8 @@ impl Scratch {
 
     /// The variables that keep a command out of the real home, and let it find cargo without it.
     pub fn env(&self) -> [(&'static str, OsString); 4] {
-        let cargo = env::var_os("CARGO").unwrap_or_else(|| env!("CARGO").into());
-        let toolchain = Path::new(&cargo).parent().unwrap().to_owned();
-        let host_path = env::var_os("PATH").unwrap();
-        let path = [toolchain].into_iter().chain(env::split_paths(&host_path));
         [
-            ("PATH", env::join_paths(path).unwrap()),
+            ("PATH", env::join_paths(search_path()).unwrap()),
             ("HOME", self.path("home").into()),
             ("XDG_CONFIG_HOME", self.path("home/.config").into()),
             ("CARGO_HOME", self.path("home/.cargo").into()),
@@ -79,12 +75,17 @@ impl Scratch {
     }
 }
 
+/// Where a test's commands find programs: in the toolchain that runs the test, and then on this process's `PATH`.
+fn search_path() -> Vec<PathBuf> {
+    let cargo = env::var_os("CARGO").unwrap_or_else(|| env!("CARGO").into());
+    let toolchain = Path::new(&cargo).parent().unwrap().to_owned();
+    [toolchain].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())).collect()
+}
+
 /// Whether the host has these programs, and the sandbox tiers `full` and `landlock` if they are
 /// named. If not, the test is to return, and this has said so. With `TOLLRUN_TEST_ALL`, it panics.
 pub fn host_has(needs: &[&str]) -> bool {
-    let on_path = |program: &str| {
-        env::split_paths(&env::var_os("PATH").unwrap()).any(|path| path.join(program).is_file())
-    };
+    let on_path = |program: &str| search_path().iter().any(|path| path.join(program).is_file());
     let has = |need: &str| match need {
         "full" | "landlock" => TIERS.iter().any(|check| check.name == need && check.ok),
         program => on_path(program),
