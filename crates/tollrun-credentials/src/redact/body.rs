@@ -15,17 +15,18 @@ use http_body::{Body, Frame, SizeHint};
 use super::forms::Forms;
 use super::stream::RedactedStream;
 
-/// Deflate packs about 1,000 bytes into one at best, so this bounds what is unpacked at once to 4 MiB.
-const MOST_PACKED_BYTES: usize = 4096;
+/// Deflate packs about 1,000 bytes into one at best, so this bounds what is unpacked at once to 4 MiB. It also
+/// bounds what is copied to follow bytes that were held back.
+const SMALL_PIECE_BYTES: usize = 4096;
 
 /// A body without the tokens that its server has put in it.
 pub struct RedactedBody<B> {
     /// This is `None` once its data has ended.
     source: Option<B>,
     decoder: Option<Decoder>,
-    /// What has been read, and is yet to be unpacked.
-    packed: Bytes,
-    /// Whether any such byte has come. An empty body is no valid gzip, and clients take it all the same.
+    /// What has been read, and is yet to be unpacked and searched.
+    waiting: Bytes,
+    /// Whether any packed byte has come. An empty body is no valid gzip, and clients take it all the same.
     has_begun: bool,
     stream: RedactedStream,
     trailers: Option<HeaderMap>,
@@ -67,7 +68,20 @@ impl<B: Body> RedactedBody<B> {
         // The answer to `HEAD` names an encoding, and has nothing to unpack.
         let source = Some(source).filter(|source| !source.is_end_stream());
         let stream = RedactedStream::new(forms);
-        Self { source, decoder, packed: Bytes::new(), has_begun: false, stream, trailers: None }
+        Self { source, decoder, waiting: Bytes::new(), has_begun: false, stream, trailers: None }
+    }
+
+    /// Takes a piece of what is waiting, and gives what can now be passed on.
+    fn next_piece(&mut self) -> io::Result<Bytes> {
+        if self.decoder.is_none() && self.stream.holds_nothing() {
+            return Ok(self.stream.push(mem::take(&mut self.waiting)));
+        }
+        let mut piece = self.waiting.split_to(self.waiting.len().min(SMALL_PIECE_BYTES));
+        if let Some(decoder) = &mut self.decoder {
+            self.has_begun = true;
+            piece = decoder.unpack(&piece)?;
+        }
+        Ok(self.stream.push(piece))
     }
 
     /// Gives the last of the data.
@@ -97,21 +111,18 @@ where
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         let this = self.get_mut();
         while let Some(source) = &mut this.source {
-            let data = match &mut this.decoder {
-                Some(decoder) if this.packed.has_remaining() => {
-                    this.has_begun = true;
-                    let packed = this.packed.split_to(this.packed.len().min(MOST_PACKED_BYTES));
-                    this.stream.push(decoder.unpack(&packed)?)
-                }
-                decoder => {
-                    let frame = ready!(Pin::new(source).poll_frame(context));
-                    match frame.transpose().map_err(io::Error::other)?.map(Frame::into_data) {
-                        Some(Ok(data)) if decoder.is_some() => mem::replace(&mut this.packed, data),
-                        Some(Ok(data)) => this.stream.push(data),
-                        end => {
-                            this.trailers = end.and_then(|it| it.err()?.into_trailers().ok());
-                            this.end()?
-                        }
+            let data = if this.waiting.has_remaining() {
+                this.next_piece()?
+            } else {
+                let frame = ready!(Pin::new(source).poll_frame(context));
+                match frame.transpose().map_err(io::Error::other)?.map(Frame::into_data) {
+                    Some(Ok(data)) => {
+                        this.waiting = data;
+                        continue;
+                    }
+                    end => {
+                        this.trailers = end.and_then(|it| it.err()?.into_trailers().ok());
+                        this.end()?
                     }
                 }
             };
@@ -130,10 +141,9 @@ where
     }
 
     fn size_hint(&self) -> SizeHint {
+        let has_nothing = self.waiting.is_empty() && self.stream.holds_nothing();
         match &self.source {
-            Some(source) if self.decoder.is_none() && self.stream.holds_nothing() => {
-                source.size_hint()
-            }
+            Some(source) if self.decoder.is_none() && has_nothing => source.size_hint(),
             Some(_) => SizeHint::new(),
             None => SizeHint::with_exact(0),
         }

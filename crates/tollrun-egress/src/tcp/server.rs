@@ -40,6 +40,7 @@ impl Server {
         listener: TcpListener,
         serve: impl Fn(TcpStream, SocketAddr) -> Served + Send + Sync + 'static,
     ) -> Self {
+        send_without_pacing(&listener);
         let connections = Mutex::new(JoinSet::new());
         let spawn_connection: Arc<SpawnConnection> = Arc::new(move |client, address, permit| {
             let mut connections = connections.lock().unwrap_or_else(PoisonError::into_inner);
@@ -75,6 +76,15 @@ impl Server {
         // the next run that wants this port. A shutdown frees the port now.
         let _ = rustix::net::shutdown(&*self.listener, rustix::net::Shutdown::Read);
     }
+}
+
+/// Every client is on loopback. Where the host's congestion control is BBR, it spaces packets out even there, and a
+/// download takes half as long again. Reno does not, and every user may choose it. Accepted sockets inherit the choice.
+fn send_without_pacing(listener: &TcpListener) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::net::sockopt::set_tcp_congestion(listener, "reno");
+    #[cfg(not(target_os = "linux"))]
+    let _ = listener;
 }
 
 /// While no permit is free, this stops accepting, and further clients wait in the kernel's queue.
