@@ -1,102 +1,17 @@
-//! The proxy, between raw clients and servers on loopback.
-#![cfg(test)]
+//! What clients of HTTP, CONNECT and SOCKS5 get.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
-use tollrun_egress::{Authority, Egress, NameServer, Proxy, ProxyOptions, Roots, Token};
+use tokio::net::TcpListener;
 use tollrun_policy::Network;
 
-const ESTABLISHED: &str = "HTTP/1.1 200 OK\r\n\r\n";
-
-async fn listen() -> (TcpListener, u16) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let port = listener.local_addr().unwrap().port();
-    (listener, port)
-}
-
-/// Every name leads to loopback.
-fn egress() -> Egress {
-    Egress::new()
-        .with_upstream(None)
-        .with_resolver(|_: &str| Ok(vec![IpAddr::from([127, 0, 0, 1])]))
-}
-
-async fn proxy(egress: &Egress, allowed: &[&str]) -> Proxy {
-    let mut network = Network::default();
-    network.allowed_domains = allowed.iter().map(|it| it.parse().unwrap()).collect();
-    network.denied_domains.push("no.test".parse().unwrap());
-    egress.serve(&network, listen().await.0).unwrap()
-}
-
-/// Once a client has finished, it gets what it sent.
-async fn echo() -> u16 {
-    let (listener, port) = listen().await;
-    tokio::spawn(async move {
-        while let Ok((mut client, _)) = listener.accept().await {
-            let heard = rest(&mut client).await;
-            client.write_all(heard.as_bytes()).await.unwrap();
-        }
-    });
-    port
-}
-
-/// Answers each request with that request's head.
-async fn mirror() -> u16 {
-    let (listener, port) = listen().await;
-    tokio::spawn(async move {
-        while let Ok((mut client, _)) = listener.accept().await {
-            let head = head(&mut client).await;
-            let answer = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{head}", head.len());
-            client.write_all(answer.as_bytes()).await.unwrap();
-        }
-    });
-    port
-}
-
-async fn head(stream: &mut TcpStream) -> String {
-    let mut head = String::new();
-    while !head.ends_with("\r\n\r\n") {
-        head.push(stream.read_u8().await.unwrap().into());
-    }
-    head
-}
-
-/// All that comes until the end or a reset.
-async fn rest(stream: &mut TcpStream) -> String {
-    let mut bytes = Vec::new();
-    drop(stream.read_to_end(&mut bytes).await);
-    String::from_utf8_lossy(&bytes).into_owned()
-}
-
-async fn send(proxy: &Proxy, bytes: impl AsRef<[u8]>) -> TcpStream {
-    let mut client = TcpStream::connect(proxy.address()).await.unwrap();
-    drop(client.write_all(bytes.as_ref()).await);
-    client
-}
-
-/// Sends, closes that half, and reads the other to its end.
-async fn ask(proxy: &Proxy, bytes: impl AsRef<[u8]>) -> String {
-    let mut client = send(proxy, bytes).await;
-    drop(client.shutdown().await);
-    rest(&mut client).await
-}
-
-fn connect(host: &str, port: u16) -> String {
-    format!("CONNECT {host}:{port} HTTP/1.1\r\n\r\n")
-}
-
-fn socks(command: u8, host: &str, port: u16) -> Vec<u8> {
-    let length = host.len().try_into().unwrap();
-    [&[5, 1, 0, 5, command, 0, 3, length], host.as_bytes(), &port.to_be_bytes()].concat()
-}
-
-fn denials(proxy: &Proxy) -> Vec<String> {
-    proxy.denials().iter().map(|it| format!("{} {} {}", it.target, it.rule, it.count)).collect()
-}
+use crate::{
+    ESTABLISHED, ask, connect, denials, echo, egress, head, listen, mirror, proxy, rest, send,
+    socks,
+};
 
 #[tokio::test]
 async fn tunnels_keep_early_bytes_and_half_closes() {
@@ -254,41 +169,6 @@ async fn dropping_the_proxy_ends_both_sides() {
 }
 
 #[tokio::test]
-async fn the_hosts_own_proxy_is_used() {
-    let (echo, mirror) = (echo().await, mirror().await);
-    for scheme in ["http", "socks5h"] {
-        let upstream = proxy(&egress(), &["a.test", "localhost"]).await;
-        let blind = egress().with_resolver(|_: &str| Err(std::io::ErrorKind::NotFound.into()));
-        let url = format!("{scheme}://{}", upstream.address());
-        let proxy = proxy(&blind.with_upstream(Some(&url)), &["*.test"]).await;
-
-        assert_eq!(ask(&proxy, connect("a.test", echo) + "hi").await, format!("{ESTABLISHED}hi"));
-        let answer = ask(&proxy, format!("GET http://a.test:{mirror}/x HTTP/1.1\r\n\r\n")).await;
-        assert!(answer.contains("GET /x HTTP/1.1"), "{answer}");
-        assert!(ask(&proxy, connect("b.test", echo)).await.contains("the host's proxy"));
-        assert!(ask(&proxy, connect("other", echo)).await.starts_with("HTTP/1.1 403"));
-        assert_eq!(denials(&upstream).len(), 1);
-    }
-}
-
-#[tokio::test]
-async fn the_hosts_proxy_gets_its_credentials_and_no_private_target() {
-    let (upstream, port) = listen().await;
-    let egress = egress().with_upstream(Some(&format!("http://user:word@127.0.0.1:{port}")));
-    let proxy = proxy(&egress, &["a.test", &format!("localhost:{port}")]).await;
-    assert!(ask(&proxy, connect("a.test", echo().await)).await.starts_with("HTTP/1.1 403"));
-    for request in [connect("a.test", port), format!("GET http://a.test:{port}/ HTTP/1.1\r\n\r\n")]
-    {
-        let _client = send(&proxy, &request).await;
-        let heard = head(&mut upstream.accept().await.unwrap().0).await;
-        assert!(
-            heard.starts_with(request.trim_end()) && heard.contains(": Basic dXNlcjp3b3Jk\r\n"),
-            "{heard}"
-        );
-    }
-}
-
-#[tokio::test]
 async fn socks_takes_addresses_of_both_families_and_rejects_what_it_lacks() {
     let (port, proxy) = (echo().await, proxy(&egress(), &["localhost"]).await);
     let ipv6 = [&[4][..], &std::net::Ipv4Addr::LOCALHOST.to_ipv6_mapped().octets()].concat();
@@ -305,36 +185,6 @@ async fn socks_takes_addresses_of_both_families_and_rejects_what_it_lacks() {
 
     let mut only_with_a_password = send(&proxy, [5, 1, 2]).await;
     assert_eq!(only_with_a_password.read_u16().await.unwrap(), 0x05ff);
-}
-
-#[tokio::test]
-async fn the_hosts_socks_proxy_gets_its_credentials_and_the_client_never_does() {
-    async fn exchange(stream: &mut TcpStream, expected: &[u8], reply: &[u8]) {
-        let mut heard = vec![0; expected.len()];
-        stream.read_exact(&mut heard).await.unwrap();
-        assert_eq!(heard, expected);
-        stream.write_all(reply).await.unwrap();
-    }
-    let (upstream, port) = listen().await;
-    let blind = egress().with_resolver(|_: &str| Err(std::io::ErrorKind::NotFound.into()));
-    let egress = blind.with_upstream(Some(&format!("socks5://alice:word@127.0.0.1:{port}")));
-    let proxy = proxy(&egress, &["a.test"]).await;
-    let log_in = async |status: u8| {
-        let client = send(&proxy, connect("a.test", 1)).await;
-        let (mut server, _) = upstream.accept().await.unwrap();
-        exchange(&mut server, &[5, 2, 0, 2], &[5, 2]).await;
-        exchange(&mut server, b"\x01\x05alice\x04word", &[1, status]).await;
-        (client, server)
-    };
-
-    let (mut client, mut server) = log_in(0).await;
-    exchange(&mut server, b"\x05\x01\0\x03\x06a.test\0\x01", b"\x05\0\0\x03\x01b\0\0hi").await;
-    drop(server);
-    assert_eq!(rest(&mut client).await, format!("{ESTABLISHED}hi"));
-
-    let (mut client, _server) = log_in(1).await;
-    let answer = rest(&mut client).await;
-    assert!(answer.starts_with("HTTP/1.1 502") && !answer.contains("alice"), "{answer}");
 }
 
 #[tokio::test]
@@ -394,80 +244,5 @@ async fn a_large_response_is_cut_at_its_length_and_a_short_one_is_reset() {
             Ok(_) => assert!(heard == body[..length]),
             Err(_) => assert!(length > body.len() && body.starts_with(&heard)),
         }
-    }
-}
-
-#[tokio::test]
-async fn plain_http_carries_no_credential_beyond_the_loopback() {
-    let (upstream, port) = listen().await;
-    let token = Token::new("TOKEN", b"the-real-value", &[0; 32]).unwrap();
-    let header = format!("Host: a.test\r\nAuthorization: {}\r\n\r\n", token.placeholder());
-    let mut network = Network::default();
-    network.allowed_domains = vec!["a.test".parse().unwrap()];
-    let (tokens, authority) =
-        ([(token, network.allowed_domains.clone())], Authority::new().unwrap());
-    let options =
-        ProxyOptions::default().with_credentials(tokens, authority.into(), Roots::default());
-    let blind = egress().with_resolver(|_: &str| Err(std::io::ErrorKind::NotFound.into()));
-    let egress = blind.with_upstream(Some(&format!("http://127.0.0.1:{port}")));
-    let proxy = egress.serve_with(&network, listen().await.0, options).unwrap();
-
-    let _client = send(&proxy, format!("GET http://a.test/ HTTP/1.1\r\n{header}")).await;
-    assert!(head(&mut upstream.accept().await.unwrap().0).await.contains(header.trim_end()));
-
-    let request = format!("GET / HTTP/1.1\r\n{header}");
-    let _client = send(&proxy, connect("a.test", 80) + &request).await;
-    let mut tunnel = upstream.accept().await.unwrap().0;
-    head(&mut tunnel).await;
-    tunnel.write_all(ESTABLISHED.as_bytes()).await.unwrap();
-    assert_eq!(head(&mut tunnel).await, request);
-    assert!(proxy.credentials_used().is_empty() && proxy.notes()[0].contains("use https://"));
-}
-
-/// A query for this name's IPv4 address.
-fn query(name: &str) -> Vec<u8> {
-    let labels =
-        name.split('.').flat_map(|it| [it.len().try_into().unwrap()].into_iter().chain(it.bytes()));
-    [0, 1, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0].into_iter().chain(labels).chain([0, 0, 1, 0, 1]).collect()
-}
-
-#[tokio::test]
-async fn a_look_up_is_never_passed_on_and_a_connection_resolves_once() {
-    let lookups = Arc::new(AtomicUsize::new(0));
-    let counter = Arc::clone(&lookups);
-    let egress = egress().with_resolver(move |_: &str| {
-        counter.fetch_add(1, Ordering::Relaxed);
-        Ok(vec![IpAddr::from([127, 0, 0, 1])])
-    });
-    let (port, proxy) = (echo().await, proxy(&egress, &["*.test", "localhost"]).await);
-    let answer = |name| proxy.name_server().answer(&query(name)).unwrap();
-    let (refused, allowed) = (answer("secret.other"), answer("A.test"));
-    assert_eq!((refused[3] & 15, lookups.load(Ordering::Relaxed)), (3, 0));
-    assert_eq!(denials(&proxy), ["secret.other network.allowed_domains 1"]);
-    let whole = query("a.test");
-    assert!((0..whole.len()).all(|length| proxy.name_server().answer(&whole[..length]).is_none()));
-
-    let stand_in = IpAddr::from(*allowed.last_chunk::<4>().unwrap());
-    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
-    proxy.connect(socket.try_clone().unwrap().into(), (stand_in, port).into()).await.unwrap();
-    socket.set_nonblocking(true).unwrap();
-    let mut client = TcpStream::from_std(socket.into()).unwrap();
-    client.write_all(b"hello").await.unwrap();
-    client.shutdown().await.unwrap();
-    assert_eq!((&*rest(&mut client).await, lookups.load(Ordering::Relaxed)), ("hello", 1));
-}
-
-#[test]
-fn a_refused_name_is_given_without_the_search_domain_that_a_resolver_added() {
-    for (options, asked, named) in [
-        ("options ndots:5", "a.test.svc.local", "a.test"),
-        ("options ndots:5", "db.svc.local", "db.svc.local"),
-        ("", "a.test.svc.local", "a.test.svc.local"),
-    ] {
-        let names = NameServer::refusing_all(&format!("search svc.local. local\r\n{options}"), "");
-        for name in [asked, "localhost", "localhost.svc.local"] {
-            names.answer(&query(name));
-        }
-        assert_eq!(names.denials().iter().map(|it| &it.target).collect::<Vec<_>>(), [named]);
     }
 }

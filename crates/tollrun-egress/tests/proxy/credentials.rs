@@ -1,0 +1,73 @@
+//! Credentials over plain HTTP. The command line's tests have them over TLS, with real clients.
+
+use tokio::io::AsyncWriteExt;
+use tollrun_egress::{Authority, Egress, Proxy, ProxyOptions, Roots, Token};
+use tollrun_policy::Network;
+
+use crate::{ESTABLISHED, ask, connect, egress, head, listen, mirror, rest, send};
+
+const VALUE: &str = "the-real-value";
+
+fn token() -> Token {
+    Token::new("TOKEN", VALUE.as_bytes(), &[0; 32]).unwrap()
+}
+
+async fn proxy_with_a_token_for(host: &str, egress: &Egress) -> Proxy {
+    let mut network = Network::default();
+    network.allowed_domains = vec![host.parse().unwrap()];
+    let (tokens, authority) =
+        ([(token(), network.allowed_domains.clone())], Authority::new().unwrap());
+    let options =
+        ProxyOptions::default().with_credentials(tokens, authority.into(), Roots::default());
+    egress.serve_with(&network, listen().await.0, options).unwrap()
+}
+
+#[tokio::test]
+async fn plain_http_carries_no_credential_beyond_the_loopback() {
+    let (upstream, port) = listen().await;
+    let header = format!("Host: a.test\r\nAuthorization: {}\r\n\r\n", token().placeholder());
+    let blind = egress().with_resolver(|_: &str| Err(std::io::ErrorKind::NotFound.into()));
+    let egress = blind.with_upstream(Some(&format!("http://127.0.0.1:{port}")));
+    let proxy = proxy_with_a_token_for("a.test", &egress).await;
+
+    let _client = send(&proxy, format!("GET http://a.test/ HTTP/1.1\r\n{header}")).await;
+    assert!(head(&mut upstream.accept().await.unwrap().0).await.contains(header.trim_end()));
+
+    let request = format!("GET / HTTP/1.1\r\n{header}");
+    let _client = send(&proxy, connect("a.test", 80) + &request).await;
+    let mut tunnel = upstream.accept().await.unwrap().0;
+    head(&mut tunnel).await;
+    tunnel.write_all(ESTABLISHED.as_bytes()).await.unwrap();
+    assert_eq!(head(&mut tunnel).await, request);
+    assert!(proxy.credentials_used().is_empty() && proxy.notes()[0].contains("use https://"));
+}
+
+#[tokio::test]
+async fn the_value_is_taken_out_of_a_status_line_and_of_a_headers_name() {
+    let ((server, port), proxy) =
+        (listen().await, proxy_with_a_token_for("localhost", &egress()).await);
+    let mut client = send(&proxy, format!("GET http://localhost:{port}/ HTTP/1.0\r\n\r\n")).await;
+    let mut server = server.accept().await.unwrap().0;
+    head(&mut server).await;
+    let response = format!(
+        "HTTP/1.1 401 Not {VALUE}\r\nX-{VALUE}: 1\r\nX-Kept: 1\r\nContent-Length: 0\r\n\r\n"
+    );
+    server.write_all(response.as_bytes()).await.unwrap();
+    let answer = rest(&mut client).await;
+    assert!(answer.contains(&format!(" 401 Not {}\r\n", token().placeholder())), "{answer}");
+    assert!(answer.contains("X-Kept") && !answer.contains(VALUE), "{answer}");
+}
+
+#[tokio::test]
+async fn a_request_in_an_opened_tunnel_has_the_same_limits() {
+    let (port, proxy) = (mirror().await, proxy_with_a_token_for("localhost", &egress()).await);
+    for (headers, status) in [
+        ("X: 1\r\n".repeat(100), 200),
+        ("X: 1\r\n".repeat(101), 431),
+        (format!("X: {}\r\n", "x".repeat(260 << 10)), 431),
+    ] {
+        let request = format!("{}GET / HTTP/1.1\r\n{headers}\r\n", connect("localhost", port));
+        let answer = ask(&proxy, request).await;
+        assert!(answer.starts_with(&format!("{ESTABLISHED}HTTP/1.1 {status}")), "{answer:.100}");
+    }
+}
