@@ -1,10 +1,12 @@
-//! A download and a crowd of connections, from the sandbox through the proxy, and directly.
+//! A download and a crowd of connections, from the sandbox through the proxy, and directly. Also what a proxy
+//! adds to the start of a run.
 #![expect(clippy::unwrap_used, reason = "a panic fails the benchmark")]
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Barrier;
 use std::thread;
+use std::time::Instant;
 
 use rustls::{ServerConnection, StreamOwned};
 use tollrun::egress::{Authority, Roots};
@@ -12,7 +14,8 @@ use tollrun::{AllowAll, Policy, Request, StartOptions, Tier};
 use tollrun_tests::Scratch;
 
 const CROWD: usize = 500;
-const ROUNDS: usize = 7;
+const ROUNDS: usize = 15;
+const STARTS: usize = 200;
 
 /// Nobody in the crowd is answered until all of it has arrived.
 fn serve(mut client: impl Read + Write) {
@@ -62,14 +65,29 @@ async fn main() {
     let with_a_token = format!("credentials.TOKEN = {{ hosts = ['{secure}'], file = '../token' }}");
     let [listed, with_a_token] =
         [listed, with_a_token].map(|text| Policy::from_toml(&text).unwrap());
-    let [direct, proxied, opened] = [Policy::default().with_tier(Tier::None), listed, with_a_token]
-        .map(|policy| {
-            let builder = tollrun::builder_in(scratch.path("state"), AllowAll);
-            builder.workspace(scratch.path("workspace")).policy(policy).build()
-        });
+    let runner = |policy: Policy| {
+        let builder = tollrun::builder_in(scratch.path("state"), AllowAll);
+        builder.workspace(scratch.path("workspace")).policy(policy).build()
+    };
+    let [direct, proxied, opened] =
+        [Policy::default().with_tier(Tier::None), listed, with_a_token].map(runner);
     let request = |text: String| Request::shell(text).with_env("HOME", scratch.path("home"));
     let roots =
         ["SSL_CERT_FILE", "CURL_CA_BUNDLE"].map(|it| (it.into(), scratch.path("roots.pem").into()));
+
+    let closed = runner(Policy::default());
+    let starts = [("no rule", &closed), ("an allowed host", &proxied), ("a credential", &opened)];
+    let mut times = starts.map(|_| Vec::new());
+    for _ in 0..STARTS {
+        for ((_, runner), times) in starts.iter().zip(&mut times) {
+            let began = Instant::now();
+            assert!(!runner.run(request("true".to_owned())).await.failed());
+            times.push(began.elapsed());
+        }
+    }
+    for ((name, _), mut times) in starts.into_iter().zip(times) {
+        println!("`true` with {name}: {:.2?}", times.select_nth_unstable(STARTS / 2).1);
+    }
 
     // Each has the index of the way that it is compared with.
     let ways = [

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::cross::Processor;
 use crate::{finish, output};
@@ -34,24 +34,45 @@ pub(crate) fn as_root(program: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// This machine's sources of packages, as one processor sees them. It has its own lists and downloads.
+/// Sources of packages, as one processor sees them. It has its own lists and downloads.
 pub(crate) struct Archive {
     directory: PathBuf,
     architecture: &'static str,
+    /// The list of sources. With `None`, they are this machine's.
+    sources: Option<PathBuf>,
 }
 
 impl Archive {
     pub(crate) fn open(directory: &Path, processor: Processor) -> Result<Self> {
         let architecture = if processor == Processor::Arm64 { "arm64" } else { "amd64" };
-        let archive =
-            Self { directory: directory.join(format!("apt-{architecture}")), architecture };
-        if !archive.directory.join("updated").exists() {
-            fs::create_dir_all(archive.directory.join("lists/partial"))?;
-            fs::write(archive.directory.join("status"), "")?;
-            finish(archive.apt("apt-get").args(["-qq", "update"]))?;
-            fs::write(archive.directory.join("updated"), "")?;
+        Self {
+            directory: directory.join(format!("apt-{architecture}")),
+            architecture,
+            sources: None,
         }
-        Ok(archive)
+        .updated()
+    }
+
+    /// The packages of another release for x86-64, from the mirror that this machine uses.
+    pub(crate) fn of_release(directory: &Path, release: &str) -> Result<Self> {
+        let mut mirrors = Self::open(directory, Processor::X86_64)?.apt("apt-get");
+        let mirrors =
+            output(mirrors.args(["indextargets", "--format", "$(REPO_URI)", "Label: Debian"]))?;
+        let mirror = mirrors.lines().next().context("this machine has no mirror of Debian")?;
+        let (directory, sources) =
+            (directory.join(format!("apt-{release}")), directory.join(format!("{release}.list")));
+        fs::write(&sources, format!("deb {mirror} {release} main\n"))?;
+        Self { directory, architecture: "amd64", sources: Some(sources) }.updated()
+    }
+
+    fn updated(self) -> Result<Self> {
+        if !self.directory.join("updated").exists() {
+            fs::create_dir_all(self.directory.join("lists/partial"))?;
+            fs::write(self.directory.join("status"), "")?;
+            finish(self.apt("apt-get").args(["-qq", "update"]))?;
+            fs::write(self.directory.join("updated"), "")?;
+        }
+        Ok(self)
     }
 
     /// Debian's name for the processor.
@@ -97,6 +118,10 @@ impl Archive {
             format!("-oDir::Cache={directory}"),
         ]);
         apt.args(["-oDebug::NoLocking=1", "-oAPT::Sandbox::User=root"]);
+        if let Some(sources) = &self.sources {
+            apt.arg(format!("-oDir::Etc::SourceList={}", sources.display()))
+                .arg("-oDir::Etc::SourceParts=-");
+        }
         apt
     }
 }

@@ -9,6 +9,8 @@ use std::{fs, thread};
 
 /// The jobs' own hosts file has this name. The address is not `localhost`, which a sandbox reaches in another way.
 pub(super) const NAME: &str = "index.test";
+/// This leads to the same address, and no job asks for it.
+pub(super) const OTHER_NAME: &str = "other.test";
 pub(super) const ADDRESS: &str = "127.0.0.2";
 
 #[derive(Default)]

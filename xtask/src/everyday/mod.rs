@@ -24,6 +24,9 @@ use index::Index;
 use toolchains::Toolchain;
 use trial::{Stage, User};
 
+/// These also have to fail on a name that is not allowed.
+const TRIED_WITH_ANOTHER_NAME: [&str; 5] = ["git", "go", "yarn", "maven", "gradle"];
+
 /// The arguments are `--quick`, or the names of jobs, and `--landlock` for that tier. With `TOLLRUN_EVERYDAY_TOOLS`, the toolchains are
 /// kept in that directory for the next time.
 pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
@@ -44,7 +47,13 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
         eprintln!("everyday: {name}");
         let mut row = vec![(*name).to_owned(), stage.publish(name)?];
         for user in User::both(is_root)? {
-            let verdict = stage.compare(name, &user);
+            let verdict = stage.compare(name, &user).and_then(|()| {
+                if TRIED_WITH_ANOTHER_NAME.contains(name) {
+                    stage.refuse(name, &user)
+                } else {
+                    Ok(())
+                }
+            });
             verdict.as_ref().err().inspect(|why| eprintln!("{name}, as {}: {why:#}", user.name));
             failures += usize::from(verdict.is_err());
             row.push(if verdict.is_ok() { "agrees" } else { "DIFFERS" }.to_owned());
@@ -79,8 +88,13 @@ fn set_the_stage(scratch: &Path, tools: PathBuf, tier: &'static str) -> Result<S
     )?;
     fs::create_dir(scratch.join("index"))?;
     let machine = crate::output(Command::new("uname").arg("-n"))?;
-    let hosts =
-        format!("127.0.0.1 localhost {}\n{} {}\n", machine.trim(), index::ADDRESS, index::NAME);
+    let hosts = format!(
+        "127.0.0.1 localhost {}\n{} {} {}\n",
+        machine.trim(),
+        index::ADDRESS,
+        index::NAME,
+        index::OTHER_NAME
+    );
     fs::write(scratch.join("hosts"), hosts)?;
     crate::finish(Command::new("chmod").args(["-R", "a+rX"]).arg(scratch).arg(&tools))?;
     let as_root = if crate::debian::is_root()? { "env" } else { "sudo" };

@@ -59,7 +59,7 @@ impl User {
 
     fn this_one() -> Result<Self> {
         let id = |flag| output(Command::new("id").arg(flag)).map(|it| it.trim().to_owned());
-        Ok(Self { name: "the publisher", ids: [id("-u")?, id("-g")?] })
+        Ok(Self { name: "this user", ids: [id("-u")?, id("-g")?] })
     }
 }
 
@@ -108,6 +108,24 @@ impl Stage {
         );
         Ok(())
     }
+
+    /// Fails unless the index is out of reach once the policy has another name for its address in place of its own.
+    pub(super) fn refuse(&self, job: &str, user: &User) -> Result<()> {
+        let (desk, served) = (Desk::new(self, job, user)?, &self.index.traffic.files_served);
+        desk.allow(index::OTHER_NAME)?;
+        desk.bare("prepare")?;
+        let before = served.load(SeqCst);
+        let (results, completion) = desk.run(&format!("{FORGET_THE_PROXY}; first"))?;
+        ensure!(
+            results.is_err() && served.load(SeqCst) == before,
+            "it reached a name that is not allowed"
+        );
+        let denials = &completion["denials"];
+        let names_it =
+            denials.as_array().into_iter().flatten().any(|it| it["target"] == index::NAME);
+        ensure!(names_it, "no denial names {}: {denials:#}", index::NAME);
+        Ok(())
+    }
 }
 
 fn stdout_of(command: &mut Command) -> Result<String> {
@@ -128,10 +146,15 @@ impl<'a> Desk<'a> {
         output(Command::new("chmod").arg("777").arg(&directory))?;
         let desk = Self { stage, job, user, directory };
         output(desk.command(&desk.directory).args(["mkdir", "home", "project"]))?;
-        let (name, address, port) = (index::NAME, index::ADDRESS, stage.index.port);
-        let policy = format!("network.allowed_domains = ['{name}:{port}', '{address}:{port}']\n");
-        fs::write(desk.directory.join("policy.toml"), policy)?;
+        desk.allow(index::NAME)?;
         Ok(desk)
+    }
+
+    /// The address is listed too, since it is not a public one.
+    fn allow(&self, name: &str) -> Result<()> {
+        let (address, port) = (index::ADDRESS, self.stage.index.port);
+        let policy = format!("network.allowed_domains = ['{name}:{port}', '{address}:{port}']\n");
+        Ok(fs::write(self.directory.join("policy.toml"), policy)?)
     }
 
     /// The user's `env`, with nothing of the real environment, and with the stage's hosts file.
@@ -171,11 +194,8 @@ impl<'a> Desk<'a> {
         ]))
     }
 
-    /// Fails unless the step succeeds with no denial, sends no login, and leaves the home
-    /// directory as it was.
-    fn sandboxed(&self, step: &str) -> Result<Results> {
-        let logins = &self.stage.index.traffic.logins;
-        let before = (self.bare(LIST_THE_HOME)?, logins.load(SeqCst));
+    /// Runs the step in the sandbox. Gives its results or its failure, and its completion.
+    fn run(&self, step: &str) -> Result<(Result<Results>, Value)> {
         let mut run = self.command(&self.directory.join("project"));
         run.arg(format!("TOLLRUN_STATE_DIR={}/state", self.directory.display()));
         run.arg(self.stage.root.join("tollrun")).args([
@@ -191,8 +211,19 @@ impl<'a> Desk<'a> {
             "-c",
             &self.shell_text(&with_a_listing(step)),
         ]);
-        let results = stdout_of(&mut run)?;
-        let completion: Value = serde_json::from_str(&self.bare("cat ../completion.json")?)?;
+        let results = stdout_of(&mut run);
+        let completion =
+            self.bare("cat ../completion.json").with_context(|| format!("{results:?}"))?;
+        Ok((results, serde_json::from_str(&completion)?))
+    }
+
+    /// Fails unless the step succeeds with no denial, sends no login, and leaves the home
+    /// directory as it was.
+    fn sandboxed(&self, step: &str) -> Result<Results> {
+        let logins = &self.stage.index.traffic.logins;
+        let before = (self.bare(LIST_THE_HOME)?, logins.load(SeqCst));
+        let (results, completion) = self.run(step)?;
+        let results = results?;
         let denials = &completion["denials"];
         ensure!(denials.as_array().is_some_and(Vec::is_empty), "`{step}` was denied {denials:#}");
         let notes = completion["diagnostics"].as_array().into_iter().flatten();

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
@@ -32,32 +33,35 @@ pub(super) fn prepare(files: &mut Files, profile: Profile) -> Result<Job> {
             (vec!["seccomp=unconfined".to_owned(), "unmask=ALL".to_owned()], "full")
         }
     };
-    let mut podman = debian::as_root("podman")?;
-    podman
-        .args(["--runtime", "runc", "--cgroup-manager", "cgroupfs", "--root"])
-        .arg(files.directory.join("podman"));
-    podman.args("run --rm --network none --ulimit nofile=1024:4096 --ulimit nproc=4096".split(' '));
+    let mut podman = podman(files)?;
     podman.args(options.iter().flat_map(|option| ["--security-opt", option]));
     if matches!(profile, Profile::Unconfined) {
         // The tests keep their state there, and the caches' overlays cannot lie on the container's own.
         podman.args(["--volume", "/tmp"]);
     }
-    podman.args([
-        "--env",
-        &format!("TIER={tier}"),
-        "--volume",
-        &format!("{}:/mnt:ro", tests.display()),
-    ]);
-    podman.arg("--rootfs").arg(format!("{}:O", userland.display())).args([
-        "/bin/bash",
-        "/mnt/tests.sh",
-        "everything",
-    ]);
-    Ok(Box::new(move |log| {
+    podman.args(["--env", &format!("TIER={tier}")]);
+    Ok(job(podman, &userland, &tests, &["/bin/bash", "/mnt/tests.sh", "everything"]))
+}
+
+/// The start of a `podman run`, to which options can be added.
+pub(super) fn podman(files: &Files) -> Result<Command> {
+    let mut podman = debian::as_root("podman")?;
+    podman
+        .args(["--runtime", "runc", "--cgroup-manager", "cgroupfs", "--root"])
+        .arg(files.directory.join("podman"));
+    podman.args("run --rm --network none --ulimit nofile=1024:4096 --ulimit nproc=4096".split(' '));
+    Ok(podman)
+}
+
+/// Runs `command` in a container that has `root` as its files, and `tests` at `/mnt`.
+pub(super) fn job(mut podman: Command, root: &Path, tests: &Path, command: &[&str]) -> Job {
+    podman.args(["--volume", &format!("{}:/mnt:ro", tests.display())]);
+    podman.arg("--rootfs").arg(format!("{}:O", root.display())).args(command);
+    Box::new(move |log| {
         let file = File::create(log)?;
         finish(podman.stdout(file.try_clone()?).stderr(file))?;
         summary_of(log)
-    }))
+    })
 }
 
 /// It is in the package of Docker's source.

@@ -93,8 +93,9 @@ impl Files {
         self.renewed(&format!("tests-{}", processor.name()), |tests| {
             fs::create_dir(tests)?;
             fs::copy(cross::static_binary(processor)?, tests.join("tollrun"))?;
-            fs::copy(script("tests.sh"), tests.join("tests.sh"))?;
-            fs::copy(script("guest.sh"), tests.join("guest.sh"))?;
+            for name in ["tests.sh", "guest.sh", "distribution.sh"] {
+                fs::copy(script(name), tests.join(name))?;
+            }
             for (name, built) in build_the_tests(processor)? {
                 fs::copy(built, tests.join(name))?;
             }

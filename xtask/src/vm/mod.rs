@@ -1,10 +1,11 @@
 //! Runs the sandbox's tests on other hosts: in guests under qemu, and in containers. It also cuts a guest's
 //! power. No guest or container has a network.
 //!
-//! Every host runs `xtask/vm/tests.sh`, against the static binary. What it downloads is kept in
+//! The hosts run `xtask/vm/tests.sh` or `distribution.sh`, against the static binary. What is downloaded is kept in
 //! `target/vm`, beside a log for each host.
 
 mod containers;
+mod distributions;
 mod files;
 mod guests;
 mod power;
@@ -17,6 +18,7 @@ use anyhow::{Result, ensure};
 
 use crate::cross::Processor::{self, Arm64, X86_64};
 use crate::debian;
+use distributions::Distribution;
 use files::Files;
 
 const NEEDED: &str =
@@ -26,10 +28,11 @@ const NEEDED: &str =
 enum Kind {
     Guest { kernel: &'static str, processor: Processor, has_namespaces: bool },
     Container(containers::Profile),
+    Distribution(Distribution),
     PowerCuts,
 }
 
-const HOSTS: [(&str, Kind); 8] = [
+const HOSTS: [(&str, Kind); 10] = [
     ("arm64", Kind::Guest { kernel: "6.12", processor: Arm64, has_namespaces: true }),
     ("6.12", Kind::Guest { kernel: "6.12", processor: X86_64, has_namespaces: true }),
     ("6.1", Kind::Guest { kernel: "6.1", processor: X86_64, has_namespaces: true }),
@@ -38,6 +41,8 @@ const HOSTS: [(&str, Kind); 8] = [
     ("podman", Kind::Container(containers::Profile::Podman)),
     ("docker", Kind::Container(containers::Profile::Docker)),
     ("unconfined", Kind::Container(containers::Profile::Unconfined)),
+    ("debian-11", Kind::Distribution(Distribution::OldDebian)),
+    ("busybox", Kind::Distribution(Distribution::Busybox)),
 ];
 
 /// The arguments are the names of hosts. With none, all are tried.
@@ -90,6 +95,7 @@ fn prepare(kind: Kind, files: &mut Files) -> Result<Job> {
             guests::prepare(files, kernel, processor, has_namespaces)
         }
         Kind::Container(profile) => containers::prepare(files, profile),
+        Kind::Distribution(distribution) => distributions::prepare(files, distribution),
         Kind::PowerCuts => power::prepare(files),
     }
 }
