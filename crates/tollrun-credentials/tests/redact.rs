@@ -11,7 +11,7 @@ use flate2::Compression;
 use flate2::write::{GzEncoder, ZlibEncoder};
 use http::{HeaderMap, Response};
 use http_body::Frame;
-use http_body_util::{BodyExt, Empty, StreamBody};
+use http_body_util::{BodyExt, Empty, Full, StreamBody};
 use tollrun_credentials::{Redactor, Token};
 
 const VALUE: &str = "to/ken+toto/ken=to";
@@ -58,7 +58,15 @@ async fn the_result_is_the_same_however_the_body_is_cut_or_packed() {
 #[tokio::test]
 async fn each_common_encoding_is_replaced_by_text_of_its_length() {
     let in_base64 = ["", "a", "ab"].map(|before| STANDARD.encode(format!("{before}{VALUE}after")));
-    let escaped = ["to%2Fken%2Btoto%2Fken%3Dto", "to\\/ken+toto\\/ken=to"].map(str::to_owned);
+    let escaped = [
+        "to%2Fken%2Btoto%2Fken%3Dto",
+        "to%2fken%2btoto%2fken%3dto",
+        "to/ken%2Btoto/ken%3Dto",
+        "to\\/ken+toto\\/ken=to",
+        "to/ken+toto/ken\\u003dto",
+        "to/ken\\u002Btoto/ken=to",
+    ]
+    .map(str::to_owned);
     for echo in in_base64.into_iter().chain(escaped) {
         let redacted = through("identity", echo.as_bytes().chunks(1)).await.unwrap();
         let plain = STANDARD.decode(&redacted).unwrap_or_else(|_| redacted.clone().into());
@@ -78,10 +86,14 @@ async fn what_cannot_be_searched_is_refused() {
         (200, "transfer-encoding", "gzip, chunked"),
         (101, "upgrade", "h2c"),
     ] {
-        let response =
-            Response::builder().status(status).header(name, value).body(Empty::<Bytes>::new());
+        let response = Response::builder()
+            .status(status)
+            .header(name, value)
+            .body(Full::<Bytes>::from("body"));
         redactor().redact(response.unwrap()).unwrap_err();
     }
+    let unchanged = Response::builder().status(304).header("content-encoding", "br");
+    redactor().redact(unchanged.body(Empty::<Bytes>::new()).unwrap()).unwrap();
     assert_eq!(through("gzip", [].into_iter()).await.unwrap(), "");
     through("gzip", [VALUE.as_bytes()].into_iter()).await.unwrap_err();
     for frame in [&[0xc1, 1, 0][..], &[0x81, 0x81, 0, 0, 0, 0, 0]] {

@@ -6,13 +6,10 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use http::header::{HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::escapes;
 use super::prefilter::Prefilter;
 use crate::Token;
-
-/// All but the characters that RFC 3986 calls unreserved.
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub(super) struct Forms {
     prefilter: Prefilter,
@@ -82,10 +79,11 @@ impl Forms {
 
 fn forms_of(token: &Token) -> Vec<Form> {
     let (value, placeholder) = (token.value.as_str(), token.placeholder());
-    let in_json = value.replace('\\', "\\\\").replace('"', "\\\"");
-    let in_a_url = utf8_percent_encode(value, RESERVED).to_string();
-    let texts = [value.to_owned(), in_json.replace('/', "\\/"), in_json, in_a_url];
-    let texts = texts.into_iter().map(|text| Form {
+    let texts = [value.to_owned()]
+        .into_iter()
+        .chain(escapes::in_a_url(value))
+        .chain(escapes::in_json(value));
+    let texts = texts.map(|text| Form {
         replacement: format!("{placeholder:_<0$}", text.len()).into_bytes(),
         found: text.into_bytes(),
     });

@@ -3,6 +3,7 @@
 //! Each is replaced by text of the same length, so `Content-Length` and ranges stay true.
 
 mod body;
+mod escapes;
 mod forms;
 mod prefilter;
 mod stream;
@@ -79,15 +80,17 @@ impl Redactor {
         if is_another_protocol || transfer.iter().any(|coding| coding != "chunked") {
             return Err(UnreadableResponse);
         }
-        let decoder = match items(&head.headers, &CONTENT_ENCODING).as_slice() {
-            [] => None,
-            [coding] if coding == "identity" => None,
-            [coding] => Some(Decoder::for_coding(coding).ok_or(UnreadableResponse)?),
-            _ => return Err(UnreadableResponse),
+        let codings = items(&head.headers, &CONTENT_ENCODING);
+        let decoder = match codings.as_slice() {
+            [coding] => Decoder::for_coding(coding),
+            _ => None,
         };
         if decoder.is_some() {
             head.headers.remove(CONTENT_ENCODING);
             head.headers.remove(CONTENT_LENGTH);
+        } else if codings.iter().any(|it| it != "identity") && !body.is_end_stream() {
+            // A 304, or the answer to `HEAD`, may name any encoding, since it has no body.
+            return Err(UnreadableResponse);
         }
         self.0.redact_headers(&mut head.headers);
         Ok(Response::from_parts(head, RedactedBody::new(body, decoder, Arc::clone(&self.0))))

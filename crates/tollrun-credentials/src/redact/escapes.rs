@@ -1,0 +1,41 @@
+//! How common libraries escape a text. They differ in which characters they escape, and in the case of hex digits.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+/// All but the characters that RFC 3986 calls unreserved.
+const RESERVED: AsciiSet = NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// That, and what is escaped by Python's `quote`, JavaScript's `encodeURIComponent`, and an HTML form.
+static ESCAPED_IN_A_URL: [AsciiSet; 4] = [
+    RESERVED,
+    RESERVED.remove(b'/'),
+    RESERVED.remove(b'!').remove(b'*').remove(b'\'').remove(b'(').remove(b')'),
+    RESERVED.remove(b'*').add(b'~'),
+];
+
+/// The characters that are written as `\u00XX` by most libraries, by Go's, by Gson and by .NET's.
+const ESCAPED_IN_JSON: [&str; 4] = ["", "<>&", "<>&='", "<>&'+`\""];
+
+pub(super) fn in_a_url(text: &str) -> impl Iterator<Item = String> {
+    ESCAPED_IN_A_URL.iter().flat_map(move |escaped| {
+        let pieces = percent_encode(text.as_bytes(), escaped);
+        let in_lower_case =
+            |it: &str| if it.starts_with('%') { it.to_lowercase() } else { it.to_owned() };
+        [pieces.clone().collect(), pieces.map(in_lower_case).collect()]
+    })
+}
+
+pub(super) fn in_json(text: &str) -> impl Iterator<Item = String> {
+    let escape = move |escaped: &str, in_hex: fn(u32) -> String| {
+        let write = |character: char| match character {
+            _ if escaped.contains(character) => in_hex(character.into()),
+            '"' | '\\' => format!("\\{character}"),
+            _ => character.to_string(),
+        };
+        text.chars().map(write).collect::<String>()
+    };
+    let forms = ESCAPED_IN_JSON.into_iter().flat_map(move |escaped| {
+        [escape(escaped, |it| format!("\\u{it:04x}")), escape(escaped, |it| format!("\\u{it:04X}"))]
+    });
+    // PHP also escapes a slash.
+    forms.flat_map(|form| [form.replace('/', "\\/"), form])
+}
