@@ -58,5 +58,5 @@ if http_proxy=$proxy wget -qO- "http://$server:8080/greeting"; then exit 1; fi
 echo >tried
 wait $!
 grep hello /tmp/log
-grep "turned another user's process away" /tmp/log
+grep "turned away a client that was another user's" /tmp/log
 echo 'ALL PASSED'

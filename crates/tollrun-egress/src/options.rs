@@ -47,11 +47,11 @@ impl ProxyOptions {
         Self { credentials: Some(GivenCredentials { tokens, authority, roots }), ..self }
     }
 
-    /// Serves a client only if `is_ours` says so of its address. This is for a proxy that has credentials, on a loopback that other
+    /// Serves a client only if `is_ours` says so of its address and the proxy's. This is for a proxy that has credentials, on a loopback that other
     /// users share. The function may block.
     pub fn with_check_of_clients(
         self,
-        is_ours: impl Fn(SocketAddr) -> bool + Send + Sync + 'static,
+        is_ours: impl Fn(SocketAddr, SocketAddr) -> bool + Send + Sync + 'static,
     ) -> Self {
         Self { may_connect: Some(Arc::new(is_ours)), ..self }
     }

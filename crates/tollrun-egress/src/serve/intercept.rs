@@ -13,6 +13,7 @@ use tokio_rustls::{TlsAcceptor, TlsConnector};
 use super::client::Client;
 use super::forward::{Interception, Stream};
 use super::response::ErrorResponse;
+use crate::access::target::Host;
 use crate::dial::connection::{ServerConnection, ServerStream};
 use crate::protocol::opening::HTTP2;
 
@@ -40,17 +41,17 @@ impl Interception {
         stream: TcpStream,
         early: Vec<u8>,
         server: ServerConnection,
+        name: &Host,
         protocols: Vec<Vec<u8>>,
     ) -> io::Result<()> {
         let client = Client::of(&stream)?;
-        let server = self.call(server.stream, protocols.clone()).await;
+        let server = self.call(server.stream, name, protocols.clone()).await;
         let protocol = match &server {
             Ok(server) => server.get_ref().1.alpn_protocol(),
             Err(_) => protocols.last().map(Vec::as_slice),
         };
         let is_http2 = protocol == Some(HTTP2);
-        let config =
-            self.credentials.authority.answer_as(&self.target.host.to_string(), protocol)?;
+        let config = self.credentials.authority.answer_as(&name.to_string(), protocol)?;
         let accept = TlsAcceptor::from(config)
             .accept_with(replaying(early, stream), |it| it.set_buffer_limit(Some(WRITE_BYTES)));
         let stream = timeout(HANDSHAKE_TIMEOUT, accept).await?.inspect_err(|error| {
@@ -69,11 +70,11 @@ impl Interception {
     async fn call(
         &self,
         stream: ServerStream,
+        name: &Host,
         protocols: Vec<Vec<u8>>,
     ) -> Result<TlsStream<BufReader<ServerStream>>, ErrorResponse> {
         let call = async {
-            let name =
-                ServerName::try_from(self.target.host.to_string()).map_err(io::Error::other)?;
+            let name = ServerName::try_from(name.to_string()).map_err(io::Error::other)?;
             let connector = TlsConnector::from(self.credentials.client_config()?);
             let stream = BufReader::with_capacity(READ_BYTES, stream);
             timeout(HANDSHAKE_TIMEOUT, connector.with_alpn(protocols).connect(name, stream)).await?

@@ -25,8 +25,8 @@ use crate::dial::dialler::Dialler;
 use crate::protocol::{self, REQUEST_TIMEOUT};
 use direct::DirectClients;
 
-/// Says whether the client with this address may use the proxy. It may block.
-pub(crate) type MayConnect = dyn Fn(SocketAddr) -> bool + Send + Sync;
+/// Says whether the client at the first address may use the proxy at the second. It may block.
+pub(crate) type MayConnect = dyn Fn(SocketAddr, SocketAddr) -> bool + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Service {
@@ -46,11 +46,12 @@ impl Service {
         if tokio::time::timeout(REQUEST_TIMEOUT, client.peek(&mut first)).await?? == 0 {
             return Ok(());
         }
+        let to = client.local_addr()?;
         if let Some(may_connect) = may_connect
-            && !tokio::task::spawn_blocking(move || may_connect(from)).await?
+            && !tokio::task::spawn_blocking(move || may_connect(from, to)).await?
         {
             dialler.access.log().note(
-                "the proxy has credentials, and turned another user's process away".to_owned(),
+                "the proxy has credentials, and turned away a client that was another user's or had already closed".to_owned(),
             );
             return client.set_zero_linger();
         }

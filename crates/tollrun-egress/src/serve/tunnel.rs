@@ -43,15 +43,22 @@ impl Tunnel {
         let interception =
             Interception { target: target.clone(), credentials, dialler: dialler.clone() };
         match opening {
-            Opening::Https { name, protocols } if is_named(&target.host, name.as_deref()) => {
-                drop(upload);
-                return Box::pin(interception.serve_tls(client, early, server, protocols)).await;
+            Opening::Https { name, protocols } => {
+                match name_in_tls(&target.host, name.as_deref()) {
+                    Some(name) => {
+                        drop(upload);
+                        return Box::pin(
+                            interception.serve_tls(client, early, server, &name, protocols),
+                        )
+                        .await;
+                    }
+                    None => dialler.note(&target, ANOTHER_TLS_NAME),
+                }
             }
             Opening::Http if server.peer == Peer::Loopback => {
                 drop(upload);
                 return Box::pin(interception.serve_plain(client, early, server)).await;
             }
-            Opening::Https { .. } => dialler.note(&target, ANOTHER_TLS_NAME),
             Opening::Http => dialler.note(&target, NOT_IN_THE_CLEAR),
             Opening::Other => {}
         }
@@ -59,9 +66,13 @@ impl Tunnel {
     }
 }
 
-/// TLS has no way to name an address, so the name is then left out.
-fn is_named(host: &Host, name: Option<&str>) -> bool {
-    name.map_or(matches!(host, Host::Address(_)), |name| host.is(name))
+/// What both certificates must be for, or `None` if the client has not asked for `host`. TLS has no way to name an
+/// address, so the name is then left out. A client of `localhost` gives that name, though it dials an address.
+fn name_in_tls(host: &Host, name: Option<&str>) -> Option<Host> {
+    match name {
+        Some(name) => Host::parse(name).filter(|_| host.is(name)),
+        None => matches!(host, Host::Address(_)).then(|| host.clone()),
+    }
 }
 
 async fn read_the_opening(

@@ -52,30 +52,12 @@ impl Servers {
     }
 }
 
-/// Whether a TCP socket of this process's user has this address, and none of another's.
-pub(super) fn is_this_users(address: SocketAddr) -> bool {
-    let tables = ["tcp", "tcp6"]
-        .map(|name| fs::read_to_string(format!("/proc/net/{name}")).unwrap_or_default());
-    let owner = |line: &str| {
-        let fields: Vec<&str> = line.split_whitespace().collect();
-        let [_, own, _, _, _, _, _, user, _, inode, ..] = fields[..] else { return None };
-        let own = parse_address(own)?;
-        // A socket that has been closed has no inode, and seems to be root's.
-        let is_it =
-            (own.ip().to_canonical(), own.port()) == (address.ip(), address.port()) && inode != "0";
-        user.parse::<u32>().ok().filter(|_| is_it)
-    };
-    let owners: BTreeSet<u32> =
-        tables.iter().flat_map(|table| table.lines()).filter_map(owner).collect();
-    owners.into_iter().eq([rustix::process::geteuid().as_raw()])
-}
-
 fn server(line: &str, waiting: &str) -> Option<SocketAddr> {
     let mut fields = line.split_whitespace();
     parse_address(fields.nth(1).filter(|_| fields.nth(1) == Some(waiting))?)
 }
 
-fn parse_address(field: &str) -> Option<SocketAddr> {
+pub(super) fn parse_address(field: &str) -> Option<SocketAddr> {
     let (ip, port) = field.split_once(':')?;
     // Each word of the address is printed in the machine's byte order.
     let words =
@@ -90,16 +72,6 @@ fn parse_address(field: &str) -> Option<SocketAddr> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_client_is_this_users_only_while_it_is_open() {
-        let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let client = std::net::TcpStream::connect(server.local_addr().unwrap()).unwrap();
-        let (_accepted, address) = server.accept().unwrap();
-        assert!(is_this_users(address));
-        drop(client);
-        tollrun_tests::eventually(|| !is_this_users(address));
-    }
 
     #[test]
     fn only_a_waiting_socket_on_a_matching_address_answers() {

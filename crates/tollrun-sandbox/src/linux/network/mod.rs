@@ -1,6 +1,7 @@
 //! A run's network: the namespaces that it joins, and its ways out of them.
 
 mod brokered;
+mod clients;
 mod credentials;
 mod namespaces;
 mod shared;
@@ -19,7 +20,6 @@ use tollrun_spawn::{Launch, Report, SpawnError};
 
 use super::failure::StartFailure;
 use super::host::Host;
-use super::sockets;
 pub(super) use brokered::BrokeredNetwork;
 pub(super) use credentials::Credentials;
 use shared::Membership;
@@ -69,7 +69,7 @@ impl RunNetwork {
                 }
             };
             let options = match credentials {
-                Some(_) => options.with_check_of_clients(sockets::is_this_users),
+                Some(_) => options.with_check_of_clients(clients::is_this_users),
                 None => options,
             };
             let own_sockets = shared.map(|it| it.own_sockets()).unwrap_or_default();

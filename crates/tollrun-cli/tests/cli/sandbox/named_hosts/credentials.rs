@@ -232,6 +232,18 @@ while True: c = s.accept()[0]; open("got", "ab").write(c.recv(9999)); c.sendall(
 }
 
 #[test]
+fn localhost_gets_it_over_tls_with_a_certificate_for_that_name() {
+    for tier in tiers_with(&[]) {
+        for host in ["localhost", "localhost:443"] {
+            let lab = Lab::with_policy(&format!("credentials.TOKEN.hosts = ['{host}']"));
+            let text = "get https://localhost/echo; get --noproxy '' https://localhost/echo";
+            lab.run_curl(tier, text).prints(&"Bearer PLACEHOLDER\n".repeat(2));
+            assert_eq!(lab.seen(), ["localhost /echo Bearer REAL"; 2]);
+        }
+    }
+}
+
+#[test]
 fn the_value_is_in_no_variable_process_file_or_record() {
     let search =
         "cat /proc/*/{environ,cmdline} /dev/shm/tollrun*/* ~/token >all 2>/dev/null; env >>all
