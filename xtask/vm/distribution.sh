@@ -1,7 +1,8 @@
 #!/bin/sh
-# Uses the static binary in each tier, as root and as an ordinary user. It needs only busybox.
+# Uses the static binary in each tier, as root and as an ordinary user.
 # Where the C library has modules, the user and the server's name are known to those alone.
 # shellcheck disable=SC2016 # The commands' own shell expands their variables.
+exec 2>&1
 set -eux
 export PATH=/usr/bin:/bin
 
@@ -15,10 +16,12 @@ if [ -e /usr/bin/getent ]; then
     printf 'passwd: files extrausers\nhosts: files myhostname\n' >/etc/nsswitch.conf
     # With no network, this module gives the machine's own name the address 127.0.0.2.
     server=$(uname -n)
+    as() { id=$1 && shift && setpriv --reuid "$id" --regid "$id" --clear-groups "$@"; }
 else
     echo "$account" >>/etc/passwd
     server=index.test
     echo "127.0.0.2 $server" >>/etc/hosts
+    as() { id=$1 && shift && nsenter -S "$id" -G "$id" "$@"; }
 fi
 
 chmod 1777 /tmp
@@ -35,7 +38,7 @@ for home in 0:/home/root 4321:/home/alice; do
     chown -R "$user:$user" "$home"
     cd "$home/app"
     run() {
-        busybox nsenter --setuid "$user" --setgid "$user" env -i PATH="$PATH" /mnt/tollrun run --sandbox "$tier" -c "$1"
+        as "$user" env -i PATH="$PATH" /mnt/tollrun run --sandbox "$tier" -c "$1"
     }
     for tier in full landlock; do
         [ "$(run 'echo kept >file; cat file')" = kept ]

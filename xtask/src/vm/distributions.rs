@@ -25,7 +25,7 @@ pub(super) fn prepare(files: &mut Files, distribution: Distribution) -> Result<J
     let root = match distribution {
         Distribution::OldDebian => files.kept("debian-11", |root| {
             let packages =
-                "base-files bash coreutils dash libc-bin libnss-extrausers libnss-myhostname";
+                "base-files bash coreutils dash libc-bin libnss-extrausers libnss-myhostname util-linux";
             let archive = Archive::of_release(&files.directory, "bullseye")?;
             archive.unpack_with_dependencies(packages, root)?;
             archive.unpack("busybox-static", root)?;
