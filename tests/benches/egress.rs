@@ -14,7 +14,8 @@ use tollrun::{AllowAll, Policy, Request, StartOptions, Tier};
 use tollrun_tests::Scratch;
 
 const CROWD: usize = 500;
-const ROUNDS: usize = 15;
+/// One download takes from half to twice the median, so it takes many to tell a ratio to a twentieth.
+const ROUNDS: usize = 51;
 const STARTS: usize = 200;
 
 /// Nobody in the crowd is answered until all of it has arrived.
