@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use tollrun_completion::{Completion, Outcome, Signal, Status};
+use tollrun_completion::{Changes, Completion, Outcome, Sandbox, Signal, Status};
 
 use crate::render::render;
 use crate::{Artifact, ArtifactError, Query, text};
@@ -116,6 +116,11 @@ impl Narrator {
             headline += " (replayed from an earlier call; a new id runs it again)";
         }
         let mut narration = one_line(&headline, self.budget_when_cut / 4);
+        // Where changes are never tracked, saying so each time would tell the reader nothing.
+        let is_news = |it: &&Changes| !it.is_unknown() || details.sandbox != Sandbox::None;
+        if let Some(changes) = details.changes.as_ref().filter(is_news) {
+            narration += &one_line(&format!("Changes: {changes}"), self.budget_when_cut / 8);
+        }
         let next =
             advice(completion).map(|advice| format!("Next: {advice}.\n")).unwrap_or_default();
         let at = details.checkout.iter().map(|at| {

@@ -14,7 +14,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use crate::optional_key::present;
-use crate::{Denial, RunId, Sandbox, SessionName, TerminalSize};
+use crate::{Changes, Denial, RunId, Sandbox, SessionName, TerminalSize};
 
 /// Everything in a [`Completion`](crate::Completion) but its outcome, open to be filled in.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +50,8 @@ pub struct Details {
     pub denials: Vec<Denial>,
     /// The names of the policy's credentials that went out in a request.
     pub credentials_used: Vec<String>,
+    /// What it did to files. This is `None` if it changed nothing, and in a record from before changes were tracked.
+    pub changes: Option<Changes>,
     /// Notes for a person. A completion adds a line for each denial and for an error's reason.
     pub diagnostics: Vec<String>,
     /// What the command consumed.
@@ -97,6 +99,7 @@ impl Details {
             unenforced: Vec::new(),
             denials: Vec::new(),
             credentials_used: Vec::new(),
+            changes: None,
             diagnostics: Vec::new(),
             usage: None,
             checkout: None,

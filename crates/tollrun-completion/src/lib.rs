@@ -21,6 +21,7 @@
 
 #![forbid(unsafe_code)]
 
+mod changes;
 mod command_output;
 mod completion;
 mod details;
@@ -38,6 +39,7 @@ mod status;
 mod terminal_size;
 mod visible;
 
+pub use changes::Changes;
 pub use command_output::{CommandOutput, NeverSpawned};
 pub use completion::{Completion, InvalidCompletion};
 pub use details::{Checkout, Details, Limiter, RecordedCommand, Stream, Usage};

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::changes::ChangesRecord;
 use crate::details::whole_milliseconds;
 use crate::optional_key::present;
 use crate::{
@@ -45,6 +46,8 @@ pub(crate) struct Record {
     denials: Vec<Denial>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     credentials_used: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
+    changes: Option<ChangesRecord>,
     #[serde(default, skip_serializing_if = "Option::is_none", deserialize_with = "present")]
     artifact_ref: Option<String>,
     tail: String,
@@ -115,6 +118,7 @@ impl From<Completion> for Record {
             diagnostics: details.diagnostics,
             denials: details.denials,
             credentials_used: details.credentials_used,
+            changes: details.changes.map(Into::into),
             artifact_ref: details.artifact_ref,
             tail: details.tail,
             output_bytes: details.output_bytes,
@@ -170,6 +174,7 @@ impl TryFrom<Record> for Completion {
             unenforced: record.unenforced,
             denials: record.denials,
             credentials_used: record.credentials_used,
+            changes: record.changes.map(Into::into),
             diagnostics: record.diagnostics,
             usage: record.usage,
             checkout: record.commit.map(|commit| Checkout::new(commit, dirty)),

@@ -34,6 +34,7 @@ fn the_published_schema_is_current() {
     let mut schema = settings.into_generator().into_root_schema_for::<Record>().to_value();
     forbid_optional_nulls(&mut schema);
     forbid_optional_nulls(&mut schema["properties"]["usage"]);
+    forbid_optional_nulls(&mut schema["properties"]["changes"]);
     schema["title"] = "tollrun completion".into();
 
     let (path, text) = (

@@ -29,6 +29,8 @@ pub(crate) enum Action {
     Read,
     Grep,
     EndSession,
+    ListChanges,
+    Undo,
 }
 
 /// What differs between one server's definitions and another's.
@@ -81,7 +83,7 @@ const WAIT_FOR: Parameter = parameter(
      input, with its echo.",
 );
 
-pub(crate) const TOOLS: [Tool; 8] = [
+pub(crate) const TOOLS: [Tool; 10] = [
     Tool {
         action: Action::Run,
         name: "run_shell_command",
@@ -202,6 +204,29 @@ pub(crate) const TOOLS: [Tool; 8] = [
         required: 0,
         parameters: &[parameter("session", Text, "Default: the session of calls that name none.")],
     },
+    Tool {
+        action: Action::ListChanges,
+        name: "list_changes",
+        purpose: "Lists the files that a run created, modified or deleted.",
+        required: 1,
+        parameters: &[
+            ID,
+            parameter("diff", Flag, "Give a unified diff."),
+            parameter("path", Text, "Only this file or directory."),
+        ],
+    },
+    Tool {
+        action: Action::Undo,
+        name: "undo_command",
+        purpose: "Puts back the files that a run changed, .git included. It refuses if they have changed since.",
+        required: 1,
+        parameters: &[
+            ID,
+            parameter("paths", Words, "Only these files or directories."),
+            parameter("dry_run", Flag, "Only list what it would do."),
+            parameter("force", Flag, "Overwrite later changes."),
+        ],
+    },
 ];
 
 const WITHOUT_A_DEFAULT_SESSION: &str = "Without `session`, each call has a new shell, and what it \
@@ -255,7 +280,7 @@ impl Tool {
             output_schema: self.action.output_schema(),
             is_read_only: !matches!(
                 self.action,
-                Action::Run | Action::Send | Action::Kill | Action::EndSession
+                Action::Run | Action::Send | Action::Kill | Action::EndSession | Action::Undo
             ),
         }
     }
@@ -301,6 +326,11 @@ impl Action {
         match self {
             Self::Run | Self::Wait | Self::Send | Self::Kill => record,
             Self::List => object(&["runs"], json!({"runs": {"type": "array", "items": record}})),
+            Self::ListChanges => object(
+                &["changes", "more"],
+                json!({"changes": {"type": "array"}, "more": count, "diff": text}),
+            ),
+            Self::Undo => object(&[], json!({"id": text, "outcome": text, "reason": text})),
             Self::EndSession => object(&["ended"], json!({"ended": text})),
             Self::Read | Self::Grep => object(
                 &["text", "outputLines", "running"],

@@ -23,6 +23,7 @@
 
 mod arguments;
 mod catalog;
+mod changes;
 mod describing;
 mod listing;
 mod notices;

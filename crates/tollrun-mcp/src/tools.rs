@@ -150,6 +150,8 @@ impl Tools {
             Action::List => self.list(&arguments).await,
             Action::EndSession => self.end_session(&arguments).await,
             Action::Read => self.read(&arguments).await,
+            Action::ListChanges => self.list_changes(&arguments).await,
+            Action::Undo => self.undo(&arguments).await,
             Action::Grep => self.grep(&arguments).await,
         }
     }

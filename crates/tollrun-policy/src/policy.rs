@@ -11,6 +11,9 @@ use crate::{CommandRule, Credential, Decision, Network, PathRule, Tier, Unlisted
 /// Each level is searched on every run, so the depth is bounded.
 pub(crate) const MAX_PROTECT_DEPTH: u32 = 10;
 
+const REMADE_TREES: [&str; 5] =
+    ["node_modules", "__pycache__", "*/pyvenv.cfg", "*/conda-meta", "*/CACHEDIR.TAG"];
+
 /// The rules that a host sets for its commands. A request cannot widen them.
 ///
 /// # Serialized form
@@ -32,6 +35,8 @@ pub struct Policy {
     /// Only the lists that were set. [`Policy::paths`] supplies the default for the others.
     pub(crate) paths: BTreeMap<PathRule, Vec<PathBuf>>,
     pub(crate) protect_depth: u32,
+    pub(crate) changes_keep: u64,
+    pub(crate) changes_skip: Vec<String>,
     pub(crate) tier: Tier,
     pub(crate) report_denials: bool,
     pub(crate) source: Option<PathBuf>,
@@ -57,6 +62,8 @@ impl Default for Policy {
             process_limit: None,
             paths: BTreeMap::new(),
             protect_depth: 0,
+            changes_keep: 1 << 30,
+            changes_skip: REMADE_TREES.map(str::to_owned).into(),
             tier: Tier::Auto,
             report_denials: true,
             source: None,
@@ -209,7 +216,18 @@ impl Policy {
         Self { protect_depth: levels.min(MAX_PROTECT_DEPTH), ..self }
     }
 
-    /// Whether to watch system calls, in order to explain denials. The rules hold either way.
+    /// Keeps at most this many bytes of each run's old content, for an undo. With 0, changes are only listed.
+    pub fn with_changes_keep(self, bytes: u64) -> Self {
+        Self { changes_keep: bytes, ..self }
+    }
+
+    /// Replaces the list of trees whose changes are neither counted nor kept. Each is a directory's name, its path
+    /// in the workspace, or `*/NAME` for every directory that holds `NAME`.
+    pub fn with_changes_skip(self, trees: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { changes_skip: trees.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// Whether to watch system calls, in order to explain denials and track changes. The rules hold either way.
     pub fn with_report_denials(self, report_denials: bool) -> Self {
         Self { report_denials, ..self }
     }
@@ -290,6 +308,16 @@ impl Policy {
     /// How many levels of directories below the workspace's top are searched for protected names.
     pub fn protect_depth(&self) -> u32 {
         self.protect_depth
+    }
+
+    /// The most bytes of old content that a run keeps.
+    pub fn changes_keep(&self) -> u64 {
+        self.changes_keep
+    }
+
+    /// The trees whose changes are neither counted nor kept.
+    pub fn changes_skip(&self) -> impl Iterator<Item = &str> {
+        self.changes_skip.iter().map(String::as_str)
     }
 
     /// Whether denials are to be explained.

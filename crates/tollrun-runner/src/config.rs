@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tollrun_changes::ChangeStore;
 use tollrun_checkout::Checkouts;
 use tollrun_completion::{Completion, Reason};
 use tollrun_gate::{Gate, Workspace};
@@ -34,6 +35,7 @@ pub(crate) struct Config {
     pub(crate) hook: Option<Hook>,
     pub(crate) workspace: Workspace,
     pub(crate) checkouts: Option<Checkouts>,
+    pub(crate) changes: Option<ChangeStore>,
     pub(crate) inputs: Inputs,
     pub(crate) shell: Option<PathBuf>,
     pub(crate) plugin_timeout: Duration,
@@ -100,4 +102,13 @@ impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Config").field("workspace", &self.workspace).finish_non_exhaustive()
     }
+}
+
+pub(crate) const CHANGES: &str = "the store of changes";
+
+/// Works on the store of changes, on another thread. It has no time limit, since it takes as long as the files are many.
+pub(crate) async fn with_changes<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Reason> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| containment::failure(CHANGES, error))
 }

@@ -61,6 +61,7 @@ pub use plugins::{CallInfo, PluginError};
 pub use retention::{Freed, Retention};
 pub use runner::{Canceller, Condition, Run, Runner, RunnerBuilder, Session, StartOptions, Waited};
 pub use tollrun_artifact::{Artifact, ArtifactError, Expectation};
+pub use tollrun_changes::{ChangeSet, UndoOptions};
 pub use tollrun_completion::{
     Completion, Details, Outcome, Reason, RunId, Running, SessionName, Signal, Status, Stream,
 };

@@ -70,6 +70,11 @@ impl Secrets {
         Self { table: self.table.as_deref().map(with_wrapping) }
     }
 
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.table.is_none()
+    }
+
     /// Makes a scrubber for one stream.
     pub fn scrubber(&self) -> Scrubber {
         Scrubber::new(self.table.clone())

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use tollrun_changes::Recorder;
 use tollrun_policy::{Credential, Policy};
 use tollrun_request::{Request, Secret};
 use tollrun_shell::ShellState;
@@ -40,6 +41,7 @@ pub struct Launch {
     /// This is `None` until they have been read.
     credentials: Option<Vec<Secret>>,
     host_approver: Option<SharedApprover>,
+    recorder: Option<Recorder>,
 }
 
 /// The wrapper keeps a launch usable inside `catch_unwind`. Nothing here changes the approver.
@@ -101,6 +103,7 @@ impl Launch {
             tag: None,
             credentials: None,
             host_approver: None,
+            recorder: None,
         }
     }
 
@@ -190,6 +193,16 @@ impl Launch {
     pub fn with_host_approver(self, approver: impl HostApprover) -> Self {
         let approver = SharedApprover(Arc::new(AssertUnwindSafe(Arc::new(approver))));
         Self { host_approver: Some(approver), ..self }
+    }
+
+    /// Has the command's changes to files told to this recorder, if the spawner can see them. The caller finishes it.
+    pub fn with_recorder(self, recorder: Option<Recorder>) -> Self {
+        Self { recorder, ..self }
+    }
+
+    /// What is to be told of the command's changes. If a spawner leaves it alone, they count as untracked.
+    pub fn recorder(&self) -> Option<&Recorder> {
+        self.recorder.as_ref()
     }
 
     /// The values of the policy's credentials, each under its name. The command must never get them. Unless they

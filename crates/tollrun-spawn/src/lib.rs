@@ -64,6 +64,7 @@ pub use run::{Finished, run, run_unconfined};
 pub use signal::{UnknownSignal, parse_signal, signal_from_number, signal_number};
 pub use spawner::{Spawner, TrimOptions, Trimmed};
 pub use streams::{Chunk, Input, OpenInput, Output};
+pub use tollrun_changes::Recorder;
 pub use tollrun_completion::{Denial, Exit, Reason, Sandbox, Signal, Stream, TerminalSize, Usage};
 pub use tollrun_policy::Policy;
 pub use tollrun_request::{Request, Secret};

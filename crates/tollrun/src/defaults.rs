@@ -22,9 +22,11 @@ pub fn builder_in(state_dir: impl AsRef<Path>, gate: impl Gate) -> RunnerBuilder
     let store = FileStore::new(state_dir.as_ref().join("spool"));
     let ledger = SqliteLedger::new(state_dir.as_ref().join("ledger"));
     let checkouts = state_dir.as_ref().join("checkouts");
+    let changes = state_dir.as_ref().join("changes");
     let inputs = state_dir.as_ref().join("inputs");
     Runner::builder(gate, SandboxSpawner::new(state_dir), store, ledger)
         .checkouts(checkouts)
+        .changes(changes)
         .input_sockets(inputs)
 }
 

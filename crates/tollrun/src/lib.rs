@@ -155,6 +155,7 @@
 mod defaults;
 
 pub use defaults::{builder, builder_in, default_policy_file, default_state_dir};
+pub use tollrun_changes::{ChangeSet, UndoOptions};
 pub use tollrun_completion::{
     CommandOutput, Completion, Outcome, RunId, SessionName, Status, Stream, TerminalSize,
 };
@@ -168,9 +169,9 @@ pub use tollrun_runner::{
     Waited,
 };
 pub use {
-    tollrun_artifact as artifact, tollrun_completion as completion, tollrun_egress as egress,
-    tollrun_gate as gate, tollrun_input as input, tollrun_ledger as ledger,
-    tollrun_policy as policy, tollrun_request as request, tollrun_sandbox as sandbox,
-    tollrun_scrub as scrub, tollrun_session as session, tollrun_shell as shell,
-    tollrun_spawn as spawn, tollrun_spool as spool,
+    tollrun_artifact as artifact, tollrun_changes as changes, tollrun_completion as completion,
+    tollrun_egress as egress, tollrun_gate as gate, tollrun_input as input,
+    tollrun_ledger as ledger, tollrun_policy as policy, tollrun_request as request,
+    tollrun_sandbox as sandbox, tollrun_scrub as scrub, tollrun_session as session,
+    tollrun_shell as shell, tollrun_spawn as spawn, tollrun_spool as spool,
 };

@@ -2,6 +2,7 @@
 //!
 //! A verb with only a few flags has them here. Larger sets have a file of their own.
 
+mod changes;
 mod input;
 mod output;
 mod retention;
@@ -16,6 +17,7 @@ use tollrun::completion::Signal;
 use tollrun::spawn::parse_signal;
 use tollrun::{SessionName, Timeout};
 
+pub(crate) use changes::{ChangesArgs, UndoArgs};
 pub(crate) use input::{SendArgs, WaitArgs};
 pub(crate) use output::{OutputArgs, StreamName};
 pub(crate) use retention::{KeepArgs, retention_from_variables};
@@ -27,6 +29,7 @@ const EXAMPLES: &str = "Examples:
   tollrun run -- git status                      run a command in the sandbox
   tollrun run --json --id build -c 'make -j4'    at most once, with the result as JSON
   tollrun output build --grep error              search all that it wrote
+  tollrun undo build                             put back the files that it changed
   tollrun run --session dev -c 'cd web'          go on from one command to the next
   tollrun mcp --workspace ~/project              serve an agent";
 
@@ -37,6 +40,9 @@ const OUTPUT_EXAMPLES: &str = "Examples:
 const WAIT_STATUS: &str = "Exit status:
   the run's; with a condition, 0 if that is met, and else the run's, or 1 in place of 0;
   124 if --timeout has passed";
+
+const UNDO_STATUS: &str = "Exit status:
+  0 undone, 125 tollrun failed, 126 refused with nothing changed";
 
 const SEND_EXAMPLES: &str = "Examples:
   tollrun run --tty --detach --id py -- python3
@@ -96,6 +102,11 @@ pub(crate) enum Verb {
     /// Print a run's output, or a part of it
     #[command(after_help = OUTPUT_EXAMPLES)]
     Output(Box<OutputArgs>),
+    /// List the files that a run has changed, or print its patch
+    Changes(ChangesArgs),
+    /// Put back the files that a run has changed
+    #[command(after_help = UNDO_STATUS)]
+    Undo(UndoArgs),
     /// Remove old output and records, and settle runs whose host has died
     Gc(KeepArgs),
     /// Serve shell tools to an agent, by MCP on the standard streams

@@ -43,6 +43,7 @@ pub(crate) fn page(status: &Status) -> String {
     fields.extend(
         details.credentials_used.iter().map(|name| ("used", format!("the credential {name}"))),
     );
+    fields.extend(details.changes.iter().map(|changes| ("changes", changes.to_string())));
     fields.extend(details.diagnostics.iter().map(|note| ("note", note.clone())));
     let tail: Vec<&str> = details.tail.lines().rev().take(TAIL_LINES).collect();
     fields.extend(tail.into_iter().rev().map(|line| ("      |", line.replace('\t', "    "))));

@@ -1,6 +1,7 @@
 //! What each verb does, with one file for each verb or small family of verbs.
 
 mod attach;
+mod changes;
 mod check;
 mod doctor;
 mod gc;
@@ -40,6 +41,8 @@ pub(crate) async fn dispatch(cli: Cli, background: Option<Background>) -> anyhow
         Verb::List(args) => records::list(&runner()?, &args).await,
         Verb::Session(verb) => session::run(verb, state, background).await,
         Verb::Output(args) => output::run(state, &args).await,
+        Verb::Changes(args) => changes::list(state, &args).await,
+        Verb::Undo(args) => changes::undo(state, &args).await,
         Verb::Gc(keep) => gc::run(&runner()?, &keep).await,
         Verb::Mcp(args) => mcp::serve(args, state).await,
         Verb::Worker(args) => worker::work(args, state).await,

@@ -39,5 +39,6 @@ pub use shared::results::{Consumed, FailedAt, Failure, Results};
 pub use shared::rule::Rule;
 pub use shared::set_once::SetOnce;
 pub use shared::socket_call::{HandedOver, Purpose, SocketCall};
+pub use shared::tracking::{KnownPaths, PendingChange};
 pub use shared::zones::{Zone, Zones};
 pub use shared::{Descriptors, Isolation, Message, Shared};

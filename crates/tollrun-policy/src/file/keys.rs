@@ -60,12 +60,14 @@ pub(super) const KEYS: &[Key] = &[
     key("limits", "output", Amount, "The run is killed past this much output: \"500MB\", \"2GiB\"."),
     key("limits", "memory", Amount, "The run is killed past this much memory."),
     key("limits", "processes", Count, "The run is killed past this many processes."),
+    key("changes", "keep", Amount, "The most old content that a run keeps for an undo, or \"none\"."),
+    key("changes", "skip", Texts, "Trees that a build remakes: a name, a path, or \"*/NAME\" for a directory that holds NAME."),
     key("sandbox", "tier", OneOf(&["auto", "full", "landlock", "none"]), "The confinement. auto takes the strongest."),
-    key("sandbox", "report_denials", Flag, "With false, no system call is watched."),
+    key("sandbox", "report_denials", Flag, "With false, no system call is watched, and no change is tracked."),
 ];
 
-pub(super) const SECTIONS: [&str; 6] =
-    ["commands", "filesystem", "network", "env", "limits", "sandbox"];
+pub(super) const SECTIONS: [&str; 7] =
+    ["commands", "filesystem", "network", "env", "limits", "changes", "sandbox"];
 
 /// The keys of sandbox-runtime that are accepted and ignored, with a note. Ignoring them is safe:
 /// they concern another operating system or its own helper programs, or would only widen the

@@ -14,7 +14,9 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visi
 use super::credentials::{self, Credentials};
 use super::keys::{IGNORED_KEYS, KEYS, Key, SECTIONS, UNSUPPORTED};
 use super::sandbox_runtime::{self, SEARCH_DEPTH};
-use super::values::{Count, Depth, Parsed, Positive, Size, TextOrBytes, VariablePattern};
+use super::values::{
+    Count, Depth, Parsed, Positive, Size, SizeOrNone, SkippedTree, TextOrBytes, VariablePattern,
+};
 use crate::{Decision, PathRule, Policy};
 
 /// Which keys are accepted.
@@ -135,6 +137,10 @@ fn read_value<'de, Map: MapAccess<'de>>(
         "output" => Size(policy.output_limit) = parsed(map)?,
         "memory" => policy.memory_limit = Some(parsed(map).map(|Size(bytes)| bytes)?),
         "processes" => policy.process_limit = Some(parsed(map).map(|Count(count)| count)?),
+        "keep" => SizeOrNone(policy.changes_keep) = parsed(map)?,
+        "skip" => {
+            policy.changes_skip = parsed_list(map)?.into_iter().map(|SkippedTree(it)| it).collect();
+        }
         "tier" => policy.tier = parsed(map)?,
         "report_denials" => policy.report_denials = map.next_value()?,
         other => return Err(de::Error::custom(format!("`{other}` cannot be read"))),

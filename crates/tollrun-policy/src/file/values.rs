@@ -65,6 +65,41 @@ impl FromStr for Size {
     }
 }
 
+/// A number of bytes, or `none` for 0.
+pub(super) struct SizeOrNone(pub(super) u64);
+
+impl FromStr for SizeOrNone {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.trim().eq_ignore_ascii_case("none") {
+            return Ok(Self(0));
+        }
+        text.parse().map(|Size(bytes)| Self(bytes)).map_err(|error| format!("{error}, or none"))
+    }
+}
+
+/// An entry of `changes.skip`.
+pub(super) struct SkippedTree(pub(super) String);
+
+impl FromStr for SkippedTree {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let plain = text.strip_prefix("*/").unwrap_or(text);
+        if plain.is_empty()
+            || plain.contains('*')
+            || plain.starts_with('~')
+            || plain.split('/').any(|it| it == "..")
+        {
+            return Err(format!(
+                "{text:?} names no tree; write a directory's name, its path in the workspace, or */NAME"
+            ));
+        }
+        Ok(Self(text.to_owned()))
+    }
+}
+
 /// A variable's name, or a prefix followed by `*`.
 pub(super) struct VariablePattern(pub(super) String);
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use tollrun_artifact::{ArtifactReader, Summary};
-use tollrun_completion::{Completion, Details, Outcome, Progress, Reason, Status};
+use tollrun_completion::{Changes, Completion, Details, Outcome, Progress, Reason, Status};
 use tollrun_ledger::Entry;
 use tollrun_request::Request;
 use tollrun_spawn::{LostRun, Report};
 
 use super::read;
-use crate::config::Config;
+use crate::config::{Config, with_changes};
 use crate::plugins::{CallInfo, LEDGER, SPAWNER, STORE};
 
 const WHILE_RUNNING: &str = "its host went away before the run settled, so the command may have \
@@ -79,6 +79,17 @@ async fn account_for(config: &Config, entry: &Entry, mut details: Details) -> Co
     match kill_survivors(config, entry).await {
         Ok(report) => details.diagnostics.extend(report.diagnostics),
         Err(reason) => details.diagnostics.push(reason.to_string()),
+    }
+    details.changes = Some(Changes::untracked());
+    if let Some(store) = config.changes.clone() {
+        let key = artifact.clone();
+        match with_changes(move || store.recover(&key)).await {
+            Ok(recorded) => {
+                details.changes = recorded.changes;
+                details.diagnostics.extend(recorded.notes);
+            }
+            Err(reason) => details.diagnostics.push(reason.to_string()),
+        }
     }
     let mut summary = Summary::new(Request::DEFAULT_TAIL);
     let read = summarize(config, &artifact, &mut summary).await;

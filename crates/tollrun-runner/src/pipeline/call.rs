@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use tollrun_changes::{ChangeSet, UndoOptions};
 use tollrun_completion::{Outcome, Progress, Reason, RunId};
 use tollrun_gate::{Approver, Workspace};
 use tollrun_policy::Policy;
@@ -36,6 +37,14 @@ pub(crate) struct Overrides {
     pub(crate) denial: Option<Reason>,
     pub(crate) default_id: Option<RunId>,
     pub(crate) shares_the_environment: bool,
+    /// If this is set, the request only names the run, and no command is started.
+    pub(crate) undo: Option<Arc<Undo>>,
+}
+
+/// What a run is to undo.
+pub(crate) struct Undo {
+    pub(crate) changes: ChangeSet,
+    pub(crate) options: UndoOptions,
 }
 
 /// One request, with all that its phases need. They only read it.

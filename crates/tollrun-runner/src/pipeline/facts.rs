@@ -16,8 +16,8 @@ use std::num::NonZeroU32;
 
 use tokio::time::Instant;
 use tollrun_completion::{
-    Checkout, Completion, Denial, Details, Outcome, RecordedCommand, RunId, Running, Sandbox,
-    SessionName, TerminalSize, Usage,
+    Changes, Checkout, Completion, Denial, Details, Outcome, RecordedCommand, RunId, Running,
+    Sandbox, SessionName, TerminalSize, Usage,
 };
 use tollrun_request::Request;
 use tollrun_scrub::Secrets;
@@ -45,6 +45,7 @@ pub(super) struct Facts {
     pub(super) usage: Option<Usage>,
     pub(super) denials: Vec<Denial>,
     pub(super) credentials_used: Vec<Verbatim<String>>,
+    pub(super) changes: Option<Changes>,
     pub(super) diagnostics: Vec<String>,
     pub(super) session: Option<Verbatim<SessionName>>,
     pub(super) background: Option<Verbatim<RunId>>,
@@ -108,6 +109,7 @@ impl Draft {
             usage,
             denials,
             credentials_used,
+            changes,
             diagnostics,
             session,
             background,
@@ -130,6 +132,7 @@ impl Draft {
         replace(&mut details.usage, usage, secrets);
         append(&mut details.denials, denials, secrets);
         append(&mut details.credentials_used, credentials_used, secrets);
+        replace(&mut details.changes, changes, secrets);
         append(&mut details.diagnostics, diagnostics, secrets);
         replace(&mut details.session, session, secrets);
         replace(&mut details.background, background, secrets);
@@ -223,6 +226,17 @@ impl Scrub for Denial {
     fn scrub(mut self, secrets: &Secrets) -> Self {
         // The rule is a key of the policy file, which programs compare.
         self.target = self.target.scrub(secrets);
+        self
+    }
+}
+
+impl Scrub for Changes {
+    type Scrubbed = Self;
+
+    fn scrub(mut self, secrets: &Secrets) -> Self {
+        for path in self.paths.iter_mut().chain(&mut self.skipped) {
+            *path = secrets.scrub(path);
+        }
         self
     }
 }

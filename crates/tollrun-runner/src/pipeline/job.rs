@@ -7,6 +7,7 @@
 use std::sync::{Arc, OnceLock};
 
 use tollrun_artifact::ArtifactWriter;
+use tollrun_changes::Recorder;
 use tollrun_completion::{Outcome, Progress, Reason, RecordedCommand, RunId};
 use tollrun_gate::DirectoryName;
 use tollrun_ledger::{Claim, Lease};
@@ -17,7 +18,8 @@ use tollrun_spawn::{Child, Report};
 use super::call::Call;
 use super::facts::{Draft, Facts, Verbatim};
 use super::settle::{Ending, Unsettled};
-use super::{command, lease};
+use super::{changes, command, lease};
+use crate::config::with_changes;
 use crate::execution::Streams;
 use crate::plugins::{LEDGER, SPAWNER, STORE, containment};
 
@@ -30,6 +32,15 @@ pub(super) struct Parent<'a> {
     pub(super) draft: &'a Draft,
     pub(super) policy: &'a Arc<Policy>,
     pub(super) name: &'a DirectoryName,
+    pub(super) recorder: Option<&'a Recorder>,
+}
+
+/// What a parent is left with, once a job has been made or has failed to be.
+#[derive(Default)]
+pub(super) struct Left {
+    pub(super) facts: Facts,
+    /// The parent's own changes, if the job has taken its recorder over.
+    pub(super) until_then: Option<Recorder>,
 }
 
 /// A job that has its record and its output, and no processes yet.
@@ -47,7 +58,7 @@ impl Parent<'_> {
         &self,
         mut child: Child,
         exited_by_itself: bool,
-        facts: &OnceLock<Facts>,
+        left: &OnceLock<Left>,
     ) -> Result<Report, Reason> {
         let config = &self.call.config;
         if !exited_by_itself
@@ -62,22 +73,31 @@ impl Parent<'_> {
             Err(reason) => {
                 let note =
                     format!("[session] what the command left running could not go on: {reason}");
-                drop(facts.set(Facts::notes([note])));
+                drop(left.set(Left { facts: Facts::notes([note]), until_then: None }));
                 return config.bounded(SPAWNER, child.finish()).await;
             }
         };
+        let until_then = match (self.recorder.cloned(), job.call.key.clone()) {
+            (Some(recorder), key) => {
+                with_changes(move || recorder.continue_as(key.as_str())).await.ok()
+            }
+            (None, _) => None,
+        };
+        let recorder = until_then.as_ref().and(self.recorder).cloned();
         let (report, leftovers) = match config.bounded(SPAWNER, child.hand_over()).await {
             Ok((report, leftovers)) => {
                 (Ok(report), leftovers.ok_or("the spawner handed nothing over".into()))
             }
             Err(reason) => (Err(reason.clone()), Err(reason)),
         };
+        let mut facts = Facts::default();
         if leftovers.is_ok() {
             let id = job.unsettled.draft.details().id.clone();
             let note = format!("[session] what the command left running goes on as the job {id}");
-            drop(facts.set(Facts { background: Some(Verbatim(id)), ..Facts::notes([note]) }));
+            facts = Facts { background: Some(Verbatim(id)), ..Facts::notes([note]) };
         }
-        tokio::spawn(job.run(leftovers, writer));
+        drop(left.set(Left { facts, until_then }));
+        tokio::spawn(job.run(leftovers, writer, recorder));
         report
     }
 
@@ -114,7 +134,12 @@ impl Parent<'_> {
 }
 
 impl Job {
-    async fn run(mut self, child: Result<Child, Reason>, writer: ArtifactWriter) {
+    async fn run(
+        mut self,
+        child: Result<Child, Reason>,
+        writer: ArtifactWriter,
+        recorder: Option<Recorder>,
+    ) {
         let (call, draft, lease) = (&self.call, &mut self.unsettled.draft, &*self.lease);
         call.list_as(Some(&draft.details().id));
         let follow = async {
@@ -143,6 +168,7 @@ impl Job {
             ended.unwrap_or_else(|reason| Outcome::Error { reason, progress: Progress::Spawned });
         let (outcome, facts) = lease::unknown_if_lost(outcome, is_lease_lost);
         draft.join(facts);
+        draft.join(changes::finish(recorder).await);
 
         // The notice comes first, so that whoever has seen the job settle finds it in the next completion.
         let notice = notice(draft, &outcome);
@@ -174,5 +200,10 @@ fn notice(draft: &Draft, outcome: &Outcome) -> String {
     // These name what the job was denied, and what it has done to protected paths.
     let notes = completion.diagnostics().iter().filter(|it| it.starts_with("[sandbox]")).count();
     let more = if notes > 0 { "; its completion has notes from the sandbox" } else { "" };
-    format!("[session] the job {id} from `{shown}{cut}` has ended: {}{more}", completion.outcome())
+    let changes = completion.details().changes.as_ref().filter(|it| !it.is_unknown());
+    let changes = changes.map(|it| format!("; its changes: {it}")).unwrap_or_default();
+    format!(
+        "[session] the job {id} from `{shown}{cut}` has ended: {}{more}{changes}",
+        completion.outcome()
+    )
 }

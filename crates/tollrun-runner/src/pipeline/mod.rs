@@ -5,6 +5,7 @@
 
 mod admission;
 mod call;
+mod changes;
 mod checkout;
 mod command;
 mod directory;
@@ -24,9 +25,13 @@ mod settle;
 use std::sync::{Arc, OnceLock};
 
 use tokio::sync::watch;
-use tollrun_completion::{Outcome, Progress, Reason, RunId};
-use tollrun_gate::DirectoryName;
+use tollrun_artifact::ArtifactWriter;
+use tollrun_changes::Recorder;
+use tollrun_completion::{Changes, Outcome, Progress, Reason, RunId};
+use tollrun_gate::{Directory, DirectoryName};
+use tollrun_policy::Policy;
 use tollrun_request::Request;
+use tollrun_spawn::Launch;
 use tollrun_spool::SpoolKey;
 
 use crate::config::Config;
@@ -35,8 +40,8 @@ use crate::execution::control::{Control, TreeState};
 use crate::plugins::containment;
 use crate::session::SessionState;
 use admission::Admission;
-pub(crate) use call::Overrides;
-use call::{Call, failed};
+use call::{Call, PhaseResult, failed};
+pub(crate) use call::{Overrides, Undo};
 use facts::{Draft, Facts, Verbatim};
 pub use relay::{OutputRelay, Relay};
 pub(crate) use settle::Settlement;
@@ -67,6 +72,9 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
     let phases = async {
         permission::check_request(call)?;
         let policy = permission::choose_policy(call).await?;
+        if let Some(undo) = &call.overrides.undo {
+            return Box::pin(changes::undo(call, undo, &policy, &*lease, draft)).await;
+        }
         let facts;
         (inheritance, facts) = session::inherit(call, &policy, &name).await?;
         draft.join(facts);
@@ -86,11 +94,8 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
         let launch = command::launch(call, &policy, &name, &directory, checked_out.as_ref());
         let launch = launch.with_piped_stdin(streams.stdin.is_some());
         let launch = launch.with_shell_state(inheritance.shell_state.clone());
-        let launch = network::add_an_approver(call, launch, &policy, &directory);
-        let (launch, secrets) = network::read_credentials(call, launch).await?;
-        if let Some(secrets) = secrets {
-            draft.scrub_from_now_on(secrets);
-        }
+        let launch = equip(call, launch, &policy, &directory, draft).await?;
+        let recorder = launch.recorder().cloned();
         let listener = input::listen(call).await?;
         let (writer, facts) = command::create_output(call).await?;
         draft.join(facts);
@@ -101,10 +106,7 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
         };
         let (mut child, facts) = match spawned {
             Ok(spawned) => spawned,
-            Err(outcome) => {
-                draft.join(command::abandon_output(call, writer).await);
-                return Err(outcome);
-            }
+            Err(outcome) => return Err(abandon(call, outcome, writer, recorder, draft).await),
         };
         draft.join(facts);
 
@@ -112,7 +114,8 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
         draft.join(command::note_on_a_cut_timeout(call, &policy));
 
         let (trace, of_the_job) = (child.trace().map(str::to_owned), OnceLock::new());
-        let parent = job::Parent { call, draft, policy: &policy, name: &name };
+        let parent =
+            job::Parent { call, draft, policy: &policy, name: &name, recorder: recorder.as_ref() };
         let finish = |child, by_itself| parent.finish(child, by_itself, &of_the_job);
         let execution =
             command::execution(call, draft.secrets(), &policy, command::timeout(call, &policy));
@@ -123,7 +126,9 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
         let (outcome, facts) = command::account_for(executed);
         draft.join(facts);
         draft.join(checkout::note_on_what_was_left(call, checked_out.as_ref(), &outcome));
-        draft.join(of_the_job.into_inner().unwrap_or_default());
+        let job::Left { facts, until_then } = of_the_job.into_inner().unwrap_or_default();
+        draft.join(facts);
+        draft.join(changes::finish(until_then.or(recorder)).await);
         draft.join(session::keep_state(
             call,
             &policy,
@@ -151,6 +156,39 @@ async fn run(call: &Call, mut streams: Streams, mut unsettled: Unsettled) -> Led
     draft.join(session::take_notices(call));
 
     settle(call, Some(&name), unsettled, Ending::Recorded(outcome, lease)).await
+}
+
+/// Gives a launch what the host does for it while it runs: answers about hosts, credentials, and a recorder.
+async fn equip(
+    call: &Call,
+    launch: Launch,
+    policy: &Arc<Policy>,
+    directory: &Directory,
+    draft: &mut Draft,
+) -> PhaseResult<Launch> {
+    let launch = network::add_an_approver(call, launch, policy, directory);
+    let (launch, secrets) = network::read_credentials(call, launch).await?;
+    if let Some(secrets) = secrets {
+        draft.scrub_from_now_on(secrets);
+    }
+    Ok(launch.with_recorder(changes::recorder(call, policy, draft.secrets())))
+}
+
+/// Closes what was opened for a command whose start has failed.
+async fn abandon(
+    call: &Call,
+    outcome: Outcome,
+    writer: ArtifactWriter,
+    recorder: Option<Recorder>,
+    draft: &mut Draft,
+) -> Outcome {
+    draft.join(command::abandon_output(call, writer).await);
+    let facts = changes::finish(recorder).await;
+    // A spawner that hangs may have started the command all the same.
+    if outcome.spawned() {
+        draft.join(facts);
+    }
+    outcome
 }
 
 /// Whether a call has added an attempt to the ledger.
@@ -244,12 +282,13 @@ async fn settle(
     effect
 }
 
-fn outcome_of_a_panic(call: &Call, draft: &Draft, reason: Reason) -> Outcome {
+fn outcome_of_a_panic(call: &Call, draft: &mut Draft, reason: Reason) -> Outcome {
     // The output is created just before the spawn, so without it nothing has run.
     if draft.details().artifact_ref.is_none() {
         return failed(reason);
     }
     // The unwinding has dropped the child, which killed it.
     call.control.advance(TreeState::Gone);
+    draft.join(Facts { changes: Some(Changes::untracked()), ..Facts::default() });
     Outcome::Error { reason, progress: Progress::Spawned }
 }

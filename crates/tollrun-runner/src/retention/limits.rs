@@ -21,7 +21,7 @@ impl Default for Retention {
 }
 
 impl Retention {
-    /// Removes output this long after its run settled. With it go the records of runs that the
+    /// Removes output this long after its run settled. With it go the old content for an undo, the records of runs that the
     /// caller did not name, and the spawner's caches that have not been used since.
     pub fn with_output_age(self, output_age: Duration) -> Self {
         Self { output_age, ..self }
@@ -30,7 +30,7 @@ impl Retention {
     /// Removes the oldest output while there is more than this in all.
     ///
     /// [`Runner::gc`](crate::Runner::gc) also counts output that no record names, and the spawner's caches. Those go
-    /// first, in that order.
+    /// first, in that order. Old content that is kept for an undo gets the room that output leaves.
     pub fn with_output_bytes(self, output_bytes: u64) -> Self {
         Self { output_bytes, ..self }
     }
@@ -56,4 +56,6 @@ pub struct Freed {
     pub caches: u64,
     /// Their size.
     pub cache_bytes: u64,
+    /// The size of the old content that was removed. Its runs can no longer be undone.
+    pub change_bytes: u64,
 }

@@ -7,11 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
+use tollrun_changes::ChangeStore;
 use tollrun_completion::Reason;
 use tollrun_ledger::{Expiry, Selection};
 use tollrun_spawn::TrimOptions;
 
-use crate::config::Config;
+use crate::config::{CHANGES, Config, with_changes};
 use crate::history::lost;
 use crate::history::read::Pages;
 use crate::plugins::{LEDGER, SPAWNER, STORE, containment};
@@ -43,6 +44,12 @@ impl Collector {
         config: &Config,
         is_shutting_down: impl Fn() -> bool,
     ) {
+        // Finding the size of all old content is too slow for each run, so it waits until that has grown.
+        if config.changes.as_ref().is_some_and(ChangeStore::has_grown)
+            && let Err(reason) = trim_changes(config, self.retention).await
+        {
+            tracing::warn!("old content could not be removed: {reason}");
+        }
         let Ok(mut last_began) = self.last_began.try_lock() else { return };
         if last_began.is_none_or(|began| began.elapsed() >= COLLECT_EVERY) {
             *last_began = Some(Instant::now());
@@ -71,8 +78,26 @@ pub(crate) async fn collect_everything(
     let unrecorded = remove_unrecorded(config, retention, &mut freed).await;
     let recorded = collect(config, retention, || false).await?;
     unrecorded?;
+    let change_bytes = recorded.change_bytes + trim_changes(config, retention).await?;
     let (outputs, bytes) = (freed.outputs + recorded.outputs, freed.bytes + recorded.bytes);
-    Ok(Freed { outputs, bytes, ids: recorded.ids, ..freed })
+    Ok(Freed { outputs, bytes, ids: recorded.ids, change_bytes, ..freed })
+}
+
+/// Removes old content that no record names any more, and the oldest of what does not fit beside the output.
+async fn trim_changes(config: &Config, retention: Retention) -> Result<u64, Reason> {
+    let Some(store) = config.changes.clone() else { return Ok(0) };
+    let output = config.call_plugin(LEDGER, async { config.ledger.output_bytes().await }).await?;
+    let (cut_off, room) =
+        (before(retention.output_age), retention.output_bytes.saturating_sub(output));
+    let trimmed = with_changes(move || store.trim(cut_off, room)).await?;
+    Ok(trimmed.map_err(|error| containment::failure(CHANGES, error))?.removed_bytes)
+}
+
+async fn remove_changes(config: &Config, key: &str) -> Result<u64, Reason> {
+    let (Some(store), key) = (config.changes.clone(), key.to_owned()) else { return Ok(0) };
+    with_changes(move || store.remove(&key))
+        .await?
+        .map_err(|error| containment::failure(CHANGES, error))
 }
 
 fn before(age: Duration) -> SystemTime {
@@ -181,8 +206,13 @@ async fn remove_output(
             let is_due = entry.settled_at().is_some_and(|at| is_too_much || at < cut_off);
             if let Some(artifact) = entry.output.as_deref().filter(|_| is_due) {
                 total = total.saturating_sub(entry.output_bytes());
-                let delete = tollrun_artifact::delete(&*config.store, artifact);
-                if let Err(reason) = config.call_plugin(STORE, delete).await {
+                let delete = async {
+                    freed.change_bytes += remove_changes(config, artifact).await?;
+                    config
+                        .call_plugin(STORE, tollrun_artifact::delete(&*config.store, artifact))
+                        .await
+                };
+                if let Err(reason) = delete.await {
                     // One that cannot be removed must not keep all later ones.
                     failures.push(reason);
                     is_over |= failures.len() >= MOST_FAILURES;

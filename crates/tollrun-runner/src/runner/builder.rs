@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tollrun_changes::ChangeStore;
 use tollrun_checkout::Checkouts;
 use tollrun_completion::Completion;
 use tollrun_gate::{Approver, Gate, Workspace};
@@ -49,6 +50,7 @@ impl Runner {
             hook: None,
             workspace: Workspace::current(),
             checkouts: None,
+            changes: None,
             inputs: Inputs::default(),
             shell: None,
             plugin_timeout: Duration::from_secs(30),
@@ -79,6 +81,13 @@ impl RunnerBuilder {
             config: Config { checkouts: Some(Checkouts::new(directory.into())), ..self.config },
             ..self
         }
+    }
+
+    /// Keeps each run's [changes](Runner::changes) in this directory, with the old content for an
+    /// [undo](Runner::undo). Without one, changes are not tracked.
+    pub fn changes(self, directory: impl Into<PathBuf>) -> Self {
+        let changes = Some(ChangeStore::new(directory.into()));
+        Self { config: Config { changes, ..self.config }, ..self }
     }
 
     /// Lets other processes [send input](Runner::send) to its runs, and lets it send to theirs, through
@@ -168,8 +177,13 @@ impl RunnerBuilder {
 
     /// The runner.
     pub fn build(self) -> Runner {
-        let inputs = self.config.inputs.directory().map(PathBuf::from).into_iter().collect();
-        let paths = [self.config.store.paths(), self.config.ledger.paths(), inputs].concat().into();
+        let changes = self.config.changes.as_ref().map(ChangeStore::directory);
+        let own = [self.config.inputs.directory(), changes]
+            .into_iter()
+            .flatten()
+            .map(PathBuf::from)
+            .collect();
+        let paths = [self.config.store.paths(), self.config.ledger.paths(), own].concat().into();
         let spawner =
             Arc::new(Hiding::<dyn Spawner> { inner: Box::new(self.config.spawner), paths });
         Runner::new(Config { spawner, ..self.config }, self.retention)

@@ -2,6 +2,7 @@
 //! to it. `options` defines [`StartOptions`], `run_handle` defines [`Run`], and `session` [`Session`].
 
 mod builder;
+mod changes;
 mod conditions;
 mod interaction;
 mod lookup;

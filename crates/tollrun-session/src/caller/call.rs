@@ -57,7 +57,7 @@ impl HeldCall {
                 Ending::Detached => Ok(None),
                 Ending::TryAgain => continue,
                 Ending::Refused(reason) => Err(failed(reason)),
-                Ending::Broken(started) => self.recover(relay, started).await.map(Some),
+                Ending::Broken(started) => Box::pin(self.recover(relay, started)).await.map(Some),
             };
         }
         Err(failed("the session's holder keeps ending as it starts; try again"))
@@ -143,7 +143,7 @@ impl HeldCall {
             reason: format!("the session's holder went away, and {why}").into(),
         };
         let wait = async { Ok(self.runner.wait(started.as_ref().unwrap_or(&asked.id)).await) };
-        match unless_cancelled(relay, wait).await {
+        match Box::pin(unless_cancelled(relay, wait)).await {
             Ok(Ok(completion)) if is_this_call(&completion) => Ok(completion),
             Ok(Ok(_) | Err(LookupError::NotFound(_))) => Err(failed(
                 "the session's holder went away before the command started; run it again",

@@ -1,6 +1,7 @@
 //! The sandbox, as whoever runs the tests. CI runs them as root and as an ordinary user.
 
 mod caches;
+mod changes;
 mod denials;
 mod ending;
 mod everyday;

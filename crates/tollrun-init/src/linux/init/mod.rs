@@ -69,15 +69,16 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
 
 /// Keeps only the descriptors that init needs, and makes the command's streams its own.
 fn leave_the_host(shared: &Shared) -> sys::Result<()> {
-    let Descriptors { channel, host, questions, host_root, joined_mounts, stdio } =
+    let Descriptors { channel, host, questions, host_root, joined_mounts, journal, stdio } =
         shared.descriptors;
     for (from, to) in stdio.into_iter().zip([0, 1, 2]) {
         sys::duplicate(from, to)?;
     }
     let [namespace, reaper, news] = (shared.pid_namespace.as_ref())
         .map_or([-1; 3], |session| [session.namespace, session.reaper, session.log.event]);
+    let [joined_mounts, journal] = [joined_mounts, journal].map(|it| it.unwrap_or(-1));
     let kept =
-        [channel, host, questions, host_root, joined_mounts.unwrap_or(-1), namespace, reaper, news];
+        [channel, host, questions, host_root, joined_mounts, journal, namespace, reaper, news];
     inherited::leave_the_host(c"tollrun-init", &kept)
 }
 

@@ -1,7 +1,7 @@
 //! The data that the host and a sandbox's init both see.
 //!
 //! The host writes the [`Plan`] once, and init only reads it. Init writes the [`Results`] and the
-//! host reads them, except for the bound ports and the deadlines, which both write. The inits of one
+//! host reads them, except for the bound ports, the known paths and the deadlines, which both write. The inits of one
 //! environment also share their own sockets. All of that is atomic, so nobody needs a lock.
 
 pub(crate) mod absent;
@@ -14,6 +14,7 @@ pub(crate) mod results;
 pub(crate) mod rule;
 pub(crate) mod set_once;
 pub(crate) mod socket_call;
+pub(crate) mod tracking;
 pub(crate) mod zones;
 
 use super::kernel::sys::{self, RawFd};
@@ -68,6 +69,8 @@ pub struct Descriptors {
     /// If init starts in [`Namespaces`](crate::Namespaces) that exist already, this is the mount
     /// namespace that has their `/tmp`.
     pub joined_mounts: Option<RawFd>,
+    /// The journal of the command's changes, open for appending, if they are tracked.
+    pub journal: Option<RawFd>,
     /// The command's standard input, output and error.
     pub stdio: [RawFd; 3],
 }

@@ -9,6 +9,7 @@ use core::time::Duration;
 use super::absent::AbsentPaths;
 use super::broker::BrokerPlan;
 use super::socket_call::HandedOver;
+use super::tracking::KnownPaths;
 use super::zones::Zones;
 use crate::linux::kernel::sys::{RawFd, Ruleset};
 
@@ -29,6 +30,8 @@ pub struct Plan {
     pub broker: Option<BrokerPlan>,
     /// Whether the completion is to have the denials.
     pub reports_denials: bool,
+    /// This is set if changes to files are tracked.
+    pub known_paths: Option<KnownPaths>,
     /// The calls on sockets that the host is to make.
     pub handed_over: HandedOver,
     /// What builds the sandbox, in order.

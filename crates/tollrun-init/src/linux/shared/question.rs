@@ -23,8 +23,9 @@ pub enum Answer {
 }
 
 impl Question {
-    /// No question is longer, and no [`SocketCall`](crate::SocketCall).
-    pub const MAX_BYTES: usize = 4096;
+    /// No question is longer, no [`SocketCall`](crate::SocketCall), and no
+    /// [`PendingChange`](crate::PendingChange), which can have two paths.
+    pub const MAX_BYTES: usize = 2 * 4096 + 8;
 
     /// The byte that comes before the path.
     pub(crate) fn to_byte(self) -> u8 {

@@ -57,6 +57,7 @@ impl Init {
         joined: Option<Namespaces>,
         pid_namespace: Option<PidNamespace>,
         ends: &CommandEnds,
+        journal: Option<&OwnedFd>,
     ) -> io::Result<Self> {
         // Only `read` and `write` are used on it, since an outer sandbox may refuse socket calls.
         let (ours, theirs) = UnixStream::pair()?;
@@ -78,6 +79,7 @@ impl Init {
                 questions: asking_end.as_raw_fd(),
                 host_root: root.as_raw_fd(),
                 joined_mounts: joined.map(|namespaces| namespaces.mounts),
+                journal: journal.map(AsRawFd::as_raw_fd),
                 stdio: ends.stdio().map(|end| end.as_raw_fd()),
             },
             pid_namespace,

@@ -13,6 +13,7 @@ mod limits;
 mod questions;
 mod requests;
 mod socket_calls;
+mod tracking;
 mod tree;
 
 use std::path::Path;
@@ -21,7 +22,8 @@ use std::time::SystemTime;
 
 use tollrun_completion::Sandbox;
 use tollrun_init::{
-    BoundPorts, Command, Confinement, Deadline, FailedAt, Failure, Isolation, JobPlan, Plan, Zone,
+    BoundPorts, Command, Confinement, Deadline, FailedAt, Failure, Isolation, JobPlan, KnownPaths,
+    Plan, Zone,
 };
 use tollrun_request::Timeout;
 use tollrun_spawn::unix::{Exec, Pipes, trace_of};
@@ -42,6 +44,7 @@ pub(super) use denials::NOT_REPORTED;
 use init::Init;
 use limits::Limits;
 use questions::Answerer;
+use tracking::Tracking;
 use tree::{RunningSandbox, SandboxTree};
 
 pub(super) struct StartingRun {
@@ -64,8 +67,16 @@ impl StartingRun {
             Isolation::LandlockOnly | Isolation::Unconfined => "start a process",
         };
         let pid_namespace = network.pid_namespace().map(|(namespace, _)| namespace);
-        let init = Init::spawn(isolation, has_host_network, joined, pid_namespace, &ends)
-            .map_err(|error| StartFailure::of_the_system(what, error))?;
+        let journal = tracking::journal(launch, isolation);
+        let init = Init::spawn(
+            isolation,
+            has_host_network,
+            joined,
+            pid_namespace,
+            &ends,
+            journal.as_ref(),
+        )
+        .map_err(|error| StartFailure::of_the_system(what, error))?;
         let has_new_user_namespace = isolation == Isolation::Namespaces && joined.is_none();
         if has_new_user_namespace && let Err(error) = identity::map(init.pid) {
             // If init has already failed and exited, that is the real cause.
@@ -111,10 +122,12 @@ impl StartingRun {
 
         layout.directories.cgroup = Cgroup::for_the_limits_of(launch.policy()).map(Arc::new);
 
+        let tracking = Tracking::begin(launch, &init.shared, &layout.zones);
         let plan = Plan {
             ruleset: layout.ruleset,
             broker: layout.broker,
             reports_denials: launch.policy().report_denials(),
+            known_paths: tracking.as_ref().map(|_| KnownPaths::default()),
             handed_over: network.handed_over(launch.policy()),
             actions: layout.actions,
             command: command(
@@ -149,6 +162,7 @@ impl StartingRun {
             return Ok(child?.with_unenforced(layout.unenforced));
         }
 
+        tracking.iter().for_each(Tracking::check_that_init_watches);
         let open_input = pipes.take_open_input(init.pid);
         let (stdin, output, pipes) = pipes.into_parts();
         let trace = trace_of(init.pid);
@@ -166,6 +180,7 @@ impl StartingRun {
             init,
             network,
             census,
+            tracking,
             account: Arc::new(Mutex::new(account)),
         });
         directories.cgroup.is_some().then(empty_trash);

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -12,6 +13,9 @@ use tollrun_init::{Answer, Message, Question, SocketCall};
 
 use super::socket_calls::SocketCalls;
 use super::tree::{RunningSandbox, lock};
+
+/// How long a thread that has answered waits for more.
+const NEXT_QUESTION: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 
 /// Returns when init has ended.
 pub(super) async fn serve(sandbox: Weak<RunningSandbox>, socket: Arc<AsyncFd<OwnedFd>>) {
@@ -23,11 +27,14 @@ pub(super) async fn serve(sandbox: Weak<RunningSandbox>, socket: Arc<AsyncFd<Own
 
 async fn serve_until_the_end(
     sandbox: &Weak<RunningSandbox>,
-    socket: &AsyncFd<OwnedFd>,
+    socket: &Arc<AsyncFd<OwnedFd>>,
 ) -> io::Result<()> {
-    let mut calls = SocketCalls::default();
+    let (mut calls, mut received) = (SocketCalls::default(), None);
     loop {
-        let (message, descriptors) = socket.async_io(Interest::READABLE, receive).await?;
+        let (message, descriptors) = match received.take() {
+            Some(received) => received,
+            None => socket.async_io(Interest::READABLE, receive).await?,
+        };
         let Some(running) = sandbox.upgrade().filter(|_| !message.is_empty()) else {
             return Ok(());
         };
@@ -35,14 +42,39 @@ async fn serve_until_the_end(
             calls.take(call, descriptors, &running.network)?;
             continue;
         }
-        let (shared, account) = (Arc::clone(&running.init.shared), Arc::clone(&running.account));
         // Dropping the run must end it, also while this waits.
         drop(running);
-        let answer = move || Some(lock(&account).answerer.answer(&message, shared.plan.get()?));
-        let answer = tokio::task::spawn_blocking(answer).await.ok().flatten();
-        sandbox
-            .upgrade()
-            .inspect(|it| it.init.send(Message::Answer(answer.unwrap_or(Answer::Refuse))));
+        let (sandbox, socket) = (Weak::clone(sandbox), Arc::clone(socket));
+        let answer = move || answer_while_they_come(&sandbox, socket.get_ref(), message);
+        received = tokio::task::spawn_blocking(answer).await?;
+    }
+}
+
+/// Answers this question and those that follow closely, as they do under `rm -r`. A trip through the executor for
+/// each would take longer than the work. It gives back any other message that it has received.
+fn answer_while_they_come(
+    sandbox: &Weak<RunningSandbox>,
+    socket: &OwnedFd,
+    mut message: Vec<u8>,
+) -> Option<(Vec<u8>, Vec<OwnedFd>)> {
+    loop {
+        let (shared, account, tracking) = sandbox.upgrade().map(|it| {
+            (Arc::clone(&it.init.shared), Arc::clone(&it.account), it.tracking.clone())
+        })?;
+        let answer = match shared.plan.get() {
+            _ if tracking.is_some_and(|it| it.take(&message)) => Answer::GoOn,
+            Some(plan) => lock(&account).answerer.answer(&message, plan),
+            None => Answer::Refuse,
+        };
+        sandbox.upgrade()?.init.send(Message::Answer(answer));
+
+        poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&NEXT_QUESTION)).ok()?;
+        match receive(socket).ok()? {
+            (next, descriptors) if next.is_empty() || SocketCall::parse(&next).is_some() => {
+                return Some((next, descriptors));
+            }
+            (next, _) => message = next,
+        }
     }
 }
 

@@ -20,6 +20,7 @@ use super::census::Census;
 use super::denials;
 use super::init::Init;
 use super::limits::Limits;
+use super::tracking::Tracking;
 use crate::linux::layout::RunDirectories;
 use crate::linux::network::RunNetwork;
 
@@ -35,6 +36,7 @@ pub(super) struct RunningSandbox {
     pub(super) network: RunNetwork,
     pub(super) limits: Limits,
     pub(super) census: Census,
+    pub(super) tracking: Option<Tracking>,
     pub(super) account: Arc<Mutex<Account>>,
 }
 
@@ -138,6 +140,10 @@ impl ProcessTree for SandboxTree {
     }
 
     async fn hand_over(&self) -> Option<(Report, Box<dyn ProcessTree>, Output)> {
+        if let Some(tracking) = self.sandbox.tracking.clone() {
+            let census = self.sandbox.census;
+            tokio::task::spawn_blocking(move || tracking.hand_over(census)).await.ok()?;
+        }
         let mut report = self.examine_files(None).await;
         report.usage = self.init().results().usage_of_the_first.get().map(usage);
         self.complete(&mut report);

@@ -2,11 +2,14 @@
 
 use core::ffi::CStr;
 
+use syscalls::Errno;
+
 use super::call::{Intent, Name};
 use super::caller::{Caller, REFUSED, Verdict};
 use super::{noise, walk};
 use crate::linux::bytes::path;
 use crate::linux::bytes::text::Text;
+use crate::linux::kernel::sys;
 use crate::linux::shared::Isolation;
 use crate::linux::shared::denials::{Observation, Operation, Target};
 use crate::linux::shared::rule::Rule;
@@ -16,12 +19,13 @@ use crate::linux::shared::zones::Zone;
 const INSTALLED: [&[u8]; 5] = [b"node_modules", b"site-packages", b"venv", b"env", b"pyvenv.cfg"];
 
 impl<'a> Caller<'a> {
-    /// It gives `None` if the name leads nowhere, whatever the policy, or into `/proc`.
-    pub(super) fn place(&self, name: Name) -> Option<Text> {
-        let path = walk::written(self.thread, name).ok()?;
+    /// Where a name leads. It fails with `EPERM` if the caller's memory is closed to init.
+    pub(super) fn locate(&self, name: Name) -> sys::Result<Text> {
+        let path = walk::written(self.thread, name).map_err(|errno| match errno {
+            Errno::EACCES | Errno::EPERM => Errno::EPERM,
+            _ => Errno::EFAULT,
+        })?;
         walk::place(self.thread, name, path, &self.plan.zones)
-            .ok()
-            .filter(|it| !walk::is_in_proc(it))
     }
 
     pub(super) fn use_file(&self, place: &Text, intent: Intent) -> Option<Verdict<'a>> {

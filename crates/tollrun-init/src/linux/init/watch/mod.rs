@@ -8,6 +8,8 @@
 //! open gets a copy that the host has made, the host itself makes a change to git's configuration, and in
 //! the landlock tier the [`broker`] makes the calls that Landlock cannot judge. A look-up, or a connection that
 //! needs the proxy, is [handed over](handover) to the host.
+//!
+//! Before any of that, the [`tracker`] has each change to a writable place recorded.
 
 mod address;
 mod broker;
@@ -21,6 +23,7 @@ mod noise;
 mod notification;
 mod questions;
 mod sockets;
+mod tracker;
 mod walk;
 
 use syscalls::Errno;
@@ -34,17 +37,29 @@ use crate::linux::shared::question::{Answer, Question};
 use crate::linux::shared::rule::Rule;
 use broker::Broker;
 pub(super) use broker::BrokerState;
-use call::Call;
+use call::{Call, Effect};
 use caller::{Caller, REFUSED, Verdict};
 use notification::Notification;
+use tracker::{Located, Tracker};
 
 pub(super) struct Watcher<'a> {
     listener: RawFd,
     /// The maker of the call in hand.
     caller: Caller<'a>,
     broker: Option<Broker<'a>>,
-    /// The call that waits for the host's answer, and the path that the host was asked about.
-    waiting: Option<(Notification, Text)>,
+    tracker: Option<Tracker<'a>>,
+    /// The call that waits for the host's answer.
+    waiting: Option<(Notification, Asked)>,
+}
+
+/// What the host has been asked for one call.
+#[expect(clippy::large_enum_variant, reason = "init cannot allocate")]
+enum Asked {
+    Nothing,
+    /// To record the change.
+    ToRecord,
+    /// To judge the call, which is about this path.
+    ToJudge(Text),
 }
 
 /// What is to be done just before a call goes on or returns.
@@ -68,7 +83,15 @@ impl<'a> Watcher<'a> {
         let _ = sys::wake_on_same_cpu(listener);
         let broker =
             broker.map(|(state, timer)| Broker::new(shared, plan, state, timer)).transpose()?;
-        Ok(Self { listener, caller: Caller { thread: 0, shared, plan }, broker, waiting: None })
+        let tracker = shared.descriptors.journal.zip(plan.known_paths.as_ref());
+        let tracker = tracker.map(|(journal, known)| Tracker::new(journal, known));
+        Ok(Self {
+            listener,
+            caller: Caller { thread: 0, shared, plan },
+            broker,
+            tracker,
+            waiting: None,
+        })
     }
 
     /// Whether a call waits for the host. No other may be taken until it is [resumed](Self::resume).
@@ -91,37 +114,43 @@ impl<'a> Watcher<'a> {
         {
             return handed_over.or_else(|errno| received.end_with(Err(errno)));
         }
-        let verdict = call.and_then(|call| self.consider(call, Some(&received)));
-        if self.is_asking() {
-            return Ok(());
-        }
-        let may_create = verdict.is_none() && call.is_some_and(Call::may_create);
-        before_answering(Answered { thread: received.thread, may_create, written: None });
-        self.answer(&received, verdict)
+        self.go_on(&received, &Asked::Nothing, before_answering)
     }
 
-    /// Answers the call that the host was asked about. It fails as [`take_a_call`](Self::take_a_call) does.
+    /// Goes on with the call that the host was asked about. It fails as [`take_a_call`](Self::take_a_call) does.
     pub(super) fn resume(
         &mut self,
         answer: Answer,
         before_answering: impl FnOnce(Answered<'_>),
     ) -> sys::Result<()> {
-        let Some((received, path)) = self.waiting.take() else { return Ok(()) };
-        let call = Call::of(&received);
-        let verdict = match answer {
-            Answer::GoOn => call.and_then(|call| self.consider(call, None)),
-            Answer::Done => Some(Verdict::Succeed),
-            Answer::Refuse => {
+        let Some((received, asked)) = self.waiting.take() else { return Ok(()) };
+        let (verdict, written) = match (&asked, answer) {
+            (Asked::ToJudge(path), Answer::Done) => (Verdict::Succeed, Some(path.as_bytes())),
+            (Asked::ToJudge(path), Answer::Refuse) => {
                 self.caller.note(Operation::Write, path.as_bytes(), Rule::Unprotect);
-                Some(REFUSED)
+                (REFUSED, None)
             }
+            _ => return self.go_on(&received, &asked, before_answering),
         };
-        before_answering(Answered {
-            thread: received.thread,
-            may_create: verdict.is_none() && call.is_some_and(Call::may_create),
-            written: (answer == Answer::Done).then_some(path.as_bytes()),
-        });
-        self.answer(&received, verdict)
+        before_answering(Answered { thread: received.thread, may_create: false, written });
+        self.answer(&received, Some(verdict))
+    }
+
+    /// Answers the call, unless the host has yet to be asked something about it.
+    fn go_on(
+        &mut self,
+        received: &Notification,
+        asked: &Asked,
+        before_answering: impl FnOnce(Answered<'_>),
+    ) -> sys::Result<()> {
+        let call = Call::of(received);
+        let verdict = call.and_then(|call| self.consider(call, received, asked));
+        if self.is_asking() {
+            return Ok(());
+        }
+        let may_create = verdict.is_none() && call.is_some_and(Call::may_create);
+        before_answering(Answered { thread: received.thread, may_create, written: None });
+        self.answer(received, verdict)
     }
 
     /// Call this when the broker's timer has fired.
@@ -129,33 +158,65 @@ impl<'a> Watcher<'a> {
         self.broker.iter_mut().for_each(Broker::on_timer);
     }
 
-    /// Notes the call if the policy stops it. It gives `None` if the call is to go on, or waits for the
-    /// host. The host is asked only if there is a notification to keep meanwhile.
-    fn consider(&mut self, call: Call, to_keep: Option<&Notification>) -> Option<Verdict<'a>> {
+    /// Notes the call if the policy stops it. It gives `None` if the call is to go on, or waits for the host.
+    fn consider(
+        &mut self,
+        call: Call,
+        received: &Notification,
+        asked: &Asked,
+    ) -> Option<Verdict<'a>> {
         let (caller, zones) = (&self.caller, &self.caller.plan.zones);
+        let tracker = self.tracker.as_mut().filter(|_| matches!(asked, Asked::Nothing));
+        let may_ask = !matches!(asked, Asked::ToJudge(_));
         match call {
             Call::File(name, effect) => {
-                let (place, intent) = (caller.place(name)?, effect.intent());
-                match to_keep
-                    .and_then(|it| Some((it, questions::on_a_file(&place, intent, zones)?)))
+                let located = caller.locate(name);
+                if let Some(change) =
+                    tracker.and_then(|it| it.on_a_file(caller, (name, &located), effect))
                 {
-                    Some((received, question)) => self.ask(received, question, &place),
-                    None => caller.use_file(&place, intent),
+                    return self.ask(received, change.as_bytes(), Asked::ToRecord);
+                }
+                let (place, intent) = (outside_proc(&located)?, effect.intent());
+                match may_ask.then(|| questions::on_a_file(place, intent, zones)).flatten() {
+                    Some(question) => self.ask_to_judge(received, question, place),
+                    None => caller.use_file(place, intent),
                 }
             }
             Call::OpenHow(name, how) => {
-                self.consider(Call::read_open(caller.thread, name, how)?, to_keep)
+                self.consider(Call::read_open(caller.thread, name, how)?, received, asked)
             }
             Call::Rename { from, to, flags } => {
-                let (from, to) = (caller.place(from)?, caller.place(to)?);
-                match to_keep.and_then(|it| Some((it, questions::on_a_rename(&from, &to, zones)?)))
+                let (from, to) = (caller.locate(from), caller.locate(to));
+                if let Some(change) =
+                    tracker.and_then(|it| it.on_a_rename(caller, (&from, &to), flags))
                 {
-                    Some((received, (question, place))) => self.ask(received, question, place),
-                    None => caller.rename(&from, &to, flags),
+                    return self.ask(received, change.as_bytes(), Asked::ToRecord);
+                }
+                let (from, to) = (outside_proc(&from)?, outside_proc(&to)?);
+                match may_ask.then(|| questions::on_a_rename(from, to, zones)).flatten() {
+                    Some((question, place)) => self.ask_to_judge(received, question, place),
+                    None => caller.rename(from, to, flags),
                 }
             }
-            Call::Link { from, to } => caller.link(caller.place(from).as_ref(), &caller.place(to)?),
-            Call::Symlink(name, _) => caller.symlink(&caller.place(name)?),
+            Call::Link { from: name, to } => {
+                let (from, to) = (caller.locate(name), caller.locate(to));
+                if let Some(change) =
+                    tracker.and_then(|it| it.on_a_link(caller, (name, &from), &to))
+                {
+                    return self.ask(received, change.as_bytes(), Asked::ToRecord);
+                }
+                caller.link(outside_proc(&from), outside_proc(&to)?)
+            }
+            Call::Symlink(name, _) => {
+                let (located, like_any_new_name) =
+                    (caller.locate(name), Effect::MakeNode { mode: 0 });
+                if let Some(change) =
+                    tracker.and_then(|it| it.on_a_file(caller, (name, &located), like_any_new_name))
+                {
+                    return self.ask(received, change.as_bytes(), Asked::ToRecord);
+                }
+                caller.symlink(outside_proc(&located)?)
+            }
             Call::Connect(_) | Call::Bind(_)
                 if self.broker.as_ref().is_some_and(Broker::covers_unix_sockets) =>
             {
@@ -170,20 +231,32 @@ impl<'a> Watcher<'a> {
         }
     }
 
-    /// A call that cannot be asked about is refused.
-    fn ask(
+    fn ask_to_judge(
         &mut self,
         received: &Notification,
         question: Question,
         place: &Text,
     ) -> Option<Verdict<'a>> {
-        let host = self.caller.shared.descriptors.questions;
         let message =
             Text::<{ Question::MAX_BYTES }>::join(&[&[question.to_byte()], place.as_bytes()]);
-        if message.is_some_and(|message| sys::write(host, message.as_bytes()).is_ok()) {
-            self.waiting = Text::join(&[place.as_bytes()]).map(|place| (*received, place));
+        match message.zip(Text::join(&[place.as_bytes()])) {
+            Some((message, place)) => self.ask(received, message.as_bytes(), Asked::ToJudge(place)),
+            None => Some(REFUSED),
         }
-        self.waiting.is_none().then_some(REFUSED)
+    }
+
+    /// A call that cannot be asked about is refused.
+    fn ask(
+        &mut self,
+        received: &Notification,
+        message: &[u8],
+        asked: Asked,
+    ) -> Option<Verdict<'a>> {
+        if sys::write(self.caller.shared.descriptors.questions, message).is_err() {
+            return Some(REFUSED);
+        }
+        self.waiting = Some((*received, asked));
+        None
     }
 
     fn answer(&mut self, received: &Notification, verdict: Option<Verdict<'_>>) -> sys::Result<()> {
@@ -195,6 +268,11 @@ impl<'a> Watcher<'a> {
             (Some(Verdict::Open(content)), _) => received.end_with(give_a_file(received, content)),
         }
     }
+}
+
+/// It gives `None` if the name leads nowhere, whatever the policy, or into `/proc`.
+fn outside_proc(located: &Located) -> Option<&Text> {
+    located.as_ref().ok().filter(|place| !walk::is_in_proc(place))
 }
 
 /// Gives the caller a descriptor from which it can read `content`, and returns its number.

@@ -1,0 +1,333 @@
+//! Looks at each touched path again, and writes the differences to the manifest.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io, mem};
+
+use tollrun_scrub::Secrets;
+
+use super::state::{Before, Recording};
+use crate::content::{KeptContent, LARGEST_CHECKSUMMED, LARGEST_PACKED, checksum, read_whole};
+use crate::diff::{LARGEST_SHOWN, is_text};
+use crate::files::Handle;
+use crate::git_index::{is_an_index, is_in_a_git_directory, what_is_staged};
+use crate::manifest::{Entry, Footer, Header, ManifestWriter};
+use crate::node::{FileState, Inode, Kept, Node, Time, now};
+use crate::stored_path::StoredPath;
+use crate::summary::{Recorded, Tally};
+
+/// So much of what the run has written is kept too, so that its diff outlasts later edits.
+const MOST_NEW_CONTENT: u64 = 16 << 20;
+
+/// What must not be shown.
+#[derive(Clone, Default)]
+pub(crate) struct Concealment {
+    /// This is `None` if the run had none, or after a crash, when nobody knows them.
+    pub(crate) secrets: Option<Secrets>,
+    /// The paths that an undo takes over from the run that it undoes, with the names to show.
+    pub(crate) paths: HashMap<PathBuf, String>,
+}
+
+struct Finishing<'a> {
+    recording: Recording,
+    concealment: &'a Concealment,
+    header: Header,
+    /// It is made for the first entry, so that a run which has changed nothing leaves nothing.
+    writer: Option<io::Result<ManifestWriter>>,
+    tally: Tally,
+    /// The originals whose old content some entry needs.
+    needed: HashSet<usize>,
+    /// Nothing new is kept once the keeper's room has shrunk to this.
+    least_room: u64,
+}
+
+impl Recording {
+    /// `ended` is the time of the run's last change, if that was not just now.
+    pub(crate) fn finish(
+        mut self,
+        concealment: &Concealment,
+        ended: Option<Time>,
+        is_recovered: bool,
+    ) -> Recorded {
+        if self.before.is_empty() && self.skipped.is_empty() && self.gap.is_none() {
+            self.journal.remove();
+            return Recorded::default();
+        }
+        if let Err(error) = self.find_other_names() {
+            self.note_gap(format!("the other names of a hard link could not be found: {error}"));
+        }
+        let own = self.find_skipped_trees();
+        let (scope, examined) = (self.start.scope.clone(), now());
+        let mut finishing = Finishing {
+            header: Header::new(scope, self.start.started, ended.unwrap_or(examined), examined),
+            least_room: self.keeper.room().saturating_sub(MOST_NEW_CONTENT),
+            recording: self,
+            concealment,
+            writer: None,
+            tally: Tally::default(),
+            needed: HashSet::new(),
+        };
+        let before = mem::take(&mut finishing.recording.before);
+        finishing.compare_all(&before, &own);
+        finishing.close(&before, is_recovered)
+    }
+
+    /// A file that is changed under one name changes under all. Only then is the rest of the tree read.
+    fn find_other_names(&mut self) -> io::Result<()> {
+        let mut wanted: BTreeMap<PathBuf, HashSet<u64>> = BTreeMap::new();
+        for (path, before) in &self.before {
+            let Before::File(index) = before else { continue };
+            let original = &self.originals[*index];
+            let is_as_it_was = || {
+                let found = self.files.get(path).map(|it| FileState::of(&it.metadata));
+                let state = &original.state;
+                found.is_ok_and(|it| (it.inode, it.access.mode) == (state.inode, state.access.mode))
+            };
+            if original.names < original.state.links
+                && (original.is_written || original.may_have_a_new_mode && !is_as_it_was())
+            {
+                let top = self.start.scope.top_of(path).to_owned();
+                wanted.entry(top).or_default().insert(original.state.inode.number);
+            }
+        }
+        for (top, inodes) in wanted {
+            let Self { files, rules, start, .. } = self;
+            let may_enter = |it: &Path| {
+                start.scope.contains(it) && !rules.names(it) && !rules.marks(it, files, |_| false)
+            };
+            for path in files.names_of(&inodes, &top, may_enter)? {
+                let found = self.files.find(&path)?.filter(|it| {
+                    self.start.scope.contains(&path)
+                        && self.by_inode.contains_key(&Inode::of(&it.metadata))
+                });
+                found.map_or(Ok(()), |handle| self.note(&path, Some(&handle)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A tree that the run has made shows only now what it is. It gives the new paths that are in such trees,
+    /// as a flag for each path in `before`.
+    fn find_skipped_trees(&mut self) -> Vec<bool> {
+        self.rules.forget();
+        let (mut flags, mut last) = (Vec::with_capacity(self.before.len()), None::<PathBuf>);
+        // The look at each path needs `self`, so no iterator can be kept.
+        while let Some((path, is_new)) = self.next_path(last.as_deref()) {
+            flags.push(is_new && self.skipped_tree(&path).is_some());
+            last = Some(path);
+        }
+        flags
+    }
+
+    fn next_path(&self, last: Option<&Path>) -> Option<(PathBuf, bool)> {
+        use std::ops::Bound::{Excluded, Unbounded};
+        let mut rest = self.before.range::<Path, _>((last.map_or(Unbounded, Excluded), Unbounded));
+        rest.next().map(|(path, before)| (path.clone(), matches!(before, Before::Absent)))
+    }
+}
+
+impl Finishing<'_> {
+    fn compare_all(&mut self, before: &BTreeMap<PathBuf, Before>, is_skipped: &[bool]) {
+        let is_unsettled = |state: &FileState| matches!(state.kept, None | Some(Kept::Linked(_)));
+        let may_have_moved = self.recording.originals.iter().any(|it| is_unsettled(&it.state));
+        // A file that was only moved has no copy, so its entry waits until its new place has been seen.
+        let mut waiting = Vec::new();
+        for ((path, before), &is_skipped) in before.iter().zip(is_skipped) {
+            let compared = match before {
+                _ if is_skipped && may_have_moved => self.look_for_a_moved_file(path),
+                _ if is_skipped => Ok(()),
+                Before::File(index) if is_unsettled(&self.recording.originals[*index].state) => {
+                    waiting.push((path, before));
+                    self.look_for_a_moved_file(path)
+                }
+                _ => self.compare(path, before),
+            };
+            self.note_if_failed(path, compared);
+        }
+        for (path, before) in waiting {
+            let compared = self.compare(path, before);
+            self.note_if_failed(path, compared);
+        }
+    }
+
+    fn note_if_failed(&mut self, path: &Path, result: io::Result<()>) {
+        if let Err(error) = result {
+            let path = self.header.scope.shown(path);
+            self.recording.note_gap(format!("{path:?} could not be examined: {error}"));
+        }
+    }
+
+    fn look_for_a_moved_file(&mut self, path: &Path) -> io::Result<()> {
+        let found = self.recording.files.find(path)?;
+        if let Some(handle) = &found {
+            self.note_if_moved(path, handle);
+        }
+        Ok(())
+    }
+
+    /// If this is an original with no copy, its content is now known to be here.
+    fn note_if_moved(&mut self, path: &Path, handle: &Handle) {
+        let Recording { by_inode, originals, keeper, .. } = &mut self.recording;
+        let found = FileState::of(&handle.metadata);
+        let Some(original) = by_inode.get(&found.inode).map(|&it| &mut originals[it]) else {
+            return;
+        };
+        let state = &mut original.state;
+        if original.is_written
+            || !handle.metadata.is_file()
+            || found.size != state.size
+            || !matches!(state.kept, None | Some(Kept::Linked(_)))
+        {
+            return;
+        }
+        keeper.release(state);
+        let (checksum, content) = read_and_sum(handle);
+        let content = content.filter(|_| keeper.room() > self.least_room);
+        let packed = content.and_then(|content| keeper.pack(&content).ok());
+        (state.checksum, state.modified) = (checksum, found.modified);
+        state.kept = Some(packed.unwrap_or_else(|| Kept::Moved(path.to_owned())));
+    }
+
+    fn compare(&mut self, path: &Path, before: &Before) -> io::Result<()> {
+        let found = self.recording.files.find(path)?;
+        if let Some(handle) = &found {
+            self.note_if_moved(path, handle);
+        }
+        let mut after = Node::of(found.as_ref())?;
+        let (old, index) = match before {
+            Before::Absent if after.is_directory() && self.recording.skips(path) => return Ok(()),
+            Before::Absent => (Node::Absent, None),
+            Before::File(index) => {
+                (Node::File(self.recording.originals[*index].state.clone()), Some(*index))
+            }
+            Before::Other(node) => ((**node).clone(), None),
+        };
+        let is_unwritten = index.is_some_and(|it| !self.recording.originals[it].is_written);
+        if let (Node::File(old), Node::File(new), true) = (&old, &after, is_unwritten)
+            && (old.inode, old.access.mode) == (new.inode, new.access.mode)
+        {
+            // If its content differs, someone else has written it.
+            return Ok(());
+        }
+        let mut content = None;
+        if let (Node::File(state), Some(handle)) = (&mut after, &found) {
+            (state.checksum, content) = read_and_sum(handle);
+            state.binary = content.as_deref().is_some_and(|it| !is_text(it));
+        }
+        let kept = self.kept_content();
+        if old
+            .equals(&after, |old, new| found.as_ref().is_some_and(|it| kept.matches(old, new, it)))
+        {
+            return Ok(());
+        }
+
+        self.needed.extend(index);
+        let staged = found.as_ref().filter(|_| is_an_index(path)).and_then(what_is_staged);
+        let mut entry =
+            Entry { path: path.to_owned(), before: old, after, staged, concealed: None };
+        entry.concealed = self.conceal(&entry, found.as_ref());
+        let keeper = &mut self.recording.keeper;
+        if let (Node::File(state), Some(content), None) =
+            (&mut entry.after, content, &entry.concealed)
+            && keeper.room() > self.least_room
+            && !state.binary
+            && !is_in_a_git_directory(self.header.scope.shown(path))
+        {
+            state.kept = keeper.pack(&content).ok();
+        }
+        self.tally.add(&entry, &self.header.scope);
+        self.write(|writer| writer.write(&entry));
+        Ok(())
+    }
+
+    fn kept_content(&self) -> KeptContent<'_> {
+        KeptContent { directory: &self.recording.directory, files: &self.recording.files }
+    }
+
+    /// Secrets are stored nowhere, so this is the last moment at which they can be looked for.
+    fn conceal(&self, entry: &Entry, found: Option<&Handle>) -> Option<String> {
+        let name = || self.header.scope.shown(&entry.path).to_string_lossy().into_owned();
+        let Some(secrets) = &self.concealment.secrets else {
+            let is_unknown = self.recording.start.has_secrets && self.concealment.paths.is_empty();
+            return self.concealment.paths.get(&entry.path).cloned().or(is_unknown.then(name));
+        };
+        let holds_one = |node: &Node, read: &dyn Fn(&FileState) -> io::Result<Vec<u8>>| match node {
+            Node::Symlink(target) => holds_a_secret(secrets, target.as_os_str().as_encoded_bytes()),
+            Node::File(state) if state.size <= LARGEST_SHOWN => {
+                read(state).map_or(true, |content| holds_a_secret(secrets, &content))
+            }
+            _ => false,
+        };
+        let read_new = |state: &FileState| {
+            read_whole(found.ok_or(io::ErrorKind::NotFound)?.open()?, state.size)
+        };
+        let scrubbed = secrets.scrub(&name());
+        (scrubbed != name()
+            || holds_one(&entry.before, &|state| self.kept_content().read(state))
+            || holds_one(&entry.after, &read_new))
+        .then_some(scrubbed)
+    }
+
+    fn write(&mut self, write: impl FnOnce(&mut ManifestWriter) -> io::Result<()>) {
+        let create = || ManifestWriter::create(&self.recording.directory, &self.header);
+        if let Ok(writer) = self.writer.get_or_insert_with(create)
+            && let Err(error) = write(writer)
+        {
+            self.writer = Some(Err(error));
+        }
+    }
+
+    fn close(mut self, before: &BTreeMap<PathBuf, Before>, is_recovered: bool) -> Recorded {
+        let Recording { originals, keeper, skipped, files, gap, not_kept, .. } =
+            &mut self.recording;
+        for (index, original) in originals.iter_mut().enumerate() {
+            if self.needed.contains(&index) {
+                keeper.make_readable(&original.state);
+            } else {
+                keeper.release(&mut original.state);
+            }
+        }
+        let came_and_went = |tree: &PathBuf| {
+            matches!(before.get(tree), Some(Before::Absent)) && matches!(files.find(tree), Ok(None))
+        };
+        let skipped = mem::take(skipped).into_iter().filter(|tree| !came_and_went(tree));
+        let (skipped, gap) = (skipped.map(StoredPath).collect(), gap.take());
+        let footer = Footer { skipped, gap, not_kept: not_kept.take(), is_recovered };
+
+        let mut recorded = mem::take(&mut self.tally).finish(&footer, &self.header.scope);
+        let mut is_saved = false;
+        if let Some(changes) = &mut recorded.changes {
+            self.write(|_| Ok(()));
+            match self.writer.take().map_or(Ok(()), |writer| writer?.finish(&footer)) {
+                Ok(()) => is_saved = true,
+                Err(error) => {
+                    changes.undoable = false;
+                    recorded.notes.push(format!("[changes] they could not be saved: {error}"));
+                }
+            }
+        }
+        if !is_saved {
+            // Most runs have made no directory.
+            let _ = fs::remove_dir_all(&self.recording.directory);
+        }
+        self.recording.journal.remove();
+        recorded
+    }
+}
+
+/// A file's checksum unless it is too large for one, and its content if that is small enough for the pack.
+fn read_and_sum(file: &Handle) -> (Option<u32>, Option<Vec<u8>>) {
+    match file.metadata.len() {
+        size @ ..=LARGEST_PACKED => {
+            let content = file.open().and_then(|file| read_whole(file, size)).ok();
+            (content.as_deref().map(crc32fast::hash), content)
+        }
+        size if size <= LARGEST_CHECKSUMMED => (file.open().and_then(checksum).ok(), None),
+        _ => (None, None),
+    }
+}
+
+fn holds_a_secret(secrets: &Secrets, content: &[u8]) -> bool {
+    let mut scrubber = secrets.scrubber();
+    [scrubber.push(content.to_vec().into()), scrubber.finish()].concat() != content
+}

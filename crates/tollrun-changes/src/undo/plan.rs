@@ -1,0 +1,273 @@
+//! Decides what an undo is to do at each path, or why it must not go ahead.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::options::UndoOptions;
+use super::overlap;
+use super::refusal::{Obstacle, Obstacles, list};
+use crate::content::KeptContent;
+use crate::error::ChangesError;
+use crate::files::{Files, Handle};
+use crate::git_index::{is_in_a_git_directory, what_is_staged};
+use crate::manifest::{Entry, Manifest};
+use crate::node::{Access, FileState, Inode, Node};
+use crate::scope::Scope;
+use crate::summary::name_of;
+
+pub(super) struct Plan<'a> {
+    directory: &'a Path,
+    manifest: &'a Manifest,
+    pub(super) files: Files,
+    /// The undo's own changes, sorted by path: `before` is what is there now, and `after` what is to be.
+    pub(super) steps: Vec<Entry>,
+    /// The files that are already back under one of their names.
+    pub(super) restored: HashMap<Inode, PathBuf>,
+    pub(super) notes: Vec<String>,
+    _lock: File,
+}
+
+struct Planning<'a> {
+    manifest: &'a Manifest,
+    kept: KeptContent<'a>,
+    shared: HashSet<PathBuf>,
+    steps: BTreeMap<PathBuf, Entry>,
+    restored: HashMap<Inode, PathBuf>,
+    obstacles: Obstacles,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(
+        directory: &'a Path,
+        manifest: &'a Manifest,
+        options: &UndoOptions,
+    ) -> Result<Self, ChangesError> {
+        let (scope, store) = (&manifest.header.scope, directory.parent().unwrap_or(directory));
+        let lock = File::open(store)
+            .and_then(|it| it.lock().map(|()| it))
+            .map_err(ChangesError::at(store))?;
+        let files = Files::new(scope.workspace()).map_err(ChangesError::at(scope.workspace()))?;
+        let is_whole = options.paths().next().is_none();
+        if let (Some(why), true, false) = (&manifest.footer.gap, is_whole, options.force()) {
+            return Err(ChangesError::Refused(format!(
+                "nothing was undone, since some changes may be missing: {why}. Choose paths, or force the undo \
+                 to restore what is known"
+            )));
+        }
+
+        let mut planning = Planning {
+            manifest,
+            kept: KeptContent { directory, files: &files },
+            shared: overlap::shared_paths(directory, manifest).map_err(ChangesError::at(store))?,
+            steps: BTreeMap::new(),
+            restored: HashMap::new(),
+            obstacles: Obstacles::default(),
+        };
+        for entry in select(manifest, options)? {
+            if planning.consider(entry).is_err() {
+                planning.obstacles.add(Obstacle::Unreachable, name_of(entry, scope));
+            }
+        }
+        if !planning.obstacles.is_empty() && !options.force() {
+            return Err(ChangesError::Refused(planning.obstacles.refusal()));
+        }
+        planning.spare_git_objects(is_whole);
+
+        let Planning { steps, restored, obstacles, .. } = planning;
+        let skipped = manifest.footer.skipped.iter().filter(|_| is_whole);
+        let skipped: Vec<PathBuf> = skipped.map(|tree| scope.shown(&tree.0).to_owned()).collect();
+        let skipped = (!skipped.is_empty()).then(|| {
+            format!("[undo] what changes.skip covers is not put back: {}", list(&skipped))
+        });
+        let (steps, notes) =
+            (steps.into_values().collect(), obstacles.notes().chain(skipped).collect());
+        Ok(Self { directory, manifest, files, steps, restored, notes, _lock: lock })
+    }
+
+    pub(super) fn scope(&self) -> &Scope {
+        &self.manifest.header.scope
+    }
+
+    pub(super) fn kept(&self) -> KeptContent<'_> {
+        KeptContent { directory: self.directory, files: &self.files }
+    }
+
+    pub(super) fn step(&self, path: &Path) -> Option<&Entry> {
+        self.steps.get(self.steps.binary_search_by(|step| step.path.as_path().cmp(path)).ok()?)
+    }
+}
+
+fn select<'a>(
+    manifest: &'a Manifest,
+    options: &UndoOptions,
+) -> Result<Vec<&'a Entry>, ChangesError> {
+    let workspace = manifest.header.scope.workspace();
+    let mut is_chosen = vec![options.paths().next().is_none(); manifest.entries.len()];
+    for given in options.paths() {
+        let top = workspace.join(given);
+        let first = manifest.entries.partition_point(|entry| entry.path < top);
+        let count = manifest.entries[first..].partition_point(|entry| entry.path.starts_with(&top));
+        if count == 0 {
+            return Err(ChangesError::Refused(format!(
+                "nothing was undone, since the run changed nothing at {given:?}; give a path from the top of \
+                 the workspace, as its changes list it"
+            )));
+        }
+        is_chosen[first..][..count].fill(true);
+    }
+    Ok(manifest
+        .entries
+        .iter()
+        .zip(is_chosen)
+        .filter_map(|(entry, it)| it.then_some(entry))
+        .collect())
+}
+
+impl Planning<'_> {
+    fn consider(&mut self, entry: &Entry) -> io::Result<()> {
+        let name = name_of(entry, &self.manifest.header.scope);
+        let found = self.kept.files.find(&entry.path)?;
+        let now = Node::of(found.as_ref())?;
+        let is = |node: &Node| {
+            node.equals(&now, |then, now| {
+                found.as_ref().is_some_and(|it| self.kept.matches(then, now, it))
+            })
+        };
+        let is_as_the_run_left_it = is(&entry.after);
+        if !is_as_the_run_left_it && is(&entry.before) {
+            if let Node::File(state) = &entry.before {
+                self.restored.insert(state.inode, entry.path.clone());
+            }
+            return Ok(());
+        }
+        if let Node::File(state) = &entry.before
+            && !self.kept.is_intact(state)
+            && !found.as_ref().is_some_and(|it| differs_in_mode_alone(state, it, self.kept))
+        {
+            self.obstacles.add(Obstacle::NotKept, name);
+            return Ok(());
+        }
+        if !entry.before.is_absent() {
+            self.require_a_directory(entry.path.parent().unwrap_or(&entry.path))?;
+        }
+        let is_refreshed =
+            || entry.staged.is_some() && found.as_ref().and_then(what_is_staged) == entry.staged;
+        if !(is_as_the_run_left_it || is_half_undone(entry, &now) || is_refreshed())
+            || self.holds_later_work(entry, found.as_ref())?
+        {
+            self.obstacles.add(Obstacle::ChangedSince, name);
+        } else if self.shared.contains(&entry.path) && !now.is_directory() {
+            self.obstacles.add(Obstacle::SharedWithAnotherRun, name);
+        }
+        let step = Entry { before: now, after: entry.before.clone(), ..entry.clone() };
+        self.steps.insert(entry.path.clone(), step);
+        Ok(())
+    }
+
+    /// Sees to it that there will be a directory at this path, though it was not chosen or has gone since.
+    fn require_a_directory(&mut self, path: &Path) -> io::Result<()> {
+        if self.steps.get(path).is_some_and(|step| step.after.is_directory()) {
+            return Ok(());
+        }
+        let now = Node::of(self.kept.files.find(path)?.as_ref())?;
+        let scope = &self.manifest.header.scope;
+        match self.manifest.entry(path) {
+            _ if now.is_directory() => Ok(()),
+            _ if !scope.contains(path) => Err(io::ErrorKind::NotFound.into()),
+            Some(entry) if entry.before.is_directory() => self.consider(entry),
+            _ => {
+                self.require_a_directory(path.parent().ok_or(io::ErrorKind::NotFound)?)?;
+                self.obstacles.add(Obstacle::ChangedSince, scope.shown(path));
+                let like_the_workspace =
+                    Access::of(&self.kept.files.get(scope.workspace())?.metadata);
+                let (path, after) = (path.to_owned(), Node::Directory(like_the_workspace));
+                let step =
+                    Entry { path: path.clone(), before: now, after, staged: None, concealed: None };
+                self.steps.insert(path, step);
+                Ok(())
+            }
+        }
+    }
+
+    /// Whether a directory has to make way for a file, and has something in it that the run did not put there.
+    fn holds_later_work(&self, entry: &Entry, found: Option<&Handle>) -> io::Result<bool> {
+        let is_in_the_way = !entry.before.is_absent() && !entry.before.is_directory();
+        let mut ahead =
+            Vec::from_iter((is_in_the_way && found.is_some()).then(|| entry.path.clone()));
+        while let Some(path) = ahead.pop() {
+            match self.kept.files.find(&path)? {
+                Some(it)
+                    if self.manifest.entry(&path).is_none()
+                        && !Node::of(Some(&it))?.is_absent() =>
+                {
+                    return Ok(true);
+                }
+                Some(it) if it.metadata.is_dir() => {
+                    ahead.extend(it.list()?.flatten().map(|inside| path.join(inside.file_name())));
+                }
+                _ => {}
+            }
+        }
+        Ok(false)
+    }
+
+    /// A later commit or merge may rest on the objects that the run has added, so removing those would corrupt
+    /// the repository. Where that may be so they stay, which does no harm.
+    fn spare_git_objects(&mut self, is_whole: bool) {
+        let (manifest, files) = (self.manifest, self.kept.files);
+        let is_clean = is_whole && self.obstacles.is_empty();
+        let mut verdicts: HashMap<PathBuf, bool> = HashMap::new();
+        let mut may_be_needed = |repository: &Path| {
+            *verdicts.entry(repository.to_owned()).or_insert_with(|| {
+                let has_moved_on = |name: &str| {
+                    let path = repository.join(name);
+                    let modified = files.get(&path).map(|it| FileState::of(&it.metadata).modified);
+                    manifest.entry(&path).is_none()
+                        && modified.is_ok_and(|it| it > manifest.header.started)
+                };
+                !is_clean
+                    || ["logs/HEAD", "logs/refs/stash", "refs/heads", "refs/tags"].into_iter().any(
+                        |name| {
+                            has_moved_on(name)
+                                && !manifest
+                                    .entries
+                                    .iter()
+                                    .any(|it| it.path.starts_with(repository.join(name)))
+                        },
+                    )
+            })
+        };
+        self.steps.retain(|path, step| {
+            let objects = path.ancestors().find(|it| it.ends_with("objects"));
+            let repository = objects
+                .and_then(Path::parent)
+                .filter(|it| is_in_a_git_directory(manifest.header.scope.shown(it)));
+            !(step.after.is_absent() && repository.is_some_and(&mut may_be_needed))
+        });
+    }
+}
+
+/// Whether `found` is the very file that `state` describes, with the same content.
+pub(super) fn differs_in_mode_alone(
+    state: &FileState,
+    found: &Handle,
+    kept: KeptContent<'_>,
+) -> bool {
+    let now = FileState::of(&found.metadata);
+    found.metadata.is_file()
+        && (now.inode, now.size) == (state.inode, state.size)
+        && kept.matches(state, &now, found)
+}
+
+/// Whether an undo that was interrupted leaves a path so: emptied for another kind of file, or opened for writing.
+fn is_half_undone(entry: &Entry, now: &Node) -> bool {
+    match now {
+        Node::Absent => entry.before.is_directory() != entry.after.is_directory(),
+        Node::Directory(now) => [&entry.before, &entry.after].iter().any(|then| {
+            matches!(then, Node::Directory(then) if [0o700, then.mode | 0o700].contains(&now.mode))
+        }),
+        _ => false,
+    }
+}

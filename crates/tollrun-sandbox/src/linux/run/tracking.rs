@@ -1,0 +1,128 @@
+//! Passes the changes that init sees on to the run's recorder.
+
+use std::fs;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use tollrun_changes::{Advice, Operation, Recorder, Scope};
+use tollrun_init::{
+    Isolation, KnownPaths, PendingChange, Plan, Question, Rule, Shared, Zone, Zones,
+};
+use tollrun_spawn::Launch;
+use tollrun_spawn::unix::above_stdio;
+
+use super::census::Census;
+use crate::linux::layout::paths::path_of;
+
+#[derive(Clone)]
+pub(super) struct Tracking {
+    recorder: Recorder,
+    shared: Arc<Shared>,
+}
+
+/// Init's descriptor of the journal. It gives `None` if changes are not to be tracked, or cannot be. The recorder
+/// then knows why.
+pub(super) fn journal(launch: &Launch, isolation: Isolation) -> Option<OwnedFd> {
+    let is_watched = isolation != Isolation::Unconfined && launch.policy().report_denials();
+    let journal = launch.recorder().filter(|_| is_watched)?.journal().ok()?;
+    above_stdio(journal.try_clone().ok()?.into()).ok()
+}
+
+impl Tracking {
+    /// Call this before the command starts.
+    pub(super) fn begin(launch: &Launch, shared: &Arc<Shared>, zones: &Zones) -> Option<Self> {
+        let recorder = shared.descriptors.journal.and(launch.recorder())?.clone();
+        recorder.begin(scope(launch, zones)).ok()?;
+        Some(Self { recorder, shared: Arc::clone(shared) })
+    }
+
+    /// Call this once it has.
+    pub(super) fn check_that_init_watches(&self) {
+        if self.shared.results.listener.get().is_some_and(Result::is_err) {
+            self.recorder.note_gap("this host does not let tollrun watch a command's calls");
+        }
+    }
+
+    /// Records the change, if the message is about one, and says whether that is all that it asks for. It blocks.
+    pub(super) fn take(&self, message: &[u8]) -> bool {
+        if let Some((Question::GitConfiguration, path)) = Question::parse(message) {
+            self.before_the_host_writes(path);
+        }
+        let Some((change, first, second)) = PendingChange::parse(message) else { return false };
+        let (first, second) = (path_of(first), path_of(second));
+        let advice = self.recorder.before(match change {
+            PendingChange::Write => Operation::Write(first),
+            PendingChange::Remove => Operation::Remove(first),
+            PendingChange::ChangeMode => Operation::ChangeMode(first),
+            PendingChange::Rename => Operation::Rename(first, second),
+            PendingChange::Exchange => Operation::Exchange(first, second),
+            PendingChange::Link => Operation::Link(first, second),
+            PendingChange::Unknown => {
+                self.recorder
+                    .note_gap("the command used a path that is too long, or could not be read");
+                return true;
+            }
+        });
+        match (advice, self.known_paths()) {
+            (Advice::IgnoreBelow(tree), Some(known)) => {
+                known.ignore_below(tree.as_os_str().as_bytes());
+            }
+            (Advice::Stop, Some(known)) => known.ignore_all(),
+            _ => {}
+        }
+        true
+    }
+
+    /// A protected file of git's is no writable place, but the host makes a harmless change to it for the command.
+    fn before_the_host_writes(&self, path: &[u8]) {
+        let is_guarded = |plan: &Plan| {
+            plan.zones.at(path) == Zone::ReadOnly(Rule::Unprotect)
+                && plan.zones.of_parent(path) == Zone::Writable
+        };
+        if self.shared.plan.get().is_some_and(is_guarded) {
+            self.recorder.include(path_of(path));
+        }
+        self.recorder.before(Operation::Write(path_of(path)));
+    }
+
+    /// A job's recording starts from nothing, though its processes have files open that they can write without
+    /// another watched call. It blocks.
+    pub(super) fn hand_over(&self, census: Census) {
+        self.known_paths().inspect(|known| known.clear());
+        for process in census.processes() {
+            let descriptors = fs::read_dir(format!("/proc/{}/fd", process.pid()));
+            for descriptor in descriptors.into_iter().flatten().flatten() {
+                // The link's own mode says what the file was opened for.
+                if descriptor.metadata().is_ok_and(|link| link.mode() & 0o200 != 0)
+                    && let Ok(path) = fs::read_link(descriptor.path())
+                    && path.is_absolute()
+                {
+                    self.recorder.before(Operation::Write(&path));
+                }
+            }
+        }
+    }
+
+    fn known_paths(&self) -> Option<&KnownPaths> {
+        self.shared.plan.get()?.known_paths.as_ref()
+    }
+}
+
+/// The writable places, less a checkout, which is thrown away.
+fn scope(launch: &Launch, zones: &Zones) -> Scope {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let checkout = launch.checkout().map(real);
+    let mut scope = Scope::new(real(launch.origin()));
+    for (path, zone) in zones.boundaries.entries() {
+        let is_disposable = checkout.as_ref().is_some_and(|it| path_of(path).starts_with(it));
+        if zone == Zone::Writable && !is_disposable {
+            scope = scope.with(path_of(path));
+        } else if zone == Zone::Writable || zones.of_parent(path) == Zone::Writable {
+            scope = scope.without(path_of(path));
+        }
+    }
+    scope
+}
