@@ -39,6 +39,7 @@ const PROPERTIES: &[Property] = &[
     property("gate", 2, "--test differential what_the_gate_allows"),
     property("leaks", 2, "--test leaks real_runs_settle_once"),
     property("agreement", 2, "--test agreement the_kernel"),
+    property("changes", 2, "--test cli the_changes_are_the_difference"),
 ];
 
 #[derive(Default)]

@@ -131,6 +131,24 @@
 //! # }
 //! ```
 //!
+//! # Undoing a run
+//!
+//! A sandboxed run's completion says what it has changed, and [`Runner::undo`] puts that back.
+//!
+//! ```no_run
+//! # use tollrun::{AllowAll, Request, UndoOptions};
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let runner = tollrun::builder(AllowAll)?.build();
+//! let completion = runner.run(Request::shell("./migrate")).await;
+//! if completion.failed() {
+//!     let undo = runner.undo(completion.id(), UndoOptions::new()).await?;
+//!     println!("{}", undo.outcome());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
 //! # Your own parts
 //!
 //! | to | use |

@@ -79,8 +79,8 @@ fn other_writable_places_count_and_a_checkout_does_not() {
     for tier in tiers() {
         let user = User::with_repository();
         user.outside("mkdir ../out; echo old >../single");
-        user.policy("filesystem.allow_write = ['.', '../out', '../single']");
         let (out, single) = (user.0.path("out"), user.0.path("single"));
+        user.policy(&format!("filesystem.allow_write = ['.', {out:?}, {single:?}]"));
         let text = format!("echo >tracked; echo >{out:?}/new; echo new >{single:?}");
         let done = user.sandboxed_with(&["--sandbox", tier, "--at", "HEAD"], &text);
         assert_eq!(done.prints("").0["changes"]["paths"], serde_json::json!(["out/new", "single"]));

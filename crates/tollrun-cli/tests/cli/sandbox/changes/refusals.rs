@@ -100,5 +100,6 @@ fn a_path_too_deep_to_follow_is_admitted() {
         (&done.0["changes"]["tracked"], &done.0["changes"]["undoable"]),
         (&false.into(), &false.into())
     );
-    user.undo_is_refused(&["x"], "too long");
+    let refused = user.verb(&["undo", "x"]);
+    assert!(refused.status == 126 && refused.stderr.contains("too long"), "{refused:?}");
 }
