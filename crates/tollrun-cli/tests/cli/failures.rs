@@ -123,7 +123,7 @@ fn output_that_cannot_be_delivered_is_a_failure() {
     }
 }
 
-const VERBS: [&str; 22] = [
+const VERBS: [&str; 24] = [
     "run --tty -- true",
     "wait a --for a",
     "output a --screen",
@@ -136,6 +136,8 @@ const VERBS: [&str; 22] = [
     "run --sandbox none --json --stdin -c 'echo a; exec sleep 0.1'",
     "run --sandbox landlock -- true",
     "run -- true",
+    "changes --last",
+    "undo --last",
     "check --policy empty.toml -- true",
     "policy show",
     "show a",

@@ -142,6 +142,8 @@ fn an_escape_in_any_argument_or_variable_is_shown_as_text() {
         ("policy show", ""),
         ("list", ""),
         ("output", "a"),
+        ("changes", "a"),
+        ("undo", "a"),
         ("gc", ""),
         ("mcp", ""),
         ("doctor", ""),

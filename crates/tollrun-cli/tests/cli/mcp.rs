@@ -1,6 +1,7 @@
 //! `tollrun mcp`, by raw messages, and by the official SDK.
 
 mod approval;
+mod changes;
 mod limits;
 mod sessions;
 mod terminals;

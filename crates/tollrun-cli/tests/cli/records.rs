@@ -120,6 +120,8 @@ fn a_state_directory_of_format_1_opens_whole() {
     let records = user.records();
     assert_eq!(pick(&records[0], ["id", "outcome", "tail"]), json!(["lost", "unknown", "early\n"]));
     assert_eq!(records[1..], expected);
+    // Its record has no changes, which must not be taken to mean that it made none.
+    assert!(user.verb(&["changes", "split"]).stderr.contains("were not tracked"));
     let request = [
         "--workspace",
         "/",

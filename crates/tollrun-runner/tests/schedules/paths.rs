@@ -120,7 +120,7 @@ const OUTCOMES: [(&str, bool); 9] = [
 ];
 
 /// The runner's options that no schedule sets, since they open no path that decides a completion.
-const OPTIONS_WITHOUT_A_PATH: [&str; 9] = [
+const OPTIONS_WITHOUT_A_PATH: [&str; 10] = [
     "store",
     "ledger",
     "sharing",
@@ -130,6 +130,7 @@ const OPTIONS_WITHOUT_A_PATH: [&str; 9] = [
     "with_inherited",
     "with_host_variables",
     "input_sockets",
+    "changes",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

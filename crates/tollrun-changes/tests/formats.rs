@@ -1,0 +1,91 @@
+//! Every release must open version 1 of both stored forms. The fixtures are one run, whose workspace is filled in.
+#![cfg(all(test, target_os = "linux"))]
+
+use std::fs;
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+use tollrun_changes::{ChangeStore, Limits, UndoOptions};
+
+struct Run {
+    root: TempDir,
+    store: ChangeStore,
+}
+
+impl Run {
+    /// The workspace as the run has left it, and the content that it has kept.
+    fn new() -> Self {
+        let root = tempfile::tempdir().unwrap();
+        let run = Self { store: ChangeStore::new(root.path().join("store")), root };
+        for (name, content) in [
+            ("w/a", "new\n"),
+            ("w/n", "\n"),
+            ("store/run/pack", "old\n"),
+            ("store/run/1", "gone\n"),
+        ] {
+            fs::create_dir_all(run.path(name).parent().unwrap()).unwrap();
+            fs::write(run.path(name), content).unwrap();
+            fs::set_permissions(
+                run.path(name),
+                std::os::unix::fs::PermissionsExt::from_mode(0o644),
+            )
+            .unwrap();
+        }
+        run
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.root.path().canonicalize().unwrap().join(name)
+    }
+
+    fn fill_in(&self, fixture: &str) -> String {
+        let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+        fixture.replace("BOOT", boot.trim()).replace("/WORKSPACE", self.path("w").to_str().unwrap())
+    }
+
+    fn write_manifest(&self, fixture: &str) {
+        let text = self.fill_in(fixture);
+        let checksum = crc32fast::hash(text.as_bytes());
+        fs::write(self.path("store/run/manifest"), format!("{text}{checksum:08x}\n")).unwrap();
+    }
+
+    fn check(&self) {
+        let changes = self.store.open("run").unwrap();
+        let line = changes.summary().changes.unwrap().to_string();
+        assert_eq!(line, "1 created, 1 modified, 2 deleted (a, d/b, l, …); not kept: node_modules");
+        let plan = changes.plan_undo(&UndoOptions::new()).unwrap();
+        plan.apply(&self.store.recorder("undo", Limits::new(0))).unwrap();
+        assert_eq!(
+            ["w/l", "w/d/b"].map(|it| fs::read_to_string(self.path(it)).unwrap()),
+            ["old\n", "gone\n"]
+        );
+        assert!(!self.path("w/n").exists());
+    }
+}
+
+#[test]
+fn a_manifest_of_version_1_is_undone() {
+    let run = Run::new();
+    run.write_manifest(include_str!("fixtures/manifest-1.jsonl"));
+    run.check();
+}
+
+#[test]
+fn a_journal_of_version_1_is_finished_and_its_torn_records_are_passed_over() {
+    let run = Run::new();
+    let torn = "/WORKSPACE/a\n/WORKSPACE/\n{\"found\":[";
+    let (start, rest) = include_str!("fixtures/journal-1.txt").split_once('\n').unwrap();
+    let text = run.fill_in(&format!("\n{start}\n{torn}\n{rest}{torn}"));
+    fs::write(run.path("store/run.journal"), text.replace('\n', "\0\0")).unwrap();
+    assert!(run.store.recover("run").changes.unwrap().undoable);
+    run.check();
+}
+
+#[test]
+fn a_later_version_asks_for_an_upgrade() {
+    let run = Run::new();
+    run.write_manifest(
+        &include_str!("fixtures/manifest-1.jsonl").replace(r#""version":1"#, r#""version":2"#),
+    );
+    assert!(run.store.open("run").unwrap_err().to_string().contains("upgrade tollrun"));
+}
