@@ -62,17 +62,24 @@ impl Keeper {
     /// Keeps a file that is about to lose a name. It gives the place, and the checksum if it has read the file.
     pub(crate) fn link_or_copy(&mut self, file: &Handle) -> Result<(Kept, Option<u32>), NotKept> {
         let FileState { size, links, .. } = FileState::of(&file.metadata);
-        // A file that has another name can still be written, and a link would not keep it from that.
-        if links == 1 && (size >= SMALLEST_LINKED || file.open().is_err()) {
-            // On a full disk, the command may be deleting this file to make room.
-            self.check_room(size, 0)?;
-            let (number, name) = self.new_name()?;
-            if file.link_as(&name).is_ok() {
-                self.room -= size;
-                return Ok((Kept::Linked(number), None));
+        match links {
+            // A file that has another name can still be written, and a link would not keep it from that.
+            2.. => self.copy(file),
+            // A file that cannot be read can still be linked.
+            _ if size < SMALLEST_LINKED => {
+                self.copy(file).or_else(|why| self.link(file).map_err(|_| why))
             }
+            _ => self.link(file).or_else(|_| self.copy(file)),
         }
-        self.copy(file)
+    }
+
+    fn link(&mut self, file: &Handle) -> Result<(Kept, Option<u32>), NotKept> {
+        // On a full disk, the command may be deleting this file to make room.
+        self.check_room(file.metadata.len(), 0)?;
+        let (number, name) = self.new_name()?;
+        file.link_as(&name)?;
+        self.room -= file.metadata.len();
+        Ok((Kept::Linked(number), None))
     }
 
     pub(crate) fn copy(&mut self, file: &Handle) -> Result<(Kept, Option<u32>), NotKept> {

@@ -93,15 +93,15 @@ fn between(path: &Path, old: Option<&Blob>, new: Option<&Blob>) -> Vec<u8> {
         }
         _ => String::new(),
     };
-    let mut patch = format!("diff --git {old_name} {new_name}\n{modes}").into_bytes();
+    let mut text = format!("diff --git {old_name} {new_name}\n{modes}").into_bytes();
     let [before, after] = [old, new].map(|it| it.map_or(&[][..], |blob| &blob.content));
     if before != after {
         let old_name = old.map_or("/dev/null", |_| &old_name);
         let new_name = new.map_or("/dev/null", |_| &new_name);
-        patch.extend(format!("--- {old_name}\n+++ {new_name}\n").bytes());
-        add_hunks(&mut patch, before, after);
+        text.extend(format!("--- {old_name}\n+++ {new_name}\n").bytes());
+        add_hunks(&mut text, before, after);
     }
-    patch
+    text
 }
 
 /// `similar` can print these too, but it also ends a line at a lone carriage return, and git does not.

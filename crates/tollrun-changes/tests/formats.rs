@@ -1,5 +1,6 @@
 //! Every release must open version 1 of both stored forms. The fixtures are one run, whose workspace is filled in.
-#![cfg(all(test, target_os = "linux"))]
+#![cfg(test)]
+#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::path::PathBuf;

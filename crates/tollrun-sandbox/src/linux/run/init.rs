@@ -37,7 +37,7 @@ pub(super) struct Init {
     _other_end: OwnedFd,
     pidfd: AsyncFd<OwnedFd>,
     /// The host's end of the socket pair for init's questions.
-    pub(super) questions: Arc<AsyncFd<OwnedFd>>,
+    pub(super) questions: Arc<OwnedFd>,
     /// This is `None` only while `self` is being dropped.
     process: Option<Process>,
     directories: Option<Arc<RunDirectories>>,
@@ -66,7 +66,7 @@ impl Init {
         let (questions, asking_end) =
             socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
         set_socket_timeout(&asking_end, Timeout::Send, Some(WAIT_FOR_THE_HOST))?;
-        let (questions, asking_end) = (Arc::new(register(questions)?), above_stdio(asking_end)?);
+        let (questions, asking_end) = (Arc::new(questions), above_stdio(asking_end)?);
         let host = above_stdio(pidfd_open(getpid(), PidfdFlags::empty())?)?;
         let root =
             above_stdio(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
@@ -201,7 +201,7 @@ impl InitResources {
     }
 }
 
-fn register(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+pub(super) fn register(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` keeps its descriptor open and the same for as long as it lives.
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
 }

@@ -8,9 +8,9 @@ use std::sync::{Arc, Weak};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
 use tollrun_init::{Answer, Message, Question, SocketCall};
 
+use super::init::register;
 use super::socket_calls::SocketCalls;
 use super::tree::{RunningSandbox, lock};
 
@@ -18,7 +18,7 @@ use super::tree::{RunningSandbox, lock};
 const NEXT_QUESTION: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
 
 /// Returns when init has ended.
-pub(super) async fn serve(sandbox: Weak<RunningSandbox>, socket: Arc<AsyncFd<OwnedFd>>) {
+pub(super) async fn serve(sandbox: Weak<RunningSandbox>, socket: Arc<OwnedFd>) {
     if serve_until_the_end(&sandbox, &socket).await.is_err() {
         // A call of the command's would otherwise wait for ever.
         sandbox.upgrade().inspect(|it| it.init.send(Message::Kill));
@@ -27,13 +27,17 @@ pub(super) async fn serve(sandbox: Weak<RunningSandbox>, socket: Arc<AsyncFd<Own
 
 async fn serve_until_the_end(
     sandbox: &Weak<RunningSandbox>,
-    socket: &Arc<AsyncFd<OwnedFd>>,
+    socket: &Arc<OwnedFd>,
 ) -> io::Result<()> {
     let (mut calls, mut received) = (SocketCalls::default(), None);
+    // The executor watches the socket only while no thread does, or each question would wake both.
+    let mut watched = None;
     loop {
-        let (message, descriptors) = match received.take() {
-            Some(received) => received,
-            None => socket.async_io(Interest::READABLE, receive).await?,
+        let (message, descriptors) = if let Some(received) = received.take() {
+            received
+        } else {
+            let socket = watched.take().map_or_else(|| register(socket.try_clone()?), Ok)?;
+            watched.insert(socket).async_io(Interest::READABLE, receive).await?
         };
         let Some(running) = sandbox.upgrade().filter(|_| !message.is_empty()) else {
             return Ok(());
@@ -44,8 +48,9 @@ async fn serve_until_the_end(
         }
         // Dropping the run must end it, also while this waits.
         drop(running);
+        watched = None;
         let (sandbox, socket) = (Weak::clone(sandbox), Arc::clone(socket));
-        let answer = move || answer_while_they_come(&sandbox, socket.get_ref(), message);
+        let answer = move || answer_while_they_come(&sandbox, &socket, message);
         received = tokio::task::spawn_blocking(answer).await?;
     }
 }

@@ -82,8 +82,14 @@ def turn_into_a_directory(path, number):
     write(os.path.join(path, b"a"), os.O_CREAT, number)
 
 
+def remove_tree(path):
+    # Older Pythons would block on a named pipe.
+    if os.path.isdir(path):
+        shutil.rmtree(path)
+
+
 def turn_into_a_file(path, number):
-    shutil.rmtree(path)
+    remove_tree(path)
     write(path, os.O_CREAT, number)
 
 
@@ -109,7 +115,7 @@ OPERATIONS = {
     "mkdir": lambda a, _: os.mkdir(anywhere(a)),
     "mkfifo": lambda a, _: os.mkfifo(anywhere(a)),
     "unlink": lambda a, _: os.unlink(existing(a)),
-    "rmtree": lambda a, _: shutil.rmtree(existing(a)),
+    "rmtree": lambda a, _: remove_tree(existing(a)),
     "rename": lambda a, b: os.rename(existing(a), anywhere(b)),
     "replace": lambda a, b: os.rename(existing(a), existing(b)),
     "exchange": lambda a, b: exchange(existing(a), existing(b)),
