@@ -8,8 +8,8 @@ use std::{fmt, io, mem};
 
 use tollrun_scrub::Secrets;
 
-use crate::journal::{self, Journal, Record, Start};
-use crate::node::{Time, now};
+use crate::journal::{self, Content, Journal, Record, Start};
+use crate::node::{Inode, Kept, Time, now};
 use crate::recording::{Advice, Concealment, Operation, Recording};
 use crate::scope::Scope;
 use crate::summary::Recorded;
@@ -178,6 +178,19 @@ impl Recorder {
                 inner.growth.fetch_add(inner.limits.keep.saturating_sub(recording.room()), Relaxed);
                 recording.finish(&inner.concealment, inner.ended, false)
             }
+        }
+    }
+
+    /// Says where the content of a file can be found while it has no name in the scope.
+    pub(crate) fn note_in_transit(&self, inode: Inode, path: PathBuf) {
+        if let Phase::Recording(recording) = &mut self.lock().phase {
+            let kept = Ok(Kept::Moved(path));
+            recording.record(Record::Content(Content {
+                inode,
+                kept,
+                checksum: None,
+                is_written: false,
+            }));
         }
     }
 

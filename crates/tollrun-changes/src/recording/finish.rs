@@ -128,7 +128,6 @@ impl Recording {
 
 impl Finishing<'_> {
     fn compare_all(&mut self, before: &BTreeMap<PathBuf, Before>, is_skipped: &[bool]) {
-        let is_unsettled = |state: &FileState| matches!(state.kept, None | Some(Kept::Linked(_)));
         let may_have_moved = self.recording.originals.iter().any(|it| is_unsettled(&it.state));
         // A file that was only moved has no copy, so its entry waits until its new place has been seen.
         let mut waiting = Vec::new();
@@ -176,7 +175,7 @@ impl Finishing<'_> {
         if original.is_written
             || !handle.metadata.is_file()
             || found.size != state.size
-            || !matches!(state.kept, None | Some(Kept::Linked(_)))
+            || !is_unsettled(state)
         {
             return;
         }
@@ -313,6 +312,11 @@ impl Finishing<'_> {
         self.recording.journal.remove();
         recorded
     }
+}
+
+/// Whether the content has no copy, so that it matters where the file itself has gone.
+fn is_unsettled(state: &FileState) -> bool {
+    matches!(state.kept, None | Some(Kept::Linked(_) | Kept::Moved(_)))
 }
 
 /// A file's checksum unless it is too large for one, and its content if that is small enough for the pack.

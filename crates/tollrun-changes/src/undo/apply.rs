@@ -131,6 +131,7 @@ impl<'a> Undoing<'a> {
         let file = plan.files.get(source)?;
         self.recorder.before(Operation::ChangeMode(source));
         if FileState::of(&file.metadata).links == state.links && file.link_as(&in_transit).is_ok() {
+            self.recorder.note_in_transit(Inode::of(&file.metadata), in_transit.canonicalize()?);
             self.moving.insert(source);
             return Ok(());
         }

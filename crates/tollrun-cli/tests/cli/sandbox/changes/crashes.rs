@@ -46,6 +46,10 @@ fn kill_undo_at(user: &User, id: &str, journal_bytes: u64) {
     }
 }
 
+fn has_seen_all(tally: &BTreeMap<&str, u32>) -> bool {
+    ["runs cut short", "undos cut short"].iter().all(|it| tally.get(it) > Some(&1))
+}
+
 #[test]
 fn a_run_and_its_undo_can_each_be_killed_at_any_moment() {
     let rounds =
@@ -55,7 +59,14 @@ fn a_run_and_its_undo_can_each_be_killed_at_any_moment() {
     let first = user.snapshot();
     let run = |id: &str, tier: &str| user.confined(&["--sandbox", tier, "--id", id, "-c", MISTAKE]);
     let (mut lifetime, mut tally) = (Duration::ZERO, BTreeMap::<&str, u32>::new());
-    for (round, tier) in tiers().collect::<Vec<_>>().into_iter().cycle().take(rounds).enumerate() {
+    for (round, tier) in
+        tiers().collect::<Vec<_>>().into_iter().cycle().take(rounds * 10).enumerate()
+    {
+        // On a busy machine, fewer kills hit their moment.
+        if round >= rounds && has_seen_all(&tally) {
+            break;
+        }
+        *tally.entry("rounds").or_default() += 1;
         let id = format!("crash-{round}");
         if round % 10 == 0 {
             let whole = format!("whole-{round}");
@@ -64,7 +75,7 @@ fn a_run_and_its_undo_can_each_be_killed_at_any_moment() {
             user.undo(&[&whole]);
         }
         let (moment, progress) =
-            (0.2..1.1, 0..20_000_u64).new_tree(&mut generator).unwrap().current();
+            (0.2..1.1, 0..12_000_u64).new_tree(&mut generator).unwrap().current();
         kill_after(&mut run(&id, tier), lifetime.mul_f64(moment));
         if user.verb(&["wait", &id]).stderr.contains("no run has the id") {
             assert_eq!(user.snapshot(), first);
@@ -84,7 +95,7 @@ fn a_run_and_its_undo_can_each_be_killed_at_any_moment() {
         let (half_way, lost) = (user.snapshot(), user.verb(&["show", "--last", "--json"]).json());
         if half_way != first && half_way != second {
             *tally.entry("undos cut short").or_default() += 1;
-            if round % 4 < 2 && lost["changes"]["undoable"] == true {
+            if tally["undos cut short"] % 2 == 1 {
                 user.undo(&[lost["id"].as_str().unwrap()]);
                 assert_eq!(user.snapshot(), second, "{lost}");
                 *tally.entry("of those, taken back").or_default() += 1;
@@ -93,8 +104,8 @@ fn a_run_and_its_undo_can_each_be_killed_at_any_moment() {
         user.undo(&[&id]);
         assert_eq!(user.snapshot(), first, "{record} {lost}");
     }
-    writeln!(std::io::stderr(), "{rounds} rounds with an undo: {tally:#?}").ok();
-    assert!(rounds == 0 || tally["runs cut short"] > 0 && tally.contains_key("undos cut short"));
+    writeln!(std::io::stderr(), "crashes with an undo: {tally:#?}").ok();
+    assert!(tally.is_empty() || has_seen_all(&tally), "{tally:?}");
 }
 
 #[test]

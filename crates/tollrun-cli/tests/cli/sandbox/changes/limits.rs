@@ -71,10 +71,10 @@ fn a_large_file_is_neither_copied_when_deleted_nor_linked_when_moved() {
         user.sandboxed_with(&["--sandbox", tier, "--id", "mv"], "mv large moved; stat -c %h moved")
             .prints("1\n");
         let redo = user.undo(&["mv"]);
-        assert_eq!(user.outside("find ../state -size +1M; stat -c %i large"), inode);
+        assert_eq!(user.outside("find ../state/changes -size +1M; stat -c %i large"), inode);
         user.undo(&[redo.text("id")]);
         user.sandboxed_with(&["--sandbox", tier, "--id", "rm"], "rm moved");
-        assert_eq!(user.outside("find ../state -size +1M -printf '%i\\n'"), inode);
+        assert_eq!(user.outside("find ../state/changes -size +1M -printf '%i\\n'"), inode);
         user.undo(&["rm"]);
         user.undo(&["mv"]);
         assert_eq!(user.outside("stat -c '%n %s %h' *"), "large 73400320 1\n");
