@@ -4,11 +4,13 @@
 //! lose its only name gets a hard link. Any other is copied, which shares its blocks where the file system can.
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
+use std::hash::Hasher;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Take};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 use crate::files::{Files, Handle};
 use crate::node::{FileState, Kept};
@@ -60,7 +62,7 @@ impl Keeper {
     }
 
     /// Keeps a file that is about to lose a name. It gives the place, and the checksum if it has read the file.
-    pub(crate) fn link_or_copy(&mut self, file: &Handle) -> Result<(Kept, Option<u32>), NotKept> {
+    pub(crate) fn link_or_copy(&mut self, file: &Handle) -> Result<(Kept, Option<u64>), NotKept> {
         let FileState { size, links, .. } = FileState::of(&file.metadata);
         match links {
             // A file that has another name can still be written, and a link would not keep it from that.
@@ -73,7 +75,7 @@ impl Keeper {
         }
     }
 
-    fn link(&mut self, file: &Handle) -> Result<(Kept, Option<u32>), NotKept> {
+    fn link(&mut self, file: &Handle) -> Result<(Kept, Option<u64>), NotKept> {
         // On a full disk, the command may be deleting this file to make room.
         self.check_room(file.metadata.len(), 0)?;
         let (number, name) = self.new_name()?;
@@ -82,12 +84,12 @@ impl Keeper {
         Ok((Kept::Linked(number), None))
     }
 
-    pub(crate) fn copy(&mut self, file: &Handle) -> Result<(Kept, Option<u32>), NotKept> {
+    pub(crate) fn copy(&mut self, file: &Handle) -> Result<(Kept, Option<u64>), NotKept> {
         let size = file.metadata.len();
         self.check_room(size, size)?;
         if size <= LARGEST_PACKED {
             let content = read_whole(file.open()?, size)?;
-            return Ok((self.pack(&content)?, Some(crc32fast::hash(&content))));
+            return Ok((self.pack(&content)?, Some(XxHash3_64::oneshot(&content))));
         }
         let (number, name) = self.new_name()?;
         let copy = || {
@@ -200,7 +202,7 @@ impl KeptContent<'_> {
 
     pub(crate) fn read(&self, state: &FileState) -> io::Result<Vec<u8>> {
         let content = read_whole(self.open(state)?, state.size)?;
-        let is_intact = state.checksum.is_none_or(|it| it == crc32fast::hash(&content));
+        let is_intact = state.checksum.is_none_or(|it| it == XxHash3_64::oneshot(&content));
         is_intact.then_some(content).ok_or_else(has_changed)
     }
 
@@ -219,15 +221,15 @@ impl KeptContent<'_> {
     }
 }
 
-pub(crate) fn checksum(content: impl Read) -> io::Result<u32> {
+pub(crate) fn checksum(content: impl Read) -> io::Result<u64> {
     let (mut reader, mut hasher) =
-        (BufReader::with_capacity(128 << 10, content), crc32fast::Hasher::new());
+        (BufReader::with_capacity(128 << 10, content), XxHash3_64::new());
     while let piece @ [_, ..] = reader.fill_buf()? {
         let length = piece.len();
-        hasher.update(piece);
+        hasher.write(piece);
         reader.consume(length);
     }
-    Ok(hasher.finalize())
+    Ok(hasher.finish())
 }
 
 pub(crate) fn read_whole(mut file: impl Read, size: u64) -> io::Result<Vec<u8>> {

@@ -18,6 +18,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::content::{NotKept, make_directory};
+use crate::manifest::MovedTree;
 use crate::node::{Inode, Kept, Node, Time};
 use crate::scope::Scope;
 use crate::stored_path;
@@ -38,6 +39,7 @@ pub(crate) enum Record {
     /// The mode of this file, which has several names, is about to change.
     ModeChange(Inode),
     Skipped(#[serde(with = "stored_path")] PathBuf),
+    MovedTree(MovedTree),
     /// This path is now a part of the scope.
     Included(#[serde(with = "stored_path")] PathBuf),
     /// Why a change may be missing.
@@ -66,7 +68,7 @@ pub(crate) struct Start {
 pub(crate) struct Content {
     pub(crate) inode: Inode,
     pub(crate) kept: Result<Kept, NotKept>,
-    pub(crate) checksum: Option<u32>,
+    pub(crate) checksum: Option<u64>,
     pub(crate) is_written: bool,
 }
 

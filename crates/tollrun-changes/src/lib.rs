@@ -46,8 +46,8 @@
 // content     keeps old content, and reads it back
 // git_index   tells a change to git's index from a mere refresh
 // skip        recognises the trees that a build remakes
-// journal     the stored form of a recording in progress
-// manifest    the stored form of a finished one
+// manifest    the stored form of a finished recording
+// journal     the stored form of one in progress
 // summary     the completion's account of a manifest
 // diff        prints a manifest as a patch
 // recording   turns operations into a journal, and that into a manifest

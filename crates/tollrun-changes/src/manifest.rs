@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::content::{NotKept, make_directory};
-use crate::node::{Node, Time};
+use crate::node::{Inode, Node, Time};
 use crate::scope::Scope;
 use crate::stored_path::{self, StoredPath};
 
@@ -63,12 +63,24 @@ pub(crate) struct Entry {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Footer {
     pub(crate) skipped: Vec<StoredPath>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) moved_trees: Vec<MovedTree>,
     /// Why a change may be missing.
     pub(crate) gap: Option<String>,
     /// Why the first file that lacks its old content does.
     pub(crate) not_kept: Option<NotKept>,
     /// Whether it was finished after its host had died.
     pub(crate) is_recovered: bool,
+}
+
+/// A skipped tree that was renamed, alone or with a directory above it. Moving it back needs no copy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct MovedTree {
+    #[serde(with = "stored_path")]
+    pub(crate) from: PathBuf,
+    #[serde(with = "stored_path")]
+    pub(crate) to: PathBuf,
+    pub(crate) inode: Inode,
 }
 
 impl Header {

@@ -37,9 +37,9 @@ pub(crate) struct FileState {
     pub(crate) inode: Inode,
     /// How many names it has.
     pub(crate) links: u64,
-    /// The CRC-32 of its content, if that was read.
+    /// The XXH3 of its content, if that was read. A CRC would be the same for all files that end in their own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) checksum: Option<u32>,
+    pub(crate) checksum: Option<u64>,
     /// This is set only for new content, which is then not kept.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) binary: bool,

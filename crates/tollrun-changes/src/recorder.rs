@@ -9,6 +9,7 @@ use std::{fmt, io, mem};
 use tollrun_scrub::Secrets;
 
 use crate::journal::{self, Content, Journal, Record, Start};
+use crate::manifest::MovedTree;
 use crate::node::{Inode, Kept, Time, now};
 use crate::recording::{Advice, Concealment, Operation, Recording};
 use crate::scope::Scope;
@@ -191,6 +192,13 @@ impl Recorder {
                 checksum: None,
                 is_written: false,
             }));
+        }
+    }
+
+    /// Says that a tree is about to be renamed whose content is not to be followed.
+    pub(crate) fn before_moving(&self, tree: MovedTree) {
+        if let Phase::Recording(recording) = &mut self.lock().phase {
+            recording.record(Record::MovedTree(tree));
         }
     }
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use crate::files::Files;
+use crate::git_index::is_in_a_git_directory;
 use crate::scope::Scope;
 
 pub(crate) struct SkipRules {
@@ -35,7 +36,10 @@ impl SkipRules {
     /// Whether a directory at this path is skipped, whatever it holds.
     pub(crate) fn names(&self, directory: &Path) -> bool {
         self.patterns.iter().any(|pattern| match pattern {
-            Pattern::Name(name) => directory.file_name() == Some(name.as_os_str()),
+            // A branch can have any name.
+            Pattern::Name(name) => {
+                directory.file_name() == Some(name.as_os_str()) && !is_in_a_git_directory(directory)
+            }
             Pattern::Path(path) => path == directory,
             Pattern::Marker(_) => false,
         })
@@ -48,7 +52,7 @@ impl SkipRules {
         files: &Files,
         is_new: impl Fn(&Path) -> bool,
     ) -> bool {
-        if self.unmarked.contains(directory) {
+        if self.unmarked.contains(directory) || is_in_a_git_directory(directory) {
             return false;
         }
         let is_marked = self.patterns.iter().any(|pattern| {

@@ -42,6 +42,11 @@ impl Tools {
     pub(crate) async fn undo(&self, arguments: &Arguments) -> Result<Reply, CallError> {
         let (id, options) =
             (arguments.id()?, UndoOptions::new().with_force(arguments.flag("force")));
+        if arguments.words("paths").iter().any(String::is_empty) {
+            return Err(
+                "`paths` has an empty path; leave the argument out to undo everything".into()
+            );
+        }
         let options =
             arguments.words("paths").iter().map(Path::new).fold(options, UndoOptions::with_path);
         let budget = self.budget.unwrap_or(Narrator::DEFAULT_BUDGET);
@@ -64,7 +69,9 @@ impl Tools {
             Some(changes) if changes.undoable => {
                 format!("To take this back, undo the id {own_id}.\n")
             }
-            None if !is_error => "There was nothing to put back.\n".to_owned(),
+            None if !is_error && completion.diagnostics().is_empty() => {
+                "There was nothing to put back.\n".to_owned()
+            }
             _ => String::new(),
         };
         let status = Status::Settled(completion);
@@ -118,5 +125,5 @@ fn diff(
                 + "\n[… cut short; name a path to see less …]\n");
         }
     }
-    Ok(if text.is_empty() { "No file or link has changed.\n".to_owned() } else { text })
+    Ok(if text.is_empty() { "No file or link has changed there.\n".to_owned() } else { text })
 }

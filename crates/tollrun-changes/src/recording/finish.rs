@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io, mem};
 
 use tollrun_scrub::Secrets;
+use twox_hash::XxHash3_64;
 
 use super::state::{Before, Recording};
 use crate::content::{KeptContent, LARGEST_CHECKSUMMED, LARGEST_PACKED, checksum, read_whole};
@@ -277,7 +278,7 @@ impl Finishing<'_> {
     }
 
     fn close(mut self, before: &BTreeMap<PathBuf, Before>, is_recovered: bool) -> Recorded {
-        let Recording { originals, keeper, skipped, files, gap, not_kept, .. } =
+        let Recording { originals, keeper, skipped, moved_trees, files, gap, not_kept, .. } =
             &mut self.recording;
         for (index, original) in originals.iter_mut().enumerate() {
             if self.needed.contains(&index) {
@@ -290,8 +291,21 @@ impl Finishing<'_> {
             matches!(before.get(tree), Some(Before::Absent)) && matches!(files.find(tree), Ok(None))
         };
         let skipped = mem::take(skipped).into_iter().filter(|tree| !came_and_went(tree));
-        let (skipped, gap) = (skipped.map(StoredPath).collect(), gap.take());
-        let footer = Footer { skipped, gap, not_kept: not_kept.take(), is_recovered };
+        let secrets = self.concealment.secrets.clone().unwrap_or_default();
+        let without_secrets = |tree: PathBuf| {
+            let scrubbed = secrets.scrub(&tree.to_string_lossy());
+            StoredPath(if scrubbed == tree.to_string_lossy() { tree } else { scrubbed.into() })
+        };
+        let footer = Footer {
+            skipped: skipped.map(without_secrets).collect(),
+            moved_trees: mem::take(moved_trees)
+                .into_values()
+                .filter(|it| it.from != it.to)
+                .collect(),
+            gap: gap.take().map(|why| secrets.scrub(&why)),
+            not_kept: not_kept.take(),
+            is_recovered,
+        };
 
         let mut recorded = mem::take(&mut self.tally).finish(&footer, &self.header.scope);
         let mut is_saved = false;
@@ -320,11 +334,11 @@ fn is_unsettled(state: &FileState) -> bool {
 }
 
 /// A file's checksum unless it is too large for one, and its content if that is small enough for the pack.
-fn read_and_sum(file: &Handle) -> (Option<u32>, Option<Vec<u8>>) {
+fn read_and_sum(file: &Handle) -> (Option<u64>, Option<Vec<u8>>) {
     match file.metadata.len() {
         size @ ..=LARGEST_PACKED => {
             let content = file.open().and_then(|file| read_whole(file, size)).ok();
-            (content.as_deref().map(crc32fast::hash), content)
+            (content.as_deref().map(XxHash3_64::oneshot), content)
         }
         size if size <= LARGEST_CHECKSUMMED => (file.open().and_then(checksum).ok(), None),
         _ => (None, None),

@@ -7,6 +7,7 @@ use super::state::Recording;
 use crate::content::{LARGEST_PACKED, checksum};
 use crate::files::Handle;
 use crate::journal::{Content, Record};
+use crate::manifest::MovedTree;
 use crate::node::{Inode, Kept, Node};
 
 /// What is about to be done to files. It may yet fail. Paths are absolute, and only their last part may be a link.
@@ -160,7 +161,8 @@ impl Recording {
             if is_directory && tracks_from && self.skips(&from) {
                 if tracks_to && matches!(self.reachable(&to)?, Reach::Nothing) {
                     self.note(&to, None)?;
-                    self.record(Record::Skipped(to));
+                    let inode = Inode::of(&handle.metadata);
+                    self.record(Record::MovedTree(MovedTree { from, to, inode }));
                     continue;
                 }
             } else if tracks_from {

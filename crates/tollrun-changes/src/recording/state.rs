@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::content::{Keeper, NotKept};
 use crate::files::Files;
 use crate::journal::{Content, Journal, Record, Start};
+use crate::manifest::MovedTree;
 use crate::node::{FileState, Inode, Node};
 use crate::skip::SkipRules;
 
@@ -27,6 +28,7 @@ pub(crate) struct Recording {
     /// Indexes into `originals`. Content is followed by inode, since a file can be reached by many names.
     pub(super) by_inode: HashMap<Inode, usize>,
     pub(super) skipped: BTreeSet<PathBuf>,
+    pub(super) moved_trees: HashMap<Inode, MovedTree>,
     /// Why a change may be missing.
     pub(super) gap: Option<String>,
     pub(super) not_kept: Option<NotKept>,
@@ -64,6 +66,7 @@ impl Recording {
             originals: Vec::new(),
             by_inode: HashMap::new(),
             skipped: BTreeSet::new(),
+            moved_trees: HashMap::new(),
             gap: None,
             not_kept: None,
         })
@@ -150,6 +153,15 @@ impl Recording {
                 }
             }
             Record::Skipped(tree) => drop(self.skipped.insert(tree)),
+            Record::MovedTree(tree) => {
+                self.skipped.extend([tree.from.clone(), tree.to.clone()]);
+                let is_the_runs_own = matches!(self.before.get(&tree.from), Some(Before::Absent));
+                if let Some(earlier) = self.moved_trees.get_mut(&tree.inode) {
+                    earlier.to = tree.to;
+                } else if !is_the_runs_own {
+                    self.moved_trees.insert(tree.inode, tree);
+                }
+            }
             Record::Included(path) => self.start.scope.include(path),
             Record::Gap(why) => drop(self.gap.get_or_insert(why)),
             Record::Start(_) => {}

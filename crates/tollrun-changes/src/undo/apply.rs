@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind};
+use std::mem;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -17,10 +18,11 @@ use crate::content::{LARGEST_CHECKSUMMED, copy_exactly, create};
 use crate::error::ChangesError;
 use crate::files::{Handle, make_fifo};
 use crate::git_index::is_in_a_git_directory;
-use crate::manifest::Entry;
+use crate::manifest::{Entry, MovedTree};
 use crate::node::{Access, FileState, Inode, Kept, Node};
 use crate::recorder::Recorder;
 use crate::recording::Operation;
+use crate::summary::name_of;
 
 /// It is always the same, so that a second try clears up after an interrupted one.
 const TEMPORARY: &str = ".tollrun-undo";
@@ -61,11 +63,15 @@ pub(super) fn apply(plan: &Plan<'_>, recorder: &Recorder) -> Result<Vec<String>,
         // Not every moved file was held, and one that stays is removed with the run.
         let _ = fs::remove_file(plan.kept().name_in_transit(state));
     }
-    let not_empty = (!undoing.not_empty.is_empty()).then(|| {
-        format!(
-            "[undo] these directories stay, since they hold other files: {}",
-            list(&undoing.not_empty)
-        )
+    let names = undoing
+        .not_empty
+        .iter()
+        .filter_map(|path| plan.step(path))
+        .map(|step| name_of(step, plan.scope()));
+    let names: Vec<PathBuf> =
+        names.filter(|name| !is_in_a_git_directory(name)).map(Path::to_owned).collect();
+    let not_empty = (!names.is_empty()).then(|| {
+        format!("[undo] these directories stay, since they hold other files: {}", list(&names))
     });
     Ok(plan.notes.iter().cloned().chain(not_empty).collect())
 }
@@ -92,7 +98,29 @@ impl<'a> Undoing<'a> {
                     .map_err(ChangesError::at(&step.path))?;
             }
         }
-        plan.steps.iter().try_for_each(|step| self.put(step).map_err(ChangesError::at(&step.path)))
+        for step in &plan.steps {
+            self.put(step).map_err(ChangesError::at(&step.path))?;
+        }
+        for tree in &plan.moved_trees {
+            self.move_back(tree).map_err(ChangesError::at(&tree.to))?;
+        }
+        if !plan.moved_trees.is_empty() {
+            // Those trees may be all that was left in some directories.
+            for path in mem::take(&mut self.not_empty) {
+                self.remove(&path, false).map_err(ChangesError::at(&path))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn move_back(&mut self, tree: &MovedTree) -> io::Result<()> {
+        let ((_source, from), (_target, to)) = (self.reach(&tree.to)?, self.reach(&tree.from)?);
+        self.recorder.before_moving(MovedTree {
+            from: tree.to.clone(),
+            to: tree.from.clone(),
+            inode: tree.inode,
+        });
+        fs::rename(from, to)
     }
 
     /// Finds the names that a file with hard links has never lost.
@@ -183,8 +211,7 @@ impl<'a> Undoing<'a> {
         self.announce_removal(path);
         match if found.metadata.is_dir() { fs::remove_dir(name) } else { fs::remove_file(name) } {
             Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && !must_go => {
-                let shown = self.plan.scope().shown(path);
-                self.not_empty.extend((!is_in_a_git_directory(shown)).then(|| shown.to_owned()));
+                self.not_empty.push(path.to_owned());
                 Ok(())
             }
             removed => {

@@ -49,10 +49,15 @@ fn from_a_journal(
     mut add: impl FnMut(PathBuf),
 ) -> io::Result<()> {
     let mut journal = Journal::open(path.to_owned())?;
-    let ended = if journal.is_in_use() { Time::MAX } else { journal.modified()? };
+    let is_in_use = journal.is_in_use();
+    let ended = if is_in_use { Time::MAX } else { journal.modified()? };
+    // A job starts at the very moment that its command ends. While it runs, its open files are not that command's alone.
+    let head_start = Time::from(is_in_use);
     let mut is_overlapping = false;
     journal.replay(&path.file_stem().unwrap_or_default().to_string_lossy(), |record| match record {
-        Record::Start(start) => is_overlapping = overlaps(start.started, ended),
+        Record::Start(start) => {
+            is_overlapping = overlaps(start.started.saturating_sub(head_start), ended);
+        }
         Record::Found(path, _) | Record::NewName(path) if is_overlapping => add(path),
         _ => {}
     })

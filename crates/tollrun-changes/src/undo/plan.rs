@@ -12,9 +12,10 @@ use crate::content::KeptContent;
 use crate::error::ChangesError;
 use crate::files::{Files, Handle};
 use crate::git_index::{is_in_a_git_directory, what_is_staged};
-use crate::manifest::{Entry, Manifest};
-use crate::node::{Access, FileState, Inode, Node};
+use crate::manifest::{Entry, Manifest, MovedTree};
+use crate::node::{Access, FileState, Inode, Kept, Node};
 use crate::scope::Scope;
+use crate::stored_path::StoredPath;
 use crate::summary::name_of;
 
 pub(super) struct Plan<'a> {
@@ -25,6 +26,8 @@ pub(super) struct Plan<'a> {
     pub(super) steps: Vec<Entry>,
     /// The files that are already back under one of their names.
     pub(super) restored: HashMap<Inode, PathBuf>,
+    /// The skipped trees that are to be moved back.
+    pub(super) moved_trees: Vec<MovedTree>,
     pub(super) notes: Vec<String>,
     _lock: File,
 }
@@ -70,20 +73,31 @@ impl<'a> Plan<'a> {
                 planning.obstacles.add(Obstacle::Unreachable, name_of(entry, scope));
             }
         }
+        planning.spare_only_copies();
         if !planning.obstacles.is_empty() && !options.force() {
             return Err(ChangesError::Refused(planning.obstacles.refusal()));
         }
         planning.spare_git_objects(is_whole);
 
         let Planning { steps, restored, obstacles, .. } = planning;
-        let skipped = manifest.footer.skipped.iter().filter(|_| is_whole);
+        let can_go_back = |tree: &&MovedTree| {
+            is_whole
+                && files.get(&tree.to).is_ok_and(|it| Inode::of(&it.metadata) == tree.inode)
+                && matches!(files.find(&tree.from), Ok(None))
+        };
+        let moved_trees: Vec<MovedTree> =
+            manifest.footer.moved_trees.iter().filter(can_go_back).cloned().collect();
+        let stays = |tree: &&StoredPath| {
+            is_whole && !moved_trees.iter().any(|it| [&it.from, &it.to].contains(&&tree.0))
+        };
+        let skipped = manifest.footer.skipped.iter().filter(stays);
         let skipped: Vec<PathBuf> = skipped.map(|tree| scope.shown(&tree.0).to_owned()).collect();
         let skipped = (!skipped.is_empty()).then(|| {
             format!("[undo] what changes.skip covers is not put back: {}", list(&skipped))
         });
         let (steps, notes) =
             (steps.into_values().collect(), obstacles.notes().chain(skipped).collect());
-        Ok(Self { directory, manifest, files, steps, restored, notes, _lock: lock })
+        Ok(Self { directory, manifest, files, steps, restored, moved_trees, notes, _lock: lock })
     }
 
     pub(super) fn scope(&self) -> &Scope {
@@ -213,31 +227,30 @@ impl Planning<'_> {
         Ok(false)
     }
 
-    /// A later commit or merge may rest on the objects that the run has added, so removing those would corrupt
-    /// the repository. Where that may be so they stay, which does no harm.
+    /// A large file that the run has moved has no copy. Unless it gets its old name back, it keeps its new one.
+    fn spare_only_copies(&mut self) {
+        for entry in &self.manifest.entries {
+            if let Node::File(FileState { kept: Some(Kept::Moved(place)), inode, .. }) =
+                &entry.before
+                && !self.steps.contains_key(&entry.path)
+                && !self.restored.contains_key(inode)
+                && self.steps.get(place).is_some_and(|step| matches!(step.before, Node::File(_)))
+                && let Some(step) = self.steps.remove(place)
+            {
+                self.obstacles.add(Obstacle::OnlyCopy, name_of(&step, &self.manifest.header.scope));
+            }
+        }
+    }
+
+    /// A later branch, commit or push may rest on the objects that the run has added, so removing those would
+    /// corrupt the repository. Where that may be so they stay, which does no harm.
     fn spare_git_objects(&mut self, is_whole: bool) {
         let (manifest, files) = (self.manifest, self.kept.files);
         let is_clean = is_whole && self.obstacles.is_empty();
         let mut verdicts: HashMap<PathBuf, bool> = HashMap::new();
         let mut may_be_needed = |repository: &Path| {
-            *verdicts.entry(repository.to_owned()).or_insert_with(|| {
-                let has_moved_on = |name: &str| {
-                    let path = repository.join(name);
-                    let modified = files.get(&path).map(|it| FileState::of(&it.metadata).modified);
-                    manifest.entry(&path).is_none()
-                        && modified.is_ok_and(|it| it > manifest.header.started)
-                };
-                !is_clean
-                    || ["logs/HEAD", "logs/refs/stash", "refs/heads", "refs/tags"].into_iter().any(
-                        |name| {
-                            has_moved_on(name)
-                                && !manifest
-                                    .entries
-                                    .iter()
-                                    .any(|it| it.path.starts_with(repository.join(name)))
-                        },
-                    )
-            })
+            let judge = || !is_clean || has_moved_on(repository, manifest, files).unwrap_or(true);
+            *verdicts.entry(repository.to_owned()).or_insert_with(judge)
         };
         self.steps.retain(|path, step| {
             let objects = path.ancestors().find(|it| it.ends_with("objects"));
@@ -247,6 +260,27 @@ impl Planning<'_> {
             !(step.after.is_absent() && repository.is_some_and(&mut may_be_needed))
         });
     }
+}
+
+/// Whether anyone but the run has written a file of this git directory, other than an object, since the run began.
+fn has_moved_on(repository: &Path, manifest: &Manifest, files: &Files) -> io::Result<bool> {
+    let mut ahead = vec![repository.to_owned()];
+    while let Some(directory) = ahead.pop() {
+        for entry in files.get(&directory)?.list()? {
+            let (entry, is_the_top) = (entry?, directory == repository);
+            let (path, metadata) = (directory.join(entry.file_name()), entry.metadata()?);
+            if !metadata.is_dir() {
+                if FileState::of(&metadata).modified > manifest.header.started
+                    && manifest.entry(&path).is_none()
+                {
+                    return Ok(true);
+                }
+            } else if !(is_the_top && path.ends_with("objects")) {
+                ahead.push(path);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// Whether `found` is the very file that `state` describes, with the same content.

@@ -10,6 +10,7 @@ pub(super) enum Obstacle {
     ChangedSince,
     SharedWithAnotherRun,
     NotKept,
+    OnlyCopy,
     Unreachable,
 }
 
@@ -52,6 +53,7 @@ fn describe(obstacle: Obstacle, paths: &[PathBuf]) -> String {
         Obstacle::ChangedSince => "Changed since the run",
         Obstacle::SharedWithAnotherRun => "Changed by another run at the same time",
         Obstacle::NotKept => "Not kept, or no longer intact",
+        Obstacle::OnlyCopy => "The only copy of a moved file that would not get its old name back",
         Obstacle::Unreachable => "Out of reach",
     };
     format!("{what}: {}", list(paths))

@@ -73,7 +73,7 @@ fn what_it_did(completion: &Completion) -> String {
             )
         }
         Some(changes) => text::visible(&changes.to_string()) + "\n",
-        None if completion.failed() => String::new(),
+        None if completion.failed() || !completion.diagnostics().is_empty() => String::new(),
         None => "There was nothing to put back.\n".to_owned(),
     }
 }

@@ -65,8 +65,8 @@ impl Runner {
             };
             failure(&format!("were not tracked, so anything may have changed; {why}"))
         };
-        let is_known = !details.changes.as_ref().is_some_and(Changes::is_unknown);
-        let store = self.config.changes.clone().filter(|_| is_known).ok_or_else(untracked)?;
+        let is_unknown = details.changes.as_ref().is_some_and(Changes::is_unknown);
+        let store = self.config.changes.clone().ok_or_else(untracked)?;
         if details.changes.is_none() {
             // The record of an earlier release has no changes either.
             let settled = details.started_at + details.duration + CLOCK_SLACK;
@@ -74,6 +74,7 @@ impl Runner {
             return if was_tracked { Ok(ChangeSet::default()) } else { Err(untracked().into()) };
         }
         with_changes(move || store.open(&key)).await?.map_err(|error| match error {
+            ChangesError::NotFound if is_unknown => untracked().into(),
             ChangesError::NotFound => {
                 failure("have been removed, or are on the machine where it ran").into()
             }

@@ -93,6 +93,10 @@ impl Tracking {
     pub(super) fn hand_over(&self, census: Census) {
         self.known_paths().inspect(|known| known.clear());
         for process in census.processes() {
+            let maps = fs::read(format!("/proc/{}/maps", process.pid())).unwrap_or_default();
+            for path in maps.split(|&byte| byte == b'\n').filter_map(file_mapped_for_writing) {
+                self.recorder.before(Operation::Write(path));
+            }
             let descriptors = fs::read_dir(format!("/proc/{}/fd", process.pid()));
             for descriptor in descriptors.into_iter().flatten().flatten() {
                 // The link's own mode says what the file was opened for.
@@ -109,6 +113,13 @@ impl Tracking {
     fn known_paths(&self) -> Option<&KnownPaths> {
         self.shared.plan.get()?.known_paths.as_ref()
     }
+}
+
+/// Reads a line of `/proc/PID/maps`. Its second field has the rights, and no field before the path has a slash.
+fn file_mapped_for_writing(line: &[u8]) -> Option<&Path> {
+    let rights = line.split(|&byte| byte == b' ').nth(1)?;
+    let path = &line[line.iter().position(|&byte| byte == b'/')?..];
+    matches!(rights, [_, b'w', _, b's']).then(|| path_of(path))
 }
 
 /// The writable places, less a checkout, which is thrown away.

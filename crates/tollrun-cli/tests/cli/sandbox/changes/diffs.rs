@@ -56,7 +56,7 @@ fn git_applies_generated_edits() {
 fn a_secret_is_in_no_diff_and_no_list_and_a_binary_is_named() {
     let (user, secret) = (User::default(), "s3cr3t-value-1");
     user.outside(&format!("echo {secret} >old"));
-    let text = "echo $TOKEN >.env; echo $TOKEN | base64 >coded; touch x$TOKEN; rm old; printf '\\0' >binary; echo hi >plain";
+    let text = "echo $TOKEN >.env; echo $TOKEN | base64 >coded; touch x$TOKEN; mkdir -p $TOKEN/node_modules; rm old; printf '\\0' >binary; echo hi >plain";
     let ran = Ran::of(
         user.confined(&["--json", "--id", "x", "--secret", "TOKEN", "-c", text])
             .env("TOKEN", secret),
@@ -72,7 +72,7 @@ fn a_secret_is_in_no_diff_and_no_list_and_a_binary_is_named() {
             (4, 1, true),
             "{diff}"
         );
-        shown.extend([diff, user.changes(id).concat()]);
+        shown.extend([diff, user.changes(id).concat(), user.verb(&["changes", id]).stderr]);
     }
     assert!(!shown.contains(secret) && shown.contains("x[secret:TOKEN]"), "{shown}");
     assert_eq!(user.file("old").trim(), secret);

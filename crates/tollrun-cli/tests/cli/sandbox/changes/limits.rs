@@ -144,3 +144,29 @@ fn no_command_can_read_what_is_kept() {
         assert_eq!(user.in_tier(tier, &format!("cat {pack}")).0["exitCode"], 1);
     }
 }
+
+#[test]
+fn skipped_trees_move_back_with_their_project() {
+    let user = User::default();
+    user.outside(
+        "mkdir -p app/{node_modules/a,.venv}; touch app/{main,node_modules/a/b,.venv/pyvenv.cfg}",
+    );
+    let first = user.snapshot();
+    let done = user.sandboxed("mv app web; mv web site");
+    let second = user.snapshot();
+    let undone = user.undo(&[done.text("id")]);
+    assert_eq!(user.snapshot(), first);
+    user.undo(&[undone.text("id")]);
+    assert_eq!(user.snapshot(), second);
+}
+
+#[test]
+fn the_only_copy_of_a_moved_file_is_never_removed() {
+    let user = User::default();
+    user.outside("seq 300000 >large");
+    user.sandboxed_with(&["--id", "x"], "mv large moved");
+    user.undo_is_refused(&["x", "--path", "moved"], "only copy");
+    user.outside("echo later >>moved");
+    user.undo(&["x", "--force"]).notes("only copy");
+    assert_eq!(user.outside("tail -1 moved"), "later\n");
+}

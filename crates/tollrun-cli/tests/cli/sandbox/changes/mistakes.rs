@@ -147,3 +147,46 @@ fn a_narration_has_one_line_on_the_changes() {
     let line = "Changes: 1 created, 9 deleted (new, src/1.rs, src/2.rs, …); .git";
     assert_eq!(narrated.stdout.lines().nth(1), Some(line), "{narrated:?}");
 }
+
+#[test]
+fn a_commit_is_undone_without_harm_to_whatever_points_to_it_since() {
+    let later = [
+        "git branch keep",
+        "git update-ref refs/remotes/origin/main HEAD",
+        "git worktree add -q --detach ../tree",
+    ];
+    for text in later {
+        let user = project();
+        user.sandboxed_with(&["--id", "x"], "git commit -qam third").prints("");
+        let commit = user.outside(&format!("{text} && git rev-parse HEAD"));
+        user.undo(&["x"]);
+        assert_eq!(user.outside(&format!("git fsck --no-dangling && git log -1 --format=%s && git log -1 --format=%s {commit}")), "second\nthird\n");
+    }
+    project().round_trip(&[], "git commit -qam third").prints("");
+}
+
+#[test]
+fn a_branch_is_not_skipped_for_its_name() {
+    let user = project();
+    user.outside("git branch fix/node_modules/x");
+    user.round_trip(&[], "git branch -qD fix/node_modules/x").prints("");
+}
+
+#[test]
+fn files_that_end_in_their_own_crc_are_told_apart() {
+    let user = User::default();
+    for (name, byte) in [("image", b'a'), ("other", b'b')] {
+        let body = [byte; 100];
+        user.0.write(
+            &format!("workspace/{name}"),
+            [&body[..], &crc32fast::hash(&body).to_le_bytes()].concat(),
+        );
+    }
+    assert_eq!(user.round_trip(&[], "cp other image").0["changes"]["modified"], 1);
+}
+
+#[test]
+fn a_name_that_the_kernel_refuses_hides_no_change() {
+    let done = project().round_trip(&[], "rm tracked; touch $(printf %0300d 1)");
+    assert_eq!(done.0["changes"]["undoable"], true);
+}

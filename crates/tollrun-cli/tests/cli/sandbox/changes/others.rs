@@ -88,3 +88,25 @@ fn other_writable_places_count_and_a_checkout_does_not() {
         assert_eq!(user.outside("ls ../out; cat ../single"), "old\n");
     }
 }
+
+#[test]
+fn a_file_that_a_job_has_mapped_is_the_jobs() {
+    if !tollrun_tests::host_has(&["python3"]) {
+        return;
+    }
+    let user = User::default();
+    let program = "import mmap, os, time
+file = os.open('mapped', os.O_RDWR)
+memory = mmap.mmap(file, 0)
+os.closerange(3, 99)
+if os.fork() == 0:
+    while not os.path.exists('go'):
+        time.sleep(0.02)
+    memory[0] = 98";
+    user.0.write("workspace/job.py", program);
+    let done = user.sandboxed_with(&["--session", "dev"], "echo a >mapped; python3 job.py");
+    user.undo_is_refused(&[done.text("id")], "at the same time: \"mapped\"");
+    user.outside("touch go");
+    user.verb(&["wait", done.text("background")]);
+    assert_eq!(user.changes(done.text("background")), ["modified mapped"]);
+}

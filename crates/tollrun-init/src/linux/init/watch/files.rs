@@ -15,6 +15,7 @@ use crate::linux::shared::denials::{Observation, Operation, Target};
 use crate::linux::shared::rule::Rule;
 use crate::linux::shared::zones::Zone;
 
+const NAME_MAX: usize = 255;
 /// What lies in a directory with one of these names was installed, and is no part of a commit.
 const INSTALLED: [&[u8]; 5] = [b"node_modules", b"site-packages", b"venv", b"env", b"pyvenv.cfg"];
 
@@ -25,6 +26,10 @@ impl<'a> Caller<'a> {
             Errno::EACCES | Errno::EPERM => Errno::EPERM,
             _ => Errno::EFAULT,
         })?;
+        if path::names(path.as_bytes()).any(|name| name.len() > NAME_MAX) {
+            // Unlike a path that is too long, this stops the kernel too.
+            return Err(Errno::ENOENT);
+        }
         walk::place(self.thread, name, path, &self.plan.zones)
     }
 
