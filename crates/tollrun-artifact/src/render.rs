@@ -11,7 +11,8 @@ pub(crate) const MAX_UTF8_BYTES: usize = 4;
 /// Renders output that arrives in pieces.
 #[derive(Default)]
 pub(crate) struct Renderer {
-    /// The parser for escape sequences. Most lines have none, so it is made at a line's first ESC.
+    /// The parser for escape sequences. It is only there after one that [`after_control_sequence`]
+    /// cannot skip.
     parser: Option<Box<vte::Parser>>,
     screen: Screen,
     /// The start of a character whose other bytes have not arrived.
@@ -70,7 +71,8 @@ impl Renderer {
         self.screen.rewrites
     }
 
-    pub(crate) fn line_has_escapes(&self) -> bool {
+    /// Whether the next bytes may belong to an escape sequence that has started.
+    pub(crate) fn may_be_in_a_sequence(&self) -> bool {
         self.parser.is_some()
     }
 
@@ -92,17 +94,29 @@ impl Renderer {
         self.show(&partial);
     }
 
+    /// An ESC ends any sequence before it, so what lies between two can be read by itself.
     fn show(&mut self, bytes: &[u8]) {
+        let mut start = 0;
+        for escape in memchr::memchr_iter(ESCAPE, bytes) {
+            self.show_up_to_next_escape(&bytes[start..escape]);
+            start = escape;
+        }
+        self.show_up_to_next_escape(&bytes[start..]);
+    }
+
+    fn show_up_to_next_escape(&mut self, mut bytes: &[u8]) {
         use vte::Perform;
 
+        if let Some(rest) = after_control_sequence(bytes) {
+            (self.parser, bytes) = (None, rest);
+        } else if bytes.first() == Some(&ESCAPE) {
+            self.parser.get_or_insert_default();
+        }
         if self.parser.is_none()
             && is_plain(bytes)
             && let Ok(text) = str::from_utf8(bytes)
         {
             return self.screen.show(text);
-        }
-        if self.parser.is_none() && memchr::memchr(ESCAPE, bytes).is_some() {
-            self.parser = Some(Box::default());
         }
         let text = String::from_utf8_lossy(bytes);
         match &mut self.parser {
@@ -110,6 +124,14 @@ impl Renderer {
             None => text.chars().for_each(|character| self.screen.print(character)),
         }
     }
+}
+
+/// What follows the control sequence, such as a colour code, that these bytes start with. Nearly
+/// all escape sequences are of this kind, and skipping one is much faster than parsing it.
+fn after_control_sequence(bytes: &[u8]) -> Option<&[u8]> {
+    let sequence = bytes.strip_prefix(&[ESCAPE, b'['])?;
+    let last = sequence.iter().position(|byte| !(b' '..=b'?').contains(byte))?;
+    (b'@'..=b'~').contains(&sequence[last]).then(|| &sequence[last + 1..])
 }
 
 /// Whether rendering would leave these bytes as they are.
@@ -191,5 +213,40 @@ impl vte::Perform for Screen {
 
     fn execute(&mut self, control: u8) {
         self.print(control.into());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// The parts of each kind of sequence, and what can break one off.
+    const PARTS: &[u8] = b"\x1b \x1b[ \x1b[ \x1b] \x1bP \x1b_ \x1b( \\ 1 ; : ? ! m m K ~ \x07 \x18 \x7f \
+        \r \n \t \xc3\xa9 \xe2\x82 \xc2\x9c \xe2\x9c\x93 text";
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::with_cases(5000)
+        })]
+
+        #[test]
+        fn no_short_cut_differs_from_the_parser(
+            parts in prop::collection::vec(prop::sample::select(PARTS.split(|&it| it == b' ').collect::<Vec<_>>()), 0..30),
+            piece in prop_oneof![1..8_usize, Just(usize::MAX)],
+        ) {
+            let (bytes, mut expected) = (parts.concat(), Screen::default());
+            for line in String::from_utf8_lossy(&bytes).split('\n') {
+                vte::Parser::new().advance(&mut expected, line.as_bytes());
+                expected.end_line();
+            }
+            let mut renderer = Renderer::default();
+            bytes.chunks(piece).for_each(|piece| renderer.push(piece));
+            prop_assert_eq!(renderer.finish() + "\n", expected.text);
+        }
     }
 }

@@ -5,6 +5,10 @@ use std::{fmt, mem};
 use crate::render::{ESCAPE, MAX_UTF8_BYTES, Renderer};
 use crate::text;
 
+/// Only the end of a batch is rendered, so a batch is many times as long as the tail.
+const BATCH_BYTES_PER_CHARACTER: usize = 64;
+const MOST_BATCH_BYTES: usize = 1 << 20;
+
 /// Follows output of any size, and keeps its counts and its tail.
 ///
 /// The tail is plain text. Escape sequences and control characters other than tab and line feed
@@ -12,6 +16,8 @@ use crate::text;
 /// that are not UTF-8 become U+FFFD.
 pub struct Summary {
     tail_characters: usize,
+    /// The newest bytes, which have not been rendered.
+    batch: Vec<u8>,
     ended_lines: String,
     open_line: LineEnd,
     bytes: u64,
@@ -24,6 +30,7 @@ impl Summary {
     pub fn new(tail_characters: usize) -> Self {
         Self {
             tail_characters,
+            batch: Vec::new(),
             ended_lines: String::new(),
             open_line: LineEnd::new(tail_characters),
             bytes: 0,
@@ -38,11 +45,16 @@ impl Summary {
         self.line_feeds += memchr::memchr_iter(b'\n', bytes).count() as u64;
         self.ends_in_mid_line = bytes.last().map_or(self.ends_in_mid_line, |&last| last != b'\n');
 
-        let Some(last_feed) = memchr::memrchr(b'\n', bytes) else {
-            return self.open_line.push(bytes);
-        };
-        self.end_lines(&bytes[..last_feed]);
-        self.open_line.push(&bytes[last_feed + 1..]);
+        let full = self.tail_characters.saturating_mul(BATCH_BYTES_PER_CHARACTER);
+        let full = full.min(MOST_BATCH_BYTES);
+        if self.batch.len() + bytes.len() > full {
+            self.render_batch();
+        }
+        if bytes.len() > full {
+            self.render(bytes);
+        } else {
+            self.batch.extend_from_slice(bytes);
+        }
     }
 
     /// How many bytes there were.
@@ -57,8 +69,24 @@ impl Summary {
 
     /// The end of the output, as plain text.
     pub fn into_tail(mut self) -> String {
+        self.render_batch();
         self.ended_lines += &self.open_line.renderer.finish();
         text::last(&self.ended_lines, self.tail_characters).to_owned()
+    }
+
+    fn render_batch(&mut self) {
+        let mut batch = mem::take(&mut self.batch);
+        self.render(&batch);
+        batch.clear();
+        self.batch = batch;
+    }
+
+    fn render(&mut self, bytes: &[u8]) {
+        let Some(last_feed) = memchr::memrchr(b'\n', bytes) else {
+            return self.open_line.push(bytes);
+        };
+        self.end_lines(&bytes[..last_feed]);
+        self.open_line.push(&bytes[last_feed + 1..]);
     }
 
     /// Adds lines that are now complete. It renders from the last one backwards, and stops when the
@@ -110,17 +138,26 @@ impl LineEnd {
         }
     }
 
-    /// Skips most of a long line, if its end alone fills what is kept.
+    /// Skips most of a long line, if its end alone fills what is kept, or erases what came before.
     fn rendered_from_the_end_of(&self, bytes: &[u8]) -> Option<Renderer> {
         // Starting inside a character yields a few replacement characters, which must drop out.
         let needed = self.characters.saturating_add(MAX_UTF8_BYTES);
-        let start = bytes.len().checked_sub(needed.saturating_mul(MAX_UTF8_BYTES))?;
-        if self.renderer.line_has_escapes() || memchr::memchr(ESCAPE, bytes).is_some() {
-            return None;
+        let mut length = needed.saturating_mul(MAX_UTF8_BYTES);
+        loop {
+            let latest = bytes.len().checked_sub(length)?;
+            // What follows an ESC does not depend on what came before it.
+            let start = match memchr::memrchr(ESCAPE, &bytes[..latest]) {
+                Some(escape) => escape,
+                None if self.renderer.may_be_in_a_sequence() => return None,
+                None => latest,
+            };
+            let mut renderer = Renderer::default();
+            renderer.push(&bytes[start..]);
+            if renderer.rewrites() > 0 || text::length(renderer.text()) >= needed {
+                return Some(renderer);
+            }
+            length = 2 * (bytes.len() - start);
         }
-        let mut renderer = Renderer::default();
-        renderer.push(&bytes[start..]);
-        (text::length(renderer.text()) >= needed).then_some(renderer)
     }
 }
 
