@@ -224,7 +224,8 @@ mod tests {
     use super::*;
 
     /// The parts of each kind of sequence, and what can break one off.
-    const PARTS: &[u8] = b"\x1b \x1b[ \x1b[ \x1b] \x1bP \x1b_ \x1b( \\ 1 ; : ? ! m m K ~ \x07 \x18 \x7f \
+    const PARTS: &[u8] =
+        b"\x1b \x1b[ \x1b[ \x1b] \x1bP \x1b_ \x1b( \\ 1 ; : ? ! m m K ~ \x07 \x18 \x7f \
         \r \n \t \xc3\xa9 \xe2\x82 \xc2\x9c \xe2\x9c\x93 text";
 
     proptest! {

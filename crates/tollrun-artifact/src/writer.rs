@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
+use futures_util::future::BoxFuture;
 use tollrun_completion::Stream;
-use tollrun_spool::{CreateOptions, SpoolKey, SpoolStore, SpoolWriter};
+use tollrun_spool::{CreateOptions, SpoolError, SpoolKey, SpoolStore, SpoolWriter};
 
 use crate::checksum::{self, Checksummer};
 use crate::index::{self, Mark};
@@ -103,18 +104,33 @@ impl ArtifactWriter {
     /// # Errors
     /// The store failed, and some of the output may be missing.
     pub async fn finish(&mut self) -> Result<(), ArtifactError> {
+        self.finish_each(|writer| writer.finish()).await
+    }
+
+    /// The same for an artifact that need not survive a loss of power.
+    ///
+    /// # Errors
+    /// As for [`finish`](Self::finish).
+    pub async fn finish_without_sync(&mut self) -> Result<(), ArtifactError> {
+        self.finish_each(|writer| writer.finish_without_sync()).await
+    }
+
+    async fn finish_each(
+        &mut self,
+        finish: fn(&mut dyn SpoolWriter) -> BoxFuture<'_, Result<(), SpoolError>>,
+    ) -> Result<(), ArtifactError> {
         let mut beside = Ok(());
         for writer in self.stream_map.iter_mut().chain(&mut self.index) {
-            beside = beside.and(writer.finish().await);
+            beside = beside.and(finish(&mut **writer).await);
         }
-        self.output.finish().await.and(beside)?;
+        finish(&mut *self.output).await.and(beside)?;
         if let Some(content) =
             self.checksummer.side_artifact().filter(|_| !self.has_stored_checksums)
         {
             let key = checksum::key_beside(&self.key)?;
             let mut writer = self.store.create(&key, CreateOptions::default()).await?;
             writer.append(content).await?;
-            writer.finish().await?;
+            finish(&mut *writer).await?;
             self.has_stored_checksums = true;
         }
         Ok(())

@@ -21,13 +21,16 @@ pub struct Claim {
     /// The spool key under which the output will be kept. It is recorded before any output exists,
     /// so that a crash cannot leave output that no record names.
     pub output: Option<String>,
+    /// Whether the [intent](crate::Lease::record_intent) must survive a loss of power. A ledger that
+    /// makes use of `false` must report [`Entry::may_have_lost_intent`]. Any other can ignore it.
+    pub sync_intent: bool,
 }
 
 impl Claim {
-    /// A claim on a named id, with no workspace and no output.
+    /// A claim on a named id, with no workspace and no output, whose intent is synced.
     pub fn new(running: Running, fingerprint: impl Into<String>) -> Self {
-        let fingerprint = fingerprint.into();
-        Self { running, fingerprint, workspace: String::new(), named: true, output: None }
+        let (fingerprint, workspace) = (fingerprint.into(), String::new());
+        Self { running, fingerprint, workspace, named: true, output: None, sync_intent: true }
     }
 }
 
@@ -41,6 +44,9 @@ pub struct Entry {
     pub status: Status,
     /// Whether it is unsettled, and its lease has lapsed.
     pub lost: bool,
+    /// Whether it is lost, its intent was not to be [synced](Claim::sync_intent), and the machine has
+    /// restarted since. Its command may then have run, whatever `status` says.
+    pub may_have_lost_intent: bool,
     /// The claim's [`fingerprint`](Claim::fingerprint).
     pub fingerprint: String,
     /// The claim's [`workspace`](Claim::workspace).
@@ -58,9 +64,17 @@ pub struct Entry {
 impl Entry {
     /// An entry that is not lost, and has no workspace, output or trace.
     pub fn new(sequence: u64, status: Status, fingerprint: impl Into<String>) -> Self {
-        let (fingerprint, workspace) = (fingerprint.into(), String::new());
-        let (output, trace, damage) = (None, None, None);
-        Self { sequence, status, lost: false, fingerprint, workspace, output, trace, damage }
+        Self {
+            sequence,
+            status,
+            lost: false,
+            may_have_lost_intent: false,
+            fingerprint: fingerprint.into(),
+            workspace: String::new(),
+            output: None,
+            trace: None,
+            damage: None,
+        }
     }
 
     /// Stands for an attempt whose record cannot be read, so that it does not fail a whole page.

@@ -126,7 +126,8 @@ pub enum Depth {
 /// [`LedgerError::LeaseLost`].
 #[async_trait]
 pub trait Lease: Send + Sync {
-    /// Records, durably, that the command is about to start.
+    /// Records that the command is about to start: durably, unless the claim
+    /// [waives](Claim::sync_intent) that.
     ///
     /// # Errors
     /// The lease is lost or the ledger failed. The command is then not started.
@@ -145,6 +146,15 @@ pub trait Lease: Send + Sync {
     /// The lease is lost or the ledger failed. The run's caller gets the completion that the ledger
     /// then holds, or else one with the outcome `error`.
     async fn settle(&self, completion: &Completion) -> Result<(), LedgerError>;
+
+    /// Records a completion that need not survive a loss of power. The default calls
+    /// [`settle`](Self::settle).
+    ///
+    /// # Errors
+    /// As for [`settle`](Self::settle).
+    async fn settle_without_sync(&self, completion: &Completion) -> Result<(), LedgerError> {
+        self.settle(completion).await
+    }
 
     /// Waits for a reason to stop the command. The future may be dropped and made again.
     async fn interruption(&self) -> Interruption;

@@ -39,6 +39,7 @@ pub(crate) struct Config {
     pub(crate) inputs: Inputs,
     pub(crate) shell: Option<PathBuf>,
     pub(crate) plugin_timeout: Duration,
+    pub(crate) syncs_every_run: bool,
 }
 
 #[derive(Clone)]

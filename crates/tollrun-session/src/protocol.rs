@@ -95,6 +95,7 @@ pub(crate) struct Hello {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent options")]
 pub(crate) struct RunCall {
     /// It has no secrets, since a request is serialized without their values.
     pub(crate) request: Request,
@@ -106,6 +107,7 @@ pub(crate) struct RunCall {
     pub(crate) inherited: Vec<(OsString, OsString)>,
     pub(crate) denial: Option<Reason>,
     pub(crate) is_attached: bool,
+    pub(crate) syncs: bool,
     pub(crate) streams_input: bool,
     pub(crate) wants_output: bool,
 }

@@ -125,6 +125,15 @@ pub trait SpoolWriter: Send {
     /// # Errors
     /// The store failed, and some of the artifact may be missing.
     async fn finish(&mut self) -> Result<(), SpoolError>;
+
+    /// Finishes an artifact that need not survive a loss of power. The default calls
+    /// [`finish`](Self::finish).
+    ///
+    /// # Errors
+    /// As for [`finish`](Self::finish).
+    async fn finish_without_sync(&mut self) -> Result<(), SpoolError> {
+        self.finish().await
+    }
 }
 
 /// Options for [`SpoolStore::create`]. A store may safely ignore any option that is added later.

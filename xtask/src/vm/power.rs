@@ -1,4 +1,4 @@
-//! Cuts a guest's power at random while it makes named runs, and checks what is left each time.
+//! Cuts a guest's power at random while it makes runs with ids and without, and checks what is left each time.
 //!
 //! Killing qemu drops all that the guest has not written to its disk. To spare a boot, each round starts
 //! from the saved memory of a guest that has never mounted that disk. The guest has no C library, so this also
@@ -47,6 +47,10 @@ struct Guest {
 struct Evidence {
     executions: BTreeMap<String, u32>,
     reported: BTreeMap<String, Value>,
+    /// The completions of runs without an id, which may be lost.
+    unnamed: Vec<Value>,
+    /// How many of those are listed in the end as they were reported.
+    unnamed_kept: usize,
     /// The ids that have been begun since the last start.
     recent: Vec<String>,
     faults: Vec<String>,
@@ -101,14 +105,20 @@ impl Machine {
                 ));
             }
         }
-        let Evidence { reported, faults, .. } = self.cut(CUTS, "env", log)?;
+        let Evidence { reported, unnamed, unnamed_kept, faults, .. } =
+            self.cut(CUTS, "env", log)?;
         ensure!(faults.is_empty(), "{}", faults.join("\n"));
         let count = |outcome: &str| reported.values().filter(|it| it["outcome"] == outcome).count();
         let (exited, unknown) = (count("exited"), count("unknown"));
         ensure!(exited > 0 && unknown > 0, "the cuts have missed the runs");
-        let ids = reported.len();
+        let (ids, unnamed) = (reported.len(), unnamed.len());
+        ensure!(
+            (1..unnamed).contains(&unnamed_kept),
+            "the cuts have missed the runs without an id"
+        );
         Ok(format!(
-            " {CUTS} cuts, {ids} ids: {exited} exited, {unknown} unknown\n{}",
+            " {CUTS} cuts, {ids} ids: {exited} exited, {unknown} unknown; without an id, {unnamed_kept} of \
+             {unnamed} kept\n{}",
             summary.concat()
         ))
     }
@@ -216,6 +226,7 @@ impl Evidence {
             ("ANSWER", json) => {
                 self.take_an_answer(&serde_json::from_str(json).unwrap_or_default());
             }
+            ("UNNAMED", json) => self.unnamed.push(serde_json::from_str(json).unwrap_or_default()),
             ("FAULT", what) => self.faults.push(what.to_owned()),
             _ => {}
         }
@@ -224,21 +235,25 @@ impl Evidence {
     fn take_an_answer(&mut self, answer: &Value) {
         let id = answer["id"].as_str().unwrap_or_default();
         let first = self.reported.entry(id.to_owned()).or_insert_with(|| answer.clone());
-        let keys = [
-            "outcome",
-            "exitCode",
-            "attempt",
-            "startedAt",
-            "durationMs",
-            "artifactRef",
-            "outputBytes",
-            "outputChecksum",
-        ];
         if answer["outcome"] != "exited" && answer["outcome"] != "unknown" {
             self.faults.push(format!("a run got the answer {answer}"));
-        } else if keys.iter().any(|key| first[key] != answer[key]) {
+        } else if !are_alike(first, answer) {
             self.faults.push(format!("{id} has another completion than was reported"));
         }
+    }
+
+    /// It may have lost its completion, but what it says must be true.
+    fn check_an_unnamed(&mut self, record: &Value) {
+        let command = record["command"].to_string();
+        let has_run = command.split(' ').any(|label| self.executions.contains_key(label));
+        let reported = self.unnamed.iter().find(|it| it["id"] == record["id"]);
+        let is_true = match record["outcome"].as_str() {
+            Some("unknown") => true,
+            Some("exited") => has_run && reported.is_none_or(|it| are_alike(it, record)),
+            _ => !has_run && record["spawned"] == false,
+        };
+        self.unnamed_kept += usize::from(reported.is_some_and(|it| are_alike(it, record)));
+        self.faults.extend((!is_true).then(|| format!("a run has the wrong record {record}")));
     }
 
     /// The last guest lists every record, so that a loss in any later round is found too.
@@ -246,8 +261,13 @@ impl Evidence {
         let records = lines
             .iter()
             .filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("LISTED ")?).ok());
+        let (unnamed, records): (Vec<Value>, Vec<Value>) =
+            records.partition(|it| it["command"].to_string().contains("unnamed-"));
+        for record in &unnamed {
+            self.check_an_unnamed(record);
+        }
         // An attempt that was cut before its command started is listed too, beside the one that then ran it.
-        let records: Vec<Value> = records.filter(|it| it["spawned"] != false).collect();
+        let records: Vec<Value> = records.into_iter().filter(|it| it["spawned"] != false).collect();
         for record in &records {
             self.take_an_answer(record);
         }
@@ -255,4 +275,18 @@ impl Evidence {
             self.reported.keys().filter(|id| !records.iter().any(|it| it["id"] == id.as_str()));
         self.faults.extend(lost.map(|id| format!("{id} is not listed")));
     }
+}
+
+fn are_alike(one: &Value, other: &Value) -> bool {
+    let keys = [
+        "outcome",
+        "exitCode",
+        "attempt",
+        "startedAt",
+        "durationMs",
+        "artifactRef",
+        "outputBytes",
+        "outputChecksum",
+    ];
+    keys.iter().all(|key| one[key] == other[key])
 }

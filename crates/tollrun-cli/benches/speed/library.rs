@@ -8,7 +8,7 @@ use tollrun::spool::MemoryStore;
 use tollrun::{AllowAll, Policy, Request, Runner, Tier};
 
 use crate::timing::{Times, row};
-use crate::{Bench, TRUE};
+use crate::{Bench, TRUE, tier};
 
 const IDLE_RUNS: u64 = 500;
 
@@ -36,7 +36,7 @@ fn request(bench: &Bench, words: &[&str]) -> Request {
 }
 
 pub(crate) fn one_run(bench: &Bench) {
-    for tier in [Tier::Full, Tier::Landlock, Tier::None] {
+    for (tier, target) in [(tier(), 2.6), (Tier::None, 1.15)] {
         with_runner(bench, tier, async |runner| {
             let [mut small, mut large, mut bare] = [(); 3].map(|()| Times::default());
             for turn in 0..6 {
@@ -46,20 +46,35 @@ pub(crate) fn one_run(bench: &Bench) {
                     assert!(!runner.run(request).await.failed());
                     [&mut small, &mut large][turn % 2].0.push(began.elapsed());
 
-                    let (mut command, began) =
-                        (tokio::process::Command::from(bench.command(&TRUE)), Instant::now());
-                    assert!(command.output().await.unwrap().status.success());
-                    bare.0.extend((turn % 2 == 0).then(|| began.elapsed()));
+                    let time = without_tollrun(bench).await;
+                    bare.0.extend((turn % 2 == 0).then_some(time));
                 }
             }
-            row(&format!("library, `{tier}`"), &small, "`tokio::process`", &bare);
-            row("the same, 2 GiB resident", &large, "a small host", &small);
+            row((&format!("library, `{tier}`"), &small), ("`tokio::process`", &bare), Some(target));
+            row(("the same, 2 GiB resident", &large), ("a small host", &small), Some(1.3));
         });
     }
+    with_runner(bench, tier(), async |runner| {
+        let session = runner.session("dev".parse().unwrap());
+        let (mut ours, mut bare) = (Times::default(), Times::default());
+        for _ in 0..999 {
+            let (request, began) = (request(bench, &TRUE), Instant::now());
+            assert!(!session.run(request).await.failed());
+            ours.0.push(began.elapsed());
+            bare.0.push(without_tollrun(bench).await);
+        }
+        row(("library, in a session", &ours), ("`tokio::process`", &bare), Some(1.6));
+    });
+}
+
+async fn without_tollrun(bench: &Bench) -> Duration {
+    let (mut command, began) = (tokio::process::Command::from(bench.command(&TRUE)), Instant::now());
+    assert!(command.output().await.unwrap().status.success());
+    began.elapsed()
 }
 
 pub(crate) fn crowd(bench: &Bench) {
-    with_runner(bench, Tier::Full, async |runner| {
+    with_runner(bench, tier(), async |runner| {
         let mut each = [Times::default(), Times::default()];
         for _ in 0..5 {
             for (count, times) in [1000, 100].into_iter().zip(&mut each) {
@@ -73,7 +88,7 @@ pub(crate) fn crowd(bench: &Bench) {
                 times.0.push(began.elapsed() / count);
             }
         }
-        row("each of 1,000 submitted at once", &each[0], "of 100", &each[1]);
+        row(("each of 1,000 submitted at once", &each[0]), ("of 100", &each[1]), Some(1.3));
     });
 }
 
@@ -84,7 +99,7 @@ fn of_the_process(key: &str) -> u64 {
 }
 
 pub(crate) fn idle(bench: &Bench) {
-    with_runner(bench, Tier::Full, async |runner| {
+    with_runner(bench, tier(), async |runner| {
         let (before, mut runs) = (of_the_process("RssAnon:"), Vec::new());
         for _ in 0..IDLE_RUNS {
             let mut run = runner.start(request(bench, &["sleep", "100"]));
@@ -105,7 +120,7 @@ pub(crate) fn idle(bench: &Bench) {
 }
 
 pub(crate) fn timeout(bench: &Bench) {
-    with_runner(bench, Tier::Full, async |runner| {
+    with_runner(bench, tier(), async |runner| {
         let (timeout, mut late) = (Duration::from_millis(20), Times::default());
         for _ in 0..500 {
             let mut run = runner.start(request(bench, &["sleep", "100"]).with_timeout(timeout));

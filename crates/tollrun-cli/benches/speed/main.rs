@@ -1,10 +1,11 @@
 //! What isolation costs, beside doing without and beside other sandboxes. Run by `cargo xtask bench`.
 //!
-//! Arguments choose parts by name. The part `peers` draws `docs/speed.svg`.
+//! Arguments choose parts by name, and `--landlock` chooses that tier. The part `peers` draws `docs/speed.svg`.
 #![expect(clippy::unwrap_used, reason = "a panic fails the benchmark")]
 
 mod chart;
 mod library;
+mod output;
 mod peers;
 mod processes;
 mod terminal;
@@ -14,6 +15,7 @@ use std::env;
 use std::process::Command;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tollrun::Tier;
 use tollrun_tests::Scratch;
 
 const TOLLRUN: &str = env!("CARGO_BIN_EXE_tollrun");
@@ -21,11 +23,14 @@ const TRUE: [&str; 3] = ["/bin/sh", "-c", "true"];
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 9] = [
+const PARTS: [(&str, Part); 12] = [
     ("start", processes::start),
     ("library", library::one_run),
-    ("output", processes::output),
-    ("work", processes::work),
+    ("output", output::large),
+    ("colour", output::coloured),
+    ("grep", output::searched),
+    ("builds", processes::builds),
+    ("files", processes::files),
     ("crowd", library::crowd),
     ("idle", library::idle),
     ("timeout", library::timeout),
@@ -57,7 +62,8 @@ impl Bench {
     }
 
     fn sandboxed(&self, words: &[&str]) -> Command {
-        self.command(&[&[TOLLRUN, "run", "--json", "--sandbox", "full", "--"], words].concat())
+        let tier = tier().to_string();
+        self.command(&[&[TOLLRUN, "run", "--json", "--sandbox", &tier, "--"], words].concat())
     }
 
     fn shell(&self, text: &str) {
@@ -65,15 +71,19 @@ impl Bench {
     }
 }
 
+fn tier() -> Tier {
+    if env::args().any(|it| it == "--landlock") { Tier::Landlock } else { Tier::Full }
+}
+
 fn main() {
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
-    let chosen: Vec<String> = env::args().skip(1).filter(|it| it != "--bench").collect();
+    let chosen: Vec<String> = env::args().skip(1).filter(|it| it != "--bench" && it != "--landlock").collect();
     if chosen == [peers::INSIDE] {
         return peers::compare(&Bench::new());
     }
     println!(
-        "| work | median | 99th | against | median | 99th | ratio |\n|---|---|---|---|---|---|---|"
+        "| work | median | 99th | against | median | 99th | ratio | target |\n|---|---|---|---|---|---|---|---|"
     );
     for (name, part) in PARTS {
         if chosen.is_empty() || chosen.iter().any(|it| it == name) {

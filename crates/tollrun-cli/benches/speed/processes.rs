@@ -20,33 +20,38 @@ pub(crate) const BUBBLEWRAP: [&str; 12] = [
     "--",
 ];
 
-const MANY_FILES: &str = "for d in $(seq 1000); do mkdir -p src/$d
-    for f in $(seq 100); do printf 'line %s of a file\n' {1..200} >src/$d/$f.c; done; done";
+/// Makes `src` with that many files, a hundred in each directory.
+fn make_files(bench: &Bench, count: u32) {
+    let directories = count / 100;
+    bench.shell(&format!(
+        "for d in $(seq {directories}); do mkdir -p src/$d
+         for f in $(seq 100); do printf 'line %s of a file\\n' {{1..200}} >src/$d/$f.c; done; done"
+    ));
+}
 
 pub(crate) fn start(bench: &Bench) {
     let large = Bench::new();
-    large.shell(MANY_FILES);
+    make_files(&large, 100_000);
     bench.shell("sync");
     let bubblewrap = bench.command(&[&BUBBLEWRAP[..], &TRUE].concat());
     let mut in_a_session = bench.sandboxed(&TRUE);
     in_a_session.env("TOLLRUN_SESSION", "dev");
+    let mut synced = bench.sandboxed(&TRUE);
+    synced.env("TOLLRUN_SYNC", "all");
     let mut all = [bench.sandboxed(&TRUE), bubblewrap, large.sandboxed(&TRUE), in_a_session];
     let times = in_turns(500, &mut all, || {});
     run(&mut bench.command(&[TOLLRUN, "session", "end", "dev"]));
-    row("`tollrun run`", &times[0], "bubblewrap", &times[1]);
-    row("the same among 100,000 files", &times[2], "among none", &times[0]);
-    row("the same in a session", &times[3], "bubblewrap", &times[1]);
+    row(("`tollrun run`", &times[0]), ("bubblewrap", &times[1]), Some(1.0));
+    row(("the same among 100,000 files", &times[2]), ("among none", &times[0]), Some(1.2));
+    row(("the same in a session", &times[3]), ("bubblewrap", &times[1]), Some(0.7));
+
+    // A sync writes out what other runs have left, so this one takes no turns with those above.
+    let [_, bubblewrap, ..] = all;
+    let times = in_turns(500, &mut [synced, bubblewrap], || {});
+    row(("`tollrun run`, synced", &times[0]), ("bubblewrap", &times[1]), None);
 }
 
-pub(crate) fn output(bench: &Bench) {
-    bench.shell("yes $(printf %079d 0) | head -c 1073741824 >../log; sync");
-    let piped = bench.command(&["sh", "-c", "cat ../log | cat >../copy && sync ../copy"]);
-    let clear = || bench.shell("rm -rf ../copy ../home/.local; sync");
-    let times = in_turns(5, &mut [bench.sandboxed(&["cat", "../log"]), piped], clear);
-    row("1 GiB of output", &times[0], "`cat` to a file, synced", &times[1]);
-}
-
-pub(crate) fn work(bench: &Bench) {
+pub(crate) fn builds(bench: &Bench) {
     let headers = "#include <iostream>\n#include <regex>\n#include <map>\n";
     bench.0.write(
         "workspace/a.cc",
@@ -70,15 +75,28 @@ pub(crate) fn work(bench: &Bench) {
         );
     }
     bench.0.write("workspace/Cargo.toml", manifest + "]");
-    bench.shell(MANY_FILES);
 
     for (work, words) in [
         ("a C++ compile", &["g++", "-O0", "a.cc"][..]),
         ("a cargo build", &["cargo", "build", "--offline", "-q"]),
-        ("`rg` over 100,000 files", &["sh", "-c", "rg needle src; test $? = 1"]),
     ] {
-        let clean = || bench.shell("rm -rf target; sync");
-        let times = in_turns(9, &mut [bench.sandboxed(words), bench.command(words)], clean);
-        row(work, &times[0], "unsandboxed", &times[1]);
+        against_no_sandbox(bench, work, words, 1.03);
     }
+}
+
+pub(crate) fn files(bench: &Bench) {
+    make_files(bench, 5000);
+    bench.shell("tar cf ../src.tar src; rm -r src");
+    let unpack = ["sh", "-c", "tar xf ../src.tar && rm -r src"];
+    against_no_sandbox(bench, "unpack and delete 5,000 files", &unpack, 1.5);
+
+    make_files(bench, 40_000);
+    let search = ["sh", "-c", "rg needle src; test $? = 1"];
+    against_no_sandbox(bench, "`rg` over 40,000 files", &search, 1.2);
+}
+
+fn against_no_sandbox(bench: &Bench, work: &str, words: &[&str], target: f64) {
+    let clean = || bench.shell("rm -rf target; sync");
+    let times = in_turns(9, &mut [bench.sandboxed(words), bench.command(words)], clean);
+    row((work, &times[0]), ("unsandboxed", &times[1]), Some(target));
 }

@@ -20,9 +20,13 @@ impl Times {
     }
 }
 
-pub(crate) fn row(work: &str, ours: &Times, against: &str, theirs: &Times) {
+/// Prints a row of the table. A ratio that is above its target is in bold.
+pub(crate) fn row((work, ours): (&str, &Times), (against, theirs): (&str, &Times), target: Option<f64>) {
     let ratio = ours.percentile(50) / theirs.percentile(50);
-    println!("| {work} | {} | {against} | {} | {ratio:.2} |", ours.cells(), theirs.cells());
+    let bold = if target.is_some_and(|target| ratio > target) { "**" } else { "" };
+    let (ours, theirs) = (ours.cells(), theirs.cells());
+    let target = target.map(|target| format!("{target:?}")).unwrap_or_default();
+    println!("| {work} | {ours} | {against} | {theirs} | {bold}{ratio:.2}{bold} | {target} |");
 }
 
 pub(crate) fn run(command: &mut Command) -> Duration {

@@ -15,6 +15,7 @@ mod results;
 mod sandbox;
 mod signals;
 mod snapshots;
+mod syncs;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Output, Stdio};

@@ -8,7 +8,8 @@ use std::time::SystemTime;
 use rusqlite::Connection;
 use tollrun_completion::Reason;
 
-use super::database::{Database, Durability};
+use super::database::Database;
+use super::durability::Durability;
 use super::error::SqliteError;
 use super::lock::LockPath;
 use super::markers::{Markers, Progress};
@@ -148,12 +149,13 @@ pub(super) fn backfill_markers(
     let rest = "WHERE sequence < ? AND lease IS NULL ORDER BY sequence DESC LIMIT ?";
     let rows = select(connection, rest, (before, BACKFILL_BATCH))?;
     for row in &rows {
-        // Only settled rows are selected, because a marker may record only what has been synced.
+        // Only the settled row of a named id is known to have been synced.
+        let durability = if row.named { Durability::PowerLoss } else { Durability::ProcessCrash };
         if let Some(progress) = row.progress() {
-            markers.open(&row.id)?.advance(progress)?;
+            markers.open(&row.id, durability)?.advance(progress)?;
+            markers.raise_latest(row.sequence, durability)?;
         }
     }
-    rows.first().map(|newest| markers.note_synced(newest.sequence)).transpose()?;
     Ok(rows.get(BACKFILL_BATCH as usize - 1).map(|oldest| oldest.sequence))
 }
 

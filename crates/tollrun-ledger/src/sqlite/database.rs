@@ -9,6 +9,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
+use super::durability::Durability;
 use super::error::SqliteError;
 use super::markers::Markers;
 
@@ -31,15 +32,6 @@ const CACHE_KIB: i64 = 512;
 /// settle and `gc` can still work.
 const RESERVE: &str = "reserve";
 const RESERVE_BYTES: u64 = 256 << 10;
-
-/// What a committed write must survive.
-#[derive(Clone, Copy)]
-pub(super) enum Durability {
-    /// The death of any process. This needs no sync.
-    ProcessCrash,
-    /// A loss of power too, so the commit waits for the disk.
-    PowerLoss,
-}
 
 /// A connection that is opened when it is first needed. Every method may block.
 #[derive(Debug)]

@@ -2,7 +2,8 @@
 
 use rusqlite::Connection;
 
-use super::database::{Database, Durability};
+use super::database::Database;
+use super::durability::Durability;
 use super::error::SqliteError;
 use super::markers::Markers;
 use super::row::{Row, SELECT, milliseconds};

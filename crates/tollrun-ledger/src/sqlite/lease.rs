@@ -5,9 +5,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tollrun_completion::{Completion, Running, Signal};
 
-use super::database::{Database, Durability};
+use super::database::Database;
+use super::durability::Durability;
 use super::error::SqliteError;
-use super::lock::HeldLock;
+use super::lock::{HeldLock, durability_of_intent};
 use super::markers::{Marker, Progress};
 use super::queries::UnsettledAttempt;
 use super::row::{Row, select};
@@ -26,8 +27,8 @@ enum Update {
     /// The row no longer has the lease.
     Refused,
     Written,
-    /// The write is synced when it commits, and the id's marker may then be advanced.
-    Synced(Marker, Progress),
+    /// Once the write is committed, the id's marker may be advanced.
+    Progressed(Marker, Progress),
 }
 
 impl SqliteLease {
@@ -48,6 +49,19 @@ impl SqliteLease {
             move |database: &mut Database| Ok(lock.exists()? && write(database, &attempt, &lock)?);
         if self.database.with(write_if_held).await? { Ok(()) } else { Err(LedgerError::LeaseLost) }
     }
+
+    async fn settle_with(
+        &self,
+        durability: Durability,
+        completion: &Completion,
+    ) -> Result<(), LedgerError> {
+        let completion = completion.clone();
+        self.write(move |database, attempt, lock| {
+            // Remove the files now, since the process may exit before a later drop has done so.
+            settle(database, durability, attempt, &completion).inspect(|_| lock.remove_files())
+        })
+        .await
+    }
 }
 
 impl Drop for SqliteLease {
@@ -66,7 +80,7 @@ impl Lease for SqliteLease {
         let running = running.clone();
         self.write(move |database, attempt, _| {
             let change = |row: &mut Row| row.set_running(&running, None);
-            update(database, Durability::PowerLoss, attempt, change)
+            update(database, Some(durability_of_intent(&attempt.token)), attempt, change)
         })
         .await
     }
@@ -79,18 +93,18 @@ impl Lease for SqliteLease {
         let (running, trace) = (running.clone(), trace.map(str::to_owned));
         self.write(move |database, attempt, _| {
             let change = |row: &mut Row| row.set_running(&running, trace.as_deref());
-            update(database, Durability::ProcessCrash, attempt, change)
+            update(database, None, attempt, change)
         })
         .await
     }
 
     async fn settle(&self, completion: &Completion) -> Result<(), LedgerError> {
-        let completion = completion.clone();
-        self.write(move |database, attempt, lock| {
-            // Remove the files now, since the process may exit before a later drop has done so.
-            settle(database, attempt, &completion).inspect(|_| lock.remove_files())
-        })
-        .await
+        self.settle_with(Durability::PowerLoss, completion).await
+    }
+
+    /// After a synced intent this syncs all the same, since that attempt's marker outlasts a restart.
+    async fn settle_without_sync(&self, completion: &Completion) -> Result<(), LedgerError> {
+        self.settle_with(durability_of_intent(&self.attempt.token), completion).await
     }
 
     async fn interruption(&self) -> Interruption {
@@ -108,22 +122,25 @@ impl Lease for SqliteLease {
 /// Says whether this call was the one that settled it.
 pub(super) fn settle(
     database: &mut Database,
+    durability: Durability,
     attempt: &UnsettledAttempt,
     completion: &Completion,
 ) -> Result<bool, SqliteError> {
     database.retry_with_reserve(|database| {
-        update(database, Durability::PowerLoss, attempt, |row| row.set_settled(completion))
+        update(database, Some(durability), attempt, |row| row.set_settled(completion))
     })
 }
 
-/// Changes the row if it still has this lease, and says whether it did.
+/// Changes the row if it still has this lease, and says whether it did. `progress_survives` is `None` for a
+/// change that takes the attempt no further, and so needs neither a sync nor a marker.
 fn update(
     database: &mut Database,
-    durability: Durability,
+    progress_survives: Option<Durability>,
     attempt: &UnsettledAttempt,
     change: impl Fn(&mut Row) -> Result<(), SqliteError>,
 ) -> Result<bool, SqliteError> {
-    let markers = database.markers();
+    let (markers, marked_as) = (database.markers(), durability_of_intent(&attempt.token));
+    let durability = progress_survives.unwrap_or(Durability::ProcessCrash);
     let update = database.write(durability, |transaction| {
         let values = (attempt.sequence, &attempt.token);
         let found = select(transaction, "WHERE sequence = ? AND lease = ?", values)?.pop();
@@ -133,17 +150,19 @@ fn update(
             .map_err(|why| SqliteError::Inconsistent(format!("this run's record: {why}")))?;
         change(&mut row)?;
         row.update(transaction)?;
-        if matches!(durability, Durability::PowerLoss)
+        if progress_survives.is_some()
             && let Some(progress) = row.progress()
         {
-            return Ok(Update::Synced(markers.open(&row.id)?, progress));
+            return Ok(Update::Progressed(markers.open(&row.id, marked_as)?, progress));
         }
         Ok(Update::Written)
     })?;
-    if let Update::Synced(marker, progress) = &update {
+    if let Update::Progressed(marker, progress) = &update {
         // The row is committed, so a failure here is no error. It only makes later damage to this
         // row harder to detect.
-        let _ = marker.advance(*progress).and_then(|()| markers.note_synced(attempt.sequence));
+        let _ = marker
+            .advance(*progress)
+            .and_then(|()| markers.raise_latest(attempt.sequence, marked_as));
     }
     Ok(!matches!(update, Update::Refused))
 }

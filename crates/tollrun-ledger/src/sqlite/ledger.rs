@@ -8,7 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tollrun_completion::{Completion, Reason, RunId, Signal};
 
-use super::database::{Database, Durability};
+use super::database::Database;
+use super::durability::{Durability, boot_id};
 use super::error::SqliteError;
 use super::lease::{self, SqliteLease};
 use super::lock::{self, HeldLock, LockPath};
@@ -58,8 +59,10 @@ impl Ledger for SqliteLedger {
         self.database
             .with(move |database| {
                 database.refill_reserve(serde_json::to_string(&claim.running)?.len())?;
+                let syncs = claim.sync_intent || boot_id().is_none();
+                let intent = if syncs { Durability::PowerLoss } else { Durability::ProcessCrash };
                 // The lock comes first, so that nobody ever sees the row without it and calls it lost.
-                let lock = HeldLock::acquire(&database.directory)?;
+                let lock = HeldLock::acquire(&database.directory, intent)?;
                 let markers = database.markers();
                 let sequence = database.write(Durability::ProcessCrash, |transaction| {
                     queries::insert(transaction, &markers, &claim, &lock.token)
@@ -103,7 +106,8 @@ impl Ledger for SqliteLedger {
                 }
                 // If someone deleted the lock file, the owner is still alive, and must kill its command.
                 lock.send(Interruption::Lost)?;
-                lease::settle(database, &unsettled, &completion).inspect(|_| lock.remove())
+                lease::settle(database, Durability::PowerLoss, &unsettled, &completion)
+                    .inspect(|_| lock.remove())
             })
             .await
     }
@@ -155,6 +159,7 @@ impl Ledger for SqliteLedger {
         self.database
             .with(move |database| {
                 lock::sweep(&database.directory);
+                database.markers().remove_earlier_boots();
                 let damaged =
                     database.retry_with_reserve(|it| damage::forget(it, expiry.named_before))?;
                 Ok(damaged

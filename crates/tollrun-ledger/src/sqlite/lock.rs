@@ -15,6 +15,7 @@ use tokio::io::Interest;
 use tokio::net::unix::pipe::Receiver;
 use tollrun_completion::{RunId, Signal};
 
+use super::durability::Durability;
 use crate::Interruption;
 
 const PIPE_EXTENSION: &str = "bell";
@@ -26,6 +27,8 @@ const END_OF_SIGNAL: u8 = b'\n';
 /// A token with this ending tells that its owner knows of signals. One that does not would take any
 /// other byte than [`STOP`] for [`LOST`].
 const TAKES_SIGNALS: &str = "-2";
+/// A token starts with this if its attempt's intent is not synced.
+const UNSYNCED: &str = "unsynced-";
 /// A lock file is unlocked for a moment after it is created, so a sweep leaves new ones alone.
 const MIN_AGE_TO_SWEEP: Duration = Duration::from_mins(1);
 
@@ -43,6 +46,11 @@ pub(super) struct HeldLock {
     /// What has come through the pipe of signals' names.
     signals: Mutex<String>,
     lock: File,
+}
+
+/// What the intent of the attempt with this token must survive.
+pub(super) fn durability_of_intent(token: &str) -> Durability {
+    if token.starts_with(UNSYNCED) { Durability::ProcessCrash } else { Durability::PowerLoss }
 }
 
 impl LockPath {
@@ -119,8 +127,9 @@ impl LockPath {
 }
 
 impl HeldLock {
-    pub(super) fn acquire(directory: &Path) -> io::Result<Self> {
-        let token = format!("{}{TAKES_SIGNALS}", RunId::generate());
+    pub(super) fn acquire(directory: &Path, intent: Durability) -> io::Result<Self> {
+        let start = if intent == Durability::ProcessCrash { UNSYNCED } else { "" };
+        let token = format!("{start}{}{TAKES_SIGNALS}", RunId::generate());
         let files = LockPath::new(directory, &token);
         DirBuilder::new().recursive(true).mode(0o700).create(directory.join("leases"))?;
         let create = || -> io::Result<(File, Receiver)> {

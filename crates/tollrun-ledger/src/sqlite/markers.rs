@@ -6,8 +6,12 @@
 //!
 //! A marker is advanced only after the database has synced, so it needs no sync of its own. It can
 //! be behind, which proves nothing, but only damage can put it ahead.
+//!
+//! A loss of power can put the marker of an unsynced attempt ahead too. So those markers are in a
+//! directory of their own for each boot of the machine, and only the current boot's count.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, DirEntry, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -16,9 +20,13 @@ use std::time::SystemTime;
 use sha2::{Digest, Sha256};
 use tollrun_completion::Status;
 
+use super::durability::{Durability, boot_id};
+
 /// `1` is the version of the layout.
 const DIRECTORY: &str = "markers/1";
-/// A file with the highest sequence number that was ever synced, and a checksum of that number.
+/// It has a directory for each boot, which is laid out like [`DIRECTORY`].
+const UNSYNCED: &str = "unsynced";
+/// A file with the highest sequence number that was ever marked, and a checksum of that number.
 const LATEST: &str = "latest";
 /// An empty file that exists from when damage is found until the damaged ids are forgotten.
 const DAMAGE_FOUND: &str = "damage-found";
@@ -65,6 +73,7 @@ impl Progress {
 /// The directory of one ledger's markers.
 pub(super) struct Markers {
     directory: PathBuf,
+    of_this_boot: PathBuf,
 }
 
 /// What a marker says.
@@ -80,7 +89,16 @@ pub(super) struct Marker {
 
 impl Markers {
     pub(super) fn new(ledger: &Path) -> Self {
-        Self { directory: ledger.join(DIRECTORY) }
+        let directory = ledger.join(DIRECTORY);
+        let of_this_boot = directory.join(UNSYNCED).join(boot_id().unwrap_or("unknown"));
+        Self { directory, of_this_boot }
+    }
+
+    fn directory_for(&self, attempt: Durability) -> &Path {
+        match attempt {
+            Durability::PowerLoss => &self.directory,
+            Durability::ProcessCrash => &self.of_this_boot,
+        }
     }
 
     /// The file name of an id's marker. An id may hold any character, so the name is the first half
@@ -96,31 +114,40 @@ impl Markers {
         if self.directory.is_dir() {
             return Ok(false);
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory).map(|()| true)
+        create_private(&self.directory).map(|()| true)
     }
 
     /// Opens the id's marker, or makes it. Call it under the database's write lock, which orders
     /// it with the forgetting of that id.
-    pub(super) fn open(&self, id: &str) -> io::Result<Marker> {
-        let path = self.directory.join(Self::name_of(id));
+    pub(super) fn open(&self, id: &str, attempt: Durability) -> io::Result<Marker> {
+        let directory = self.directory_for(attempt);
+        let path = directory.join(Self::name_of(id));
         match writable().open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                self.create_directory().and_then(|_| writable().open(&path))
+                create_private(directory).and_then(|()| writable().open(&path))
             }
             opened => opened,
         }
         .map(|file| Marker { file })
     }
 
-    /// Reads the marker with this [name](Self::name_of), if it exists.
+    /// Reads the marker with this [name](Self::name_of), if it exists. Of two, it gives the one that is ahead.
     pub(super) fn read(&self, name: &str) -> io::Result<Option<MarkerState>> {
-        let Some(file) = unless_missing(self.directory.join(name).metadata())? else {
-            return Ok(None);
-        };
-        Ok(Some(MarkerState {
-            progress: Progress { level: file.len() },
-            advanced_at: file.modified()?,
-        }))
+        let both = [read_in(&self.directory, name)?, read_in(&self.of_this_boot, name)?];
+        Ok(both.into_iter().flatten().max_by_key(|marker| marker.progress))
+    }
+
+    /// Whether an unsynced attempt at this id was claimed since the machine last started.
+    pub(super) fn is_of_this_boot(&self, id: &str) -> io::Result<bool> {
+        Ok(read_in(&self.of_this_boot, &Self::name_of(id))?.is_some())
+    }
+
+    /// What cannot be removed is tried again next time.
+    pub(super) fn remove_earlier_boots(&self) {
+        let boots = entries_of(&self.directory.join(UNSYNCED)).into_iter().flatten();
+        for boot in boots.map(|entry| entry.path()).filter(|it| *it != self.of_this_boot) {
+            let _ = fs::remove_dir_all(boot);
+        }
     }
 
     pub(super) fn progress(&self, id: &str) -> io::Result<Progress> {
@@ -128,32 +155,31 @@ impl Markers {
     }
 
     pub(super) fn remove(&self, name: &str) -> io::Result<()> {
+        unless_missing(fs::remove_file(self.of_this_boot.join(name)))?;
         unless_missing(fs::remove_file(self.directory.join(name))).map(drop)
     }
 
     /// The name of every marker.
-    pub(super) fn names(&self) -> io::Result<impl Iterator<Item = String> + use<>> {
-        let entries =
-            unless_missing(fs::read_dir(&self.directory))?.into_iter().flatten().flatten();
+    pub(super) fn names(&self) -> io::Result<BTreeSet<String>> {
+        let entries = entries_of(&self.directory)?.chain(entries_of(&self.of_this_boot)?);
         let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
-        Ok(names.filter(|name| name.len() == NAME_LENGTH))
+        Ok(names.filter(|name| name.len() == NAME_LENGTH).collect())
     }
 
-    /// The highest sequence number that was ever synced. It is 0 if that cannot be told.
+    /// The highest sequence number that the database must have. It is 0 if that cannot be told.
     pub(super) fn latest(&self) -> i64 {
-        let text = fs::read_to_string(self.directory.join(LATEST)).unwrap_or_default();
-        let sequence = text.split(' ').next().and_then(|number| number.parse().ok());
-        sequence.filter(|&sequence| text == latest_line(sequence)).unwrap_or(0)
+        latest_in(&self.directory).max(latest_in(&self.of_this_boot))
     }
 
     /// Raises [`Self::latest`] to `sequence`. Two processes may write at once, without a lock. The
     /// result is then a lower number, or a line that fails its checksum. Either can miss damage,
     /// but neither reports any falsely.
-    pub(super) fn note_synced(&self, sequence: i64) -> io::Result<()> {
-        if sequence <= self.latest() {
+    pub(super) fn raise_latest(&self, sequence: i64, attempt: Durability) -> io::Result<()> {
+        let directory = self.directory_for(attempt);
+        if sequence <= latest_in(directory) {
             return Ok(());
         }
-        let (file, line) = (writable().open(self.directory.join(LATEST))?, latest_line(sequence));
+        let (file, line) = (writable().open(directory.join(LATEST))?, latest_line(sequence));
         file.write_all_at(line.as_bytes(), 0)?;
         if file.metadata()?.len() > line.len() as u64 {
             file.set_len(line.len() as u64)?;
@@ -167,7 +193,7 @@ impl Markers {
     }
 
     pub(super) fn clear_damage(&self) -> io::Result<()> {
-        self.remove(DAMAGE_FOUND)
+        unless_missing(fs::remove_file(self.directory.join(DAMAGE_FOUND))).map(drop)
     }
 
     /// Notes that damage was found. An earlier note keeps its time.
@@ -184,6 +210,30 @@ impl Marker {
         }
         Ok(())
     }
+}
+
+fn create_private(directory: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)
+}
+
+fn read_in(directory: &Path, name: &str) -> io::Result<Option<MarkerState>> {
+    let Some(file) = unless_missing(directory.join(name).metadata())? else {
+        return Ok(None);
+    };
+    Ok(Some(MarkerState {
+        progress: Progress { level: file.len() },
+        advanced_at: file.modified()?,
+    }))
+}
+
+fn entries_of(directory: &Path) -> io::Result<impl Iterator<Item = DirEntry> + use<>> {
+    Ok(unless_missing(fs::read_dir(directory))?.into_iter().flatten().flatten())
+}
+
+fn latest_in(directory: &Path) -> i64 {
+    let text = fs::read_to_string(directory.join(LATEST)).unwrap_or_default();
+    let sequence = text.split(' ').next().and_then(|number| number.parse().ok());
+    sequence.filter(|&sequence| text == latest_line(sequence)).unwrap_or(0)
 }
 
 fn latest_line(sequence: i64) -> String {

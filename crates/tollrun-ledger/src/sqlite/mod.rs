@@ -9,6 +9,7 @@
 
 mod damage;
 mod database;
+mod durability;
 mod error;
 mod expiry;
 mod lease;

@@ -7,8 +7,9 @@ use tollrun_completion::RunId;
 
 use super::damage;
 use super::database::{self, Database};
+use super::durability::Durability;
 use super::error::SqliteError;
-use super::lock::LockPath;
+use super::lock::{LockPath, durability_of_intent};
 use super::markers::{Markers, Progress};
 use super::row::{self, Row, saturating_i64, select};
 use crate::{Claim, Entry, Query, Selection};
@@ -50,7 +51,7 @@ pub(super) fn insert(
         return Err(SqliteError::Inconsistent(format!("the record of {:?} is lost", row.id)));
     }
     // Create the marker now, so that a disk that fills up later cannot keep the run from settling.
-    markers.open(&row.id)?;
+    markers.open(&row.id, durability_of_intent(token))?;
     Ok(Some(row.sequence))
 }
 
@@ -162,6 +163,9 @@ pub(super) fn entry_of(database: &mut Database, row: Row) -> Result<Entry, Sqlit
         let settled = "WHERE sequence = ? AND lease IS NULL";
         entry.lost =
             database.read(|connection| select(connection, settled, [sequence]))?.is_empty();
+        entry.may_have_lost_intent = entry.lost
+            && durability_of_intent(&token) == Durability::ProcessCrash
+            && !database.markers().is_of_this_boot(entry.status.details().id.as_str())?;
     }
     Ok(entry)
 }

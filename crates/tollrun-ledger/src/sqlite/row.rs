@@ -27,7 +27,7 @@ pub(super) struct Row {
     pub(super) sequence: i64,
     pub(super) id: String,
     attempt: i64,
-    named: bool,
+    pub(super) named: bool,
     pub(super) lease: Option<String>,
     settled_ms: Option<i64>,
     output: Option<String>,

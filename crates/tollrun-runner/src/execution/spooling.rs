@@ -40,7 +40,14 @@ impl Spooler {
                 never = reader.read_ahead() => never,
             }
         }
-        if let Err(reason) = self.config.call_plugin(STORE, self.writer.finish()).await
+        let finish = async {
+            if self.control.syncs() {
+                self.writer.finish().await
+            } else {
+                self.writer.finish_without_sync().await
+            }
+        };
+        if let Err(reason) = self.config.call_plugin(STORE, finish).await
             && storing
         {
             storing = false;

@@ -25,6 +25,7 @@ pub(super) type PhaseResult<T> = Result<T, Outcome>;
 
 /// Settings that replace the runner's for one call.
 #[derive(Default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent options")]
 pub(crate) struct Overrides {
     pub(crate) workspace: Option<Workspace>,
     pub(crate) policy: Option<Arc<Policy>>,
@@ -34,6 +35,7 @@ pub(crate) struct Overrides {
     pub(crate) inherited: Vec<(OsString, OsString)>,
     pub(crate) hides_host_variables: bool,
     pub(crate) is_attached: bool,
+    pub(crate) syncs: bool,
     pub(crate) denial: Option<Reason>,
     pub(crate) default_id: Option<RunId>,
     pub(crate) shares_the_environment: bool,

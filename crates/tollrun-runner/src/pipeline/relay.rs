@@ -79,6 +79,11 @@ impl Relay {
         self.call.overrides.is_attached
     }
 
+    /// Whether the run is to be [synced](crate::StartOptions::with_sync).
+    pub fn syncs(&self) -> bool {
+        self.call.control.syncs()
+    }
+
     /// The reason for which the call is to be [denied](crate::StartOptions::with_denial), if it is.
     pub fn denial(&self) -> Option<&Reason> {
         self.call.overrides.denial.as_ref()

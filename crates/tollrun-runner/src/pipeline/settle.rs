@@ -59,7 +59,7 @@ impl Unsettled {
         call.list_as(None);
         let completion = match ending {
             Ending::Recorded(outcome, lease) => {
-                let completion = record(config, &*lease, &self.draft, outcome).await;
+                let completion = record(call, &*lease, &self.draft, outcome).await;
                 // A panic in the lease's destructor must not lose the completion.
                 let _ = containment::unwinding(LEDGER, async move { drop(lease) }).await;
                 completion
@@ -96,13 +96,18 @@ fn unknown(draft: &Draft) -> Completion {
 }
 
 /// Gives the completion that stands. That is this run's own, unless someone else recorded one first.
-async fn record(config: &Config, lease: &dyn Lease, draft: &Draft, outcome: Outcome) -> Completion {
+async fn record(call: &Call, lease: &dyn Lease, draft: &Draft, outcome: Outcome) -> Completion {
+    let config = &*call.config;
     let try_to_record = async |draft: &Draft| {
         let completion = draft.complete(outcome.clone());
-        config
-            .call_plugin(LEDGER, async { lease.settle(&completion).await })
-            .await
-            .map(|()| completion)
+        let settle = async {
+            if call.control.syncs() {
+                lease.settle(&completion).await
+            } else {
+                lease.settle_without_sync(&completion).await
+            }
+        };
+        config.call_plugin(LEDGER, settle).await.map(|()| completion)
     };
     let reason = match try_to_record(draft).await {
         Ok(completion) => return completion,

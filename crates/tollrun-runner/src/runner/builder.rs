@@ -54,6 +54,7 @@ impl Runner {
             inputs: Inputs::default(),
             shell: None,
             plugin_timeout: Duration::from_secs(30),
+            syncs_every_run: false,
         };
         RunnerBuilder { config, retention: Retention::default() }
     }
@@ -168,6 +169,13 @@ impl RunnerBuilder {
     /// before it counts as failed. 30 s unless set. A command's own timeout starts when it is spawned.
     pub fn plugin_timeout(self, plugin_timeout: Duration) -> Self {
         Self { config: Config { plugin_timeout, ..self.config }, ..self }
+    }
+
+    /// Whether the record and the output of every run must survive a loss of power. Unless this is
+    /// set, that holds only for runs that have an id of the caller's, are detached, or
+    /// [ask for it](crate::StartOptions::with_sync).
+    pub fn sync_every_run(self, syncs_every_run: bool) -> Self {
+        Self { config: Config { syncs_every_run, ..self.config }, ..self }
     }
 
     /// What to keep. The runner applies it by itself, after runs have settled.

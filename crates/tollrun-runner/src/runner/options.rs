@@ -127,6 +127,12 @@ impl StartOptions {
         self
     }
 
+    /// Makes the run's record and output survive a loss of power, even if its request has no id.
+    pub fn with_sync(mut self, syncs: bool) -> Self {
+        self.overrides.syncs = syncs;
+        self
+    }
+
     /// Has the run denied for this reason, and recorded so. An id that has run still gets its answer.
     pub fn with_denial(mut self, reason: Reason) -> Self {
         self.overrides.denial = Some(reason);

@@ -120,7 +120,7 @@ const OUTCOMES: [(&str, bool); 9] = [
 ];
 
 /// The runner's options that no schedule sets, since they open no path that decides a completion.
-const OPTIONS_WITHOUT_A_PATH: [&str; 10] = [
+const OPTIONS_WITHOUT_A_PATH: [&str; 12] = [
     "store",
     "ledger",
     "sharing",
@@ -131,6 +131,8 @@ const OPTIONS_WITHOUT_A_PATH: [&str; 10] = [
     "with_host_variables",
     "input_sockets",
     "changes",
+    "sync_every_run",
+    "with_sync",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

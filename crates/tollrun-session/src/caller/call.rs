@@ -101,6 +101,7 @@ impl HeldCall {
             inherited: inherited.collect(),
             denial: relay.denial().cloned(),
             is_attached: relay.is_attached(),
+            syncs: relay.syncs(),
             streams_input,
             wants_output,
         };

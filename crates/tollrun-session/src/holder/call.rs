@@ -78,6 +78,7 @@ fn start(
         .with_host_variables(false)
         .with_inherited(call.inherited)
         .with_attached(call.is_attached)
+        .with_sync(call.syncs)
         .with_live_output(call.wants_output)
         .with_approver(approver);
     if let Some(shell) = call.shell {

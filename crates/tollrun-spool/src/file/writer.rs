@@ -14,9 +14,12 @@ use super::blocking::{close_in_background, unblock};
 use super::error::with_remedy;
 use crate::{SpoolError, SpoolWriter};
 
-/// Syncing along the way keeps the last sync short. A sync of gigabytes on a slow disk could take so
-/// long that the runner would think that the store hangs.
-const SYNC_EVERY_BYTES: usize = 128 << 20;
+/// Syncing along the way keeps the disk busy while the command still writes, and so keeps the last
+/// sync short.
+const START_A_SYNC_AFTER_BYTES: usize = 16 << 20;
+/// Writes wait for the disk once they are this far ahead. A last sync of gigabytes could take so long
+/// that the runner would think that the store hangs.
+const WAIT_FOR_A_SYNC_AFTER_BYTES: usize = 128 << 20;
 
 pub(super) struct FileWriter {
     /// `None` once the artifact is finished.
@@ -36,17 +39,11 @@ impl SpoolWriter for FileWriter {
     }
 
     async fn finish(&mut self) -> Result<(), SpoolError> {
-        let Some(file) = self.unfinished.clone() else {
-            return Ok(());
-        };
-        let directory = Arc::clone(&self.directory);
-        let synced = self
-            .wait_for_background_sync()
-            .await
-            .and(unblock(move || sync(&file, &directory)).await);
-        synced.map_err(|error| with_remedy(&self.directory, error))?;
-        self.close();
-        Ok(())
+        self.finish_with(sync).await
+    }
+
+    async fn finish_without_sync(&mut self) -> Result<(), SpoolError> {
+        self.finish_with(|_, _| Ok(())).await
     }
 }
 
@@ -66,6 +63,21 @@ impl FileWriter {
         }
     }
 
+    async fn finish_with(
+        &mut self,
+        sync: fn(&File, &Path) -> io::Result<()>,
+    ) -> Result<(), SpoolError> {
+        let Some(file) = self.unfinished.clone() else {
+            return Ok(());
+        };
+        let directory = Arc::clone(&self.directory);
+        let finish = move || check_that_it_exists(&file).and_then(|()| sync(&file, &directory));
+        let finished = self.wait_for_background_sync().await.and(unblock(finish).await);
+        finished.map_err(|error| with_remedy(&self.directory, error))?;
+        self.close();
+        Ok(())
+    }
+
     fn close(&mut self) {
         if let Some(file) = self.unfinished.take() {
             close_in_background(file);
@@ -75,7 +87,9 @@ impl FileWriter {
     async fn write(&mut self, file: Arc<File>, bytes: Bytes) -> io::Result<()> {
         self.unsynced_bytes += bytes.len();
         let file = unblock(move || (&*file).write_all(&bytes).map(|()| file)).await?;
-        if self.unsynced_bytes >= SYNC_EVERY_BYTES {
+        let is_syncing = self.background_sync.as_ref().is_some_and(|sync| !sync.is_finished());
+        let due = if is_syncing { WAIT_FOR_A_SYNC_AFTER_BYTES } else { START_A_SYNC_AFTER_BYTES };
+        if self.unsynced_bytes >= due {
             self.wait_for_background_sync().await?;
             (self.unsynced_bytes, self.background_sync) =
                 (0, Some(spawn_blocking(move || file.sync_data())));
@@ -89,12 +103,16 @@ impl FileWriter {
     }
 }
 
-/// Makes both the file's bytes and its name durable.
-fn sync(file: &File, directory: &Path) -> io::Result<()> {
-    // Writes to a removed file succeed, so without this check the output would seem to be stored.
+/// Writes to a removed file succeed, so without this check the output would seem to be stored.
+fn check_that_it_exists(file: &File) -> io::Result<()> {
     if file.metadata()?.nlink() == 0 {
         return Err(io::Error::new(ErrorKind::NotFound, "the artifact was removed meanwhile"));
     }
+    Ok(())
+}
+
+/// Makes both the file's bytes and its name durable.
+fn sync(file: &File, directory: &Path) -> io::Result<()> {
     file.sync_data()?;
     File::open(directory)?.sync_all()
 }

@@ -46,7 +46,7 @@ pub(crate) async fn run(
     let screen = request.terminal().filter(|_| is_interactive).map(Screen::new);
     let mut signals = Signals::catch().context("cannot catch signals")?;
     if let Some(supervisor) = supervisor {
-        let mut run = runner.start(request);
+        let mut run = runner.start_with(request, StartOptions::new().with_sync(true));
         if detach::report(supervisor, &mut run).await?.details().replayed {
             // An earlier call started this run, and its process is the one that looks after it.
             return Ok(0);
@@ -57,7 +57,7 @@ pub(crate) async fn run(
     }
 
     let mut options = StartOptions::new().with_live_output(args.result.has_live_output());
-    options = options.with_attached(is_interactive);
+    options = options.with_attached(is_interactive).with_sync(args.result.detach);
     if args.request.stdin && !is_interactive {
         options = options.with_stdin(stdio::stdin());
     }

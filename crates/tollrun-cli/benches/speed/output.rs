@@ -1,0 +1,48 @@
+//! Storing and searching 512 MiB of output, as a whole process.
+
+use crate::timing::{in_turns, row, run};
+use crate::{Bench, TOLLRUN};
+
+const CUT: &str = "head -c 512M";
+
+pub(crate) fn large(bench: &Bench) {
+    bench.shell(&format!("yes $(printf %079d 0) | {CUT} >../log"));
+    let piped = bench.command(&["sh", "-c", "cat ../log | cat >../copy && sync ../copy"]);
+    let mut synced = bench.sandboxed(&["cat", "../log"]);
+    synced.env("TOLLRUN_SYNC", "all");
+    let times = in_turns(9, &mut [bench.sandboxed(&["cat", "../log"]), synced, piped], || clear(bench));
+    let against = ("`cat` to a file, synced", &times[2]);
+    row(("512 MiB of output", &times[0]), against, Some(1.25));
+    row(("the same, synced", &times[1]), against, Some(1.25));
+}
+
+pub(crate) fn coloured(bench: &Bench) {
+    bench.shell(&format!(
+        r"yes $(printf %079d 0) | {CUT} >../plain
+          yes $(printf '\e[1;31mab\e[0m%.0s' {{1..6}}) | {CUT} >../lines
+          yes $'\e[1mx' | tr -d '\n' | {CUT} >../line"
+    ));
+    let mut all = ["../plain", "../lines", "../line"].map(|file| bench.sandboxed(&["cat", file]));
+    let times = in_turns(9, &mut all, || clear(bench));
+    let against = ("as much plain text", &times[0]);
+    row(("lines dense with colour codes", &times[1]), against, Some(2.0));
+    row(("the same in one line", &times[2]), against, Some(2.0));
+}
+
+pub(crate) fn searched(bench: &Bench) {
+    const PATTERN: &str = r"(?i)(error|panick?ed)\[\w+\]";
+    bench.shell(&format!(
+        "seq -f 'test module::case_%.0f of the suite, with some words after it ... ok' 1e7 | {CUT} >lines
+         echo 'Error[E1]' >>lines; tr '\\n' ' ' <lines >line"
+    ));
+    for (file, work) in [("lines", "`output --grep`, alternatives in any case"), ("line", "the same in one line")] {
+        run(&mut bench.command(&[TOLLRUN, "run", "--json", "--id", file, "--", "cat", file]));
+        let ours = bench.command(&[TOLLRUN, "output", file, "--grep", PATTERN]);
+        let times = in_turns(15, &mut [ours, bench.command(&["rg", "-nM2000", PATTERN, file])], || {});
+        row((work, &times[0]), ("`rg`", &times[1]), Some(1.3));
+    }
+}
+
+fn clear(bench: &Bench) {
+    bench.shell("rm -rf ../copy ../home/.local; sync");
+}
