@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use crate::files::{Files, Handle};
-use crate::node::{FileState, Kept};
+use crate::node::{FileState, Kept, modified};
 
 const PACK: &str = "pack";
 pub(crate) const LARGEST_PACKED: u64 = 1 << 20;
@@ -63,7 +63,7 @@ impl Keeper {
 
     /// Keeps a file that is about to lose a name. It gives the place, and the checksum if it has read the file.
     pub(crate) fn link_or_copy(&mut self, file: &Handle) -> Result<(Kept, Option<u64>), NotKept> {
-        let FileState { size, links, .. } = FileState::of(&file.metadata);
+        let FileState { size, links, .. } = FileState::of(file);
         match links {
             // A file that has another name can still be written, and a link would not keep it from that.
             2.. => self.copy(file),
@@ -182,11 +182,11 @@ impl KeptContent<'_> {
                 File::open(self.name_in_transit(state)).or_else(|_| self.files.get(path)?.open())?
             }
         };
-        let found = FileState::of(&file.metadata()?);
+        let found = file.metadata()?;
         // These two can be written by whoever has them open, or knows their name.
         let is_exposed = matches!(state.kept, Some(Kept::Linked(_) | Kept::Moved(_)));
-        if found.size != state.size
-            || is_exposed && state.checksum.is_none() && found.modified != state.modified
+        if found.len() != state.size
+            || is_exposed && state.checksum.is_none() && modified(&found) != state.modified
         {
             return Err(has_changed());
         }

@@ -10,6 +10,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::{DirEntryExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use rustix::fs::{AtFlags, CWD};
 use rustix::io::Errno;
@@ -26,6 +27,7 @@ pub(crate) struct Files {
 pub(crate) struct Handle {
     descriptor: File,
     pub(crate) metadata: Metadata,
+    pub(crate) born: Option<SystemTime>,
 }
 
 impl Files {
@@ -41,7 +43,11 @@ impl Files {
             Err(_) => locate(None, path),
         };
         match located {
-            Ok(descriptor) => Ok(Some(Handle { metadata: descriptor.metadata()?, descriptor })),
+            Ok(descriptor) => Ok(Some(Handle {
+                metadata: descriptor.metadata()?,
+                born: birth_of(&descriptor),
+                descriptor,
+            })),
             Err(error) => match Errno::from_io_error(&error) {
                 Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
                 _ => Err(error),
@@ -130,6 +136,21 @@ fn locate(beneath: Option<BorrowedFd<'_>>, path: &Path) -> io::Result<File> {
 #[cfg(target_os = "linux")]
 pub(crate) fn make_fifo(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::mkfifoat(CWD, path, rustix::fs::Mode::RUSR)?)
+}
+
+/// Not every file system records this. With musl, the standard library never asks for it.
+#[cfg(target_os = "linux")]
+pub(crate) fn birth_of(file: &File) -> Option<SystemTime> {
+    use rustix::fs::{StatxFlags, statx};
+    let found = statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::BTIME).ok()?;
+    let time = Some(found.stx_btime).filter(|_| found.stx_mask & StatxFlags::BTIME.bits() != 0)?;
+    let since_1970 = std::time::Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec);
+    SystemTime::UNIX_EPOCH.checked_add(since_1970)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn birth_of(_: &File) -> Option<SystemTime> {
+    None
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -50,7 +50,8 @@ pub(crate) struct FileState {
 /// Nanoseconds since 1970.
 pub(crate) type Time = u64;
 
-/// A file's identity. Inode numbers are reused, so the time of its birth is a part of that.
+/// A file's identity. Inode numbers are reused, so the time of its birth is a part of that. Where
+/// that time is coarse or unknown, a new file can still have the identity of a deleted one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Inode {
     device: u64,
@@ -76,7 +77,7 @@ impl Node {
     pub(crate) fn of(handle: Option<&Handle>) -> io::Result<Self> {
         let Some(handle @ Handle { metadata, .. }) = handle else { return Ok(Self::Absent) };
         Ok(match metadata.file_type() {
-            kind if kind.is_file() => Self::File(FileState::of(metadata)),
+            kind if kind.is_file() => Self::File(FileState::of(handle)),
             kind if kind.is_dir() => Self::Directory(Access::of(metadata)),
             kind if kind.is_symlink() => Self::Symlink(handle.target()?),
             kind if kind.is_fifo() => Self::Fifo(Access::of(metadata)),
@@ -124,12 +125,13 @@ impl Access {
 }
 
 impl FileState {
-    pub(crate) fn of(metadata: &Metadata) -> Self {
+    pub(crate) fn of(file: &Handle) -> Self {
+        let metadata = &file.metadata;
         Self {
             access: Access::of(metadata),
             size: metadata.len(),
-            modified: metadata.modified().map_or(0, time),
-            inode: Inode::of(metadata),
+            modified: modified(metadata),
+            inode: Inode::of(file),
             links: metadata.nlink(),
             checksum: None,
             binary: false,
@@ -139,13 +141,13 @@ impl FileState {
 }
 
 impl Inode {
-    pub(crate) fn of(metadata: &Metadata) -> Self {
-        Self {
-            device: metadata.dev(),
-            number: metadata.ino(),
-            born: metadata.created().map_or(0, time),
-        }
+    pub(crate) fn of(Handle { metadata, born, .. }: &Handle) -> Self {
+        Self { device: metadata.dev(), number: metadata.ino(), born: born.map_or(0, time) }
     }
+}
+
+pub(crate) fn modified(metadata: &Metadata) -> Time {
+    metadata.modified().map_or(0, time)
 }
 
 pub(crate) fn time(time: SystemTime) -> Time {

@@ -10,6 +10,7 @@ use std::time::SystemTime;
 
 use crate::change_set::ChangeSet;
 use crate::error::ChangesError;
+use crate::files::birth_of;
 use crate::journal::{self, Journal};
 use crate::recorder::{BOOT, Limits, Recorder, journal_of};
 use crate::recording::{Concealment, Recording};
@@ -69,7 +70,8 @@ impl ChangeStore {
 
     /// Whether the store was there at this time. A run that had ended before that was not recorded.
     pub fn existed_at(&self, time: SystemTime) -> bool {
-        fs::metadata(&self.directory).is_ok_and(|it| it.created().map_or(true, |born| born <= time))
+        fs::File::open(&self.directory)
+            .is_ok_and(|it| birth_of(&it).is_none_or(|born| born <= time))
     }
 
     /// Finishes the recording of a run whose host has died. Call it once none of its processes is left.

@@ -80,7 +80,7 @@ impl Recording {
             let Before::File(index) = before else { continue };
             let original = &self.originals[*index];
             let is_as_it_was = || {
-                let found = self.files.get(path).map(|it| FileState::of(&it.metadata));
+                let found = self.files.get(path).map(|it| FileState::of(&it));
                 let state = &original.state;
                 found.is_ok_and(|it| (it.inode, it.access.mode) == (state.inode, state.access.mode))
             };
@@ -98,8 +98,7 @@ impl Recording {
             };
             for path in files.names_of(&inodes, &top, may_enter)? {
                 let found = self.files.find(&path)?.filter(|it| {
-                    self.start.scope.contains(&path)
-                        && self.by_inode.contains_key(&Inode::of(&it.metadata))
+                    self.start.scope.contains(&path) && self.by_inode.contains_key(&Inode::of(it))
                 });
                 found.map_or(Ok(()), |handle| self.note(&path, Some(&handle)))?;
             }
@@ -168,7 +167,7 @@ impl Finishing<'_> {
     /// If this is an original with no copy, its content is now known to be here.
     fn note_if_moved(&mut self, path: &Path, handle: &Handle) {
         let Recording { by_inode, originals, keeper, .. } = &mut self.recording;
-        let found = FileState::of(&handle.metadata);
+        let found = FileState::of(handle);
         let Some(original) = by_inode.get(&found.inode).map(|&it| &mut originals[it]) else {
             return;
         };
@@ -176,6 +175,7 @@ impl Finishing<'_> {
         if original.is_written
             || !handle.metadata.is_file()
             || found.size != state.size
+            || original.may_be_gone && found.modified != state.modified
             || !is_unsettled(state)
         {
             return;
@@ -202,7 +202,8 @@ impl Finishing<'_> {
             }
             Before::Other(node) => ((**node).clone(), None),
         };
-        let is_unwritten = index.is_some_and(|it| !self.recording.originals[it].is_written);
+        let original = index.map(|it| &self.recording.originals[it]);
+        let is_unwritten = original.is_some_and(|it| !it.is_written && !it.may_be_gone);
         if let (Node::File(old), Node::File(new), true) = (&old, &after, is_unwritten)
             && (old.inode, old.access.mode) == (new.inode, new.access.mode)
         {

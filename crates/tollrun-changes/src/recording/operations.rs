@@ -122,7 +122,7 @@ impl Recording {
     }
 
     fn keep(&mut self, file: &Handle, threat: Threat) {
-        let inode = Inode::of(&file.metadata);
+        let inode = Inode::of(file);
         // An unknown file is the run's own.
         let Some(&index) = self.by_inode.get(&inode) else { return };
         let (original, is_written) = (&mut self.originals[index], threat == Threat::Writing);
@@ -132,6 +132,8 @@ impl Recording {
                 return self.record(Record::ModeChange(inode));
             }
             (_, Threat::None | Threat::Mode) | (Some(_), Threat::Removal) => return,
+            // Its content could not be kept, and this file's must not be taken for that.
+            (None, _) if original.may_be_gone => return original.is_written = is_written,
             (None, Threat::Removal) => self.keeper.link_or_copy(file),
             // If it is linked, its removal has failed, and the link would now be written too.
             (None | Some(Kept::Linked(_)), Threat::Writing) => {
@@ -161,7 +163,7 @@ impl Recording {
             if is_directory && tracks_from && self.skips(&from) {
                 if tracks_to && matches!(self.reachable(&to)?, Reach::Nothing) {
                     self.note(&to, None)?;
-                    let inode = Inode::of(&handle.metadata);
+                    let inode = Inode::of(&handle);
                     self.record(Record::MovedTree(MovedTree { from, to, inode }));
                     continue;
                 }

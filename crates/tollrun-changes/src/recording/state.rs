@@ -8,7 +8,7 @@ use crate::content::{Keeper, NotKept};
 use crate::files::Files;
 use crate::journal::{Content, Journal, Record, Start};
 use crate::manifest::MovedTree;
-use crate::node::{FileState, Inode, Node};
+use crate::node::{FileState, Inode, Kept, Node};
 use crate::skip::SkipRules;
 
 /// This bounds the host's memory, at about 100 MB.
@@ -50,6 +50,8 @@ pub(super) struct Original {
     /// Whether its content may have changed.
     pub(super) is_written: bool,
     pub(super) may_have_a_new_mode: bool,
+    /// Whether it may have been deleted, so that a file with its [`Inode`] may be another one.
+    pub(super) may_be_gone: bool,
 }
 
 impl Recording {
@@ -144,6 +146,8 @@ impl Recording {
             Record::Content(Content { inode, kept, checksum, is_written }) => {
                 let Some(&index) = self.by_inode.get(&inode) else { return };
                 let original = &mut self.originals[index];
+                let still_has_a_name = matches!(kept, Ok(Kept::Linked(_) | Kept::Moved(_)));
+                original.may_be_gone |= !is_written && !still_has_a_name;
                 (original.state.checksum, original.is_written) = (checksum, is_written);
                 original.state.kept = kept.map_err(|why| self.not_kept.get_or_insert(why)).ok();
             }
@@ -179,6 +183,7 @@ impl Recording {
                 names: 0,
                 is_written: false,
                 may_have_a_new_mode: false,
+                may_be_gone: false,
             });
             self.originals.len() - 1
         });

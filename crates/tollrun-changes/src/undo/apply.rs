@@ -140,7 +140,7 @@ impl<'a> Undoing<'a> {
             found.into_iter().flatten().filter(|it| scope.contains(it) && plan.step(it).is_none())
         {
             if let Ok(handle) = plan.files.get(&path)
-                && let Some((_, state)) = names.get(&Inode::of(&handle.metadata))
+                && let Some((_, state)) = names.get(&Inode::of(&handle))
                 && Access::of(&handle.metadata).mode == state.access.mode
                 && differs_in_mode_alone(state, &handle, plan.kept())
             {
@@ -158,8 +158,8 @@ impl<'a> Undoing<'a> {
         }
         let file = plan.files.get(source)?;
         self.recorder.before(Operation::ChangeMode(source));
-        if FileState::of(&file.metadata).links == state.links && file.link_as(&in_transit).is_ok() {
-            self.recorder.note_in_transit(Inode::of(&file.metadata), in_transit.canonicalize()?);
+        if FileState::of(&file).links == state.links && file.link_as(&in_transit).is_ok() {
+            self.recorder.note_in_transit(Inode::of(&file), in_transit.canonicalize()?);
             self.moving.insert(source);
             return Ok(());
         }

@@ -13,7 +13,7 @@ use crate::error::ChangesError;
 use crate::files::{Files, Handle};
 use crate::git_index::{is_in_a_git_directory, what_is_staged};
 use crate::manifest::{Entry, Manifest, MovedTree};
-use crate::node::{Access, FileState, Inode, Kept, Node};
+use crate::node::{Access, FileState, Inode, Kept, Node, modified};
 use crate::scope::Scope;
 use crate::stored_path::StoredPath;
 use crate::summary::name_of;
@@ -82,7 +82,7 @@ impl<'a> Plan<'a> {
         let Planning { steps, restored, obstacles, .. } = planning;
         let can_go_back = |tree: &&MovedTree| {
             is_whole
-                && files.get(&tree.to).is_ok_and(|it| Inode::of(&it.metadata) == tree.inode)
+                && files.get(&tree.to).is_ok_and(|it| Inode::of(&it) == tree.inode)
                 && matches!(files.find(&tree.from), Ok(None))
         };
         let moved_trees: Vec<MovedTree> =
@@ -270,8 +270,7 @@ fn has_moved_on(repository: &Path, manifest: &Manifest, files: &Files) -> io::Re
             let (entry, is_the_top) = (entry?, directory == repository);
             let (path, metadata) = (directory.join(entry.file_name()), entry.metadata()?);
             if !metadata.is_dir() {
-                if FileState::of(&metadata).modified > manifest.header.started
-                    && manifest.entry(&path).is_none()
+                if modified(&metadata) > manifest.header.started && manifest.entry(&path).is_none()
                 {
                     return Ok(true);
                 }
@@ -289,7 +288,7 @@ pub(super) fn differs_in_mode_alone(
     found: &Handle,
     kept: KeptContent<'_>,
 ) -> bool {
-    let now = FileState::of(&found.metadata);
+    let now = FileState::of(found);
     found.metadata.is_file()
         && (now.inode, now.size) == (state.inode, state.size)
         && kept.matches(state, &now, found)

@@ -68,7 +68,8 @@ pub(crate) fn one_run(bench: &Bench) {
 }
 
 async fn without_tollrun(bench: &Bench) -> Duration {
-    let (mut command, began) = (tokio::process::Command::from(bench.command(&TRUE)), Instant::now());
+    let (mut command, began) =
+        (tokio::process::Command::from(bench.command(&TRUE)), Instant::now());
     assert!(command.output().await.unwrap().status.success());
     began.elapsed()
 }

@@ -78,7 +78,8 @@ fn tier() -> Tier {
 fn main() {
     let most = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
-    let chosen: Vec<String> = env::args().skip(1).filter(|it| it != "--bench" && it != "--landlock").collect();
+    let chosen: Vec<String> =
+        env::args().skip(1).filter(|it| it != "--bench" && it != "--landlock").collect();
     if chosen == [peers::INSIDE] {
         return peers::compare(&Bench::new());
     }

@@ -10,7 +10,8 @@ pub(crate) fn large(bench: &Bench) {
     let piped = bench.command(&["sh", "-c", "cat ../log | cat >../copy && sync ../copy"]);
     let mut synced = bench.sandboxed(&["cat", "../log"]);
     synced.env("TOLLRUN_SYNC", "all");
-    let times = in_turns(9, &mut [bench.sandboxed(&["cat", "../log"]), synced, piped], || clear(bench));
+    let times =
+        in_turns(9, &mut [bench.sandboxed(&["cat", "../log"]), synced, piped], || clear(bench));
     let against = ("`cat` to a file, synced", &times[2]);
     row(("512 MiB of output", &times[0]), against, Some(1.25));
     row(("the same, synced", &times[1]), against, Some(1.25));
@@ -35,10 +36,13 @@ pub(crate) fn searched(bench: &Bench) {
         "seq -f 'test module::case_%.0f of the suite, with some words after it ... ok' 1e7 | {CUT} >lines
          echo 'Error[E1]' >>lines; tr '\\n' ' ' <lines >line"
     ));
-    for (file, work) in [("lines", "`output --grep`, alternatives in any case"), ("line", "the same in one line")] {
+    for (file, work) in
+        [("lines", "`output --grep`, alternatives in any case"), ("line", "the same in one line")]
+    {
         run(&mut bench.command(&[TOLLRUN, "run", "--json", "--id", file, "--", "cat", file]));
         let ours = bench.command(&[TOLLRUN, "output", file, "--grep", PATTERN]);
-        let times = in_turns(15, &mut [ours, bench.command(&["rg", "-nM2000", PATTERN, file])], || {});
+        let times =
+            in_turns(15, &mut [ours, bench.command(&["rg", "-nM2000", PATTERN, file])], || {});
         row((work, &times[0]), ("`rg`", &times[1]), Some(1.3));
     }
 }

@@ -35,7 +35,11 @@ pub(crate) fn repl(bench: &Bench) {
     }
     tollrun(&["kill", "repl"]);
     python.kill().and_then(|()| python.wait()).unwrap();
-    row(("`send` and `wait --for` to a REPL, two processes", &ours), ("a bare terminal", &theirs), None);
+    row(
+        ("`send` and `wait --for` to a REPL, two processes", &ours),
+        ("a bare terminal", &theirs),
+        None,
+    );
     assert!(ours.percentile(50) - theirs.percentile(50) <= MOST_ADDED_MS);
 }
 

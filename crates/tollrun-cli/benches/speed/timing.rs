@@ -21,7 +21,11 @@ impl Times {
 }
 
 /// Prints a row of the table. A ratio that is above its target is in bold.
-pub(crate) fn row((work, ours): (&str, &Times), (against, theirs): (&str, &Times), target: Option<f64>) {
+pub(crate) fn row(
+    (work, ours): (&str, &Times),
+    (against, theirs): (&str, &Times),
+    target: Option<f64>,
+) {
     let ratio = ours.percentile(50) / theirs.percentile(50);
     let bold = if target.is_some_and(|target| ratio > target) { "**" } else { "" };
     let (ours, theirs) = (ours.cells(), theirs.cells());

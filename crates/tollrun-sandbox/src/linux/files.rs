@@ -5,8 +5,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, openat2, statx};
 use tollrun_settings::MAX_BYTES;
 
 /// Opens a regular file. `path` had no links when it was resolved, and must not have gained any.
@@ -38,4 +39,11 @@ pub(super) fn open_parent(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
     let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
     Ok((openat2(CWD, parent, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?, name))
+}
+
+/// When the file was made, if its file system records that. With musl, the standard library never asks.
+pub(super) fn birth_of(path: &Path) -> Option<SystemTime> {
+    let found = statx(CWD, path, AtFlags::empty(), StatxFlags::BTIME).ok()?;
+    let time = Some(found.stx_btime).filter(|_| found.stx_mask & StatxFlags::BTIME.bits() != 0)?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec))
 }

@@ -13,6 +13,7 @@ use tollrun_init::Zone;
 use super::marks::Mark;
 use super::rules::Rules;
 use super::zones::ZoneMap;
+use crate::linux::files::birth_of;
 
 /// The protected paths, as they were at the start.
 #[derive(Default)]
@@ -74,7 +75,7 @@ fn identity(path: &Path) -> Option<Identity> {
     let link = path.symlink_metadata().ok()?;
     let file = link.is_symlink().then(|| path.metadata().ok()).flatten().unwrap_or(link);
     Some(Identity {
-        file: (file.ino(), file.created().ok()),
+        file: (file.ino(), birth_of(path)),
         changed: (file.ctime(), file.ctime_nsec()),
     })
 }

@@ -30,12 +30,13 @@ pub(super) fn owner(path: &Path, census: Census, run_started: SystemTime) -> Opt
     let content = files::read(&file).ok()?;
     let pid: i32 = String::from_utf8_lossy(&content).lines().next()?.trim().parse().ok()?;
     let (file, directory) = (file.metadata().ok()?, path.parent()?.metadata().ok()?);
+    let made = files::birth_of(path);
     let own = census.processes_in_sight();
     all_processes().find(|process| {
         let has_the_number = process.pid() == pid || is_in_a_container(process, pid, &directory);
         has_the_number
             && !own.iter().any(|it| it.pid() == process.pid())
-            && fits(process, pid, &file, run_started) == Some(true)
+            && fits(process, pid, (&file, made), run_started) == Some(true)
     })
 }
 
@@ -46,9 +47,13 @@ fn is_in_a_container(process: &ProcessInfo, pid: i32, directory: &Metadata) -> b
         && process.innermost_pid() == Some(pid)
 }
 
-fn fits(process: &ProcessInfo, pid: i32, file: &Metadata, run_started: SystemTime) -> Option<bool> {
+fn fits(
+    process: &ProcessInfo,
+    pid: i32,
+    (file, made): (&Metadata, Option<SystemTime>),
+    run_started: SystemTime,
+) -> Option<bool> {
     let (started, written) = (process.start_time()?, file.modified().ok()?);
-    let made = file.created().unwrap_or(written);
     let is_near = |time: SystemTime| time <= started + START_UP && started <= time + CLOCK_SLACK;
     // A server that starts as root often writes its file before it becomes another user.
     let user = fs::metadata(format!("/proc/{}", process.pid())).ok()?.uid();
@@ -58,7 +63,7 @@ fn fits(process: &ProcessInfo, pid: i32, file: &Metadata, run_started: SystemTim
             && !process.is_the_kernels()
             && started <= written + CLOCK_SLACK
             && !is_the_runs_own_file
-            && (pid >= COMMON_BELOW || is_near(made) || is_near(written)),
+            && (pid >= COMMON_BELOW || made.is_some_and(is_near) || is_near(written)),
     )
 }
 
