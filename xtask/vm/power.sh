@@ -53,8 +53,7 @@ if [ "$action" = list ]; then
     for id in $(exited_among unnamed-); do
         if /tollrun output "$id" >/tmp/output 2>&1; then check_the_output "$id"; fi
     done
-    /tollrun doctor >/tmp/doctor
-    grep -q '^..  state' /tmp/doctor && ! grep 'ledger' /tmp/doctor || echo "FAULT the ledger is not sound"
+    /tollrun doctor | grep -q '^ok  state' || echo "FAULT the state is not sound"
 fi
 echo GO
 [ "$action" = run ] || sleep 1000

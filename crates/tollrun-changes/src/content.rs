@@ -164,7 +164,7 @@ pub(crate) struct KeptContent<'a> {
 impl KeptContent<'_> {
     /// The name under which an undo holds a moved file, between taking it from one place and putting it in another.
     pub(crate) fn name_in_transit(&self, state: &FileState) -> PathBuf {
-        self.directory.join(format!("moved-{}", state.inode.number))
+        self.directory.join(format!("moved-{}-{}", state.inode.device, state.inode.number))
     }
 
     pub(crate) fn open(&self, state: &FileState) -> io::Result<Take<File>> {

@@ -27,6 +27,7 @@ pub(crate) struct Files {
 pub(crate) struct Handle {
     descriptor: File,
     pub(crate) metadata: Metadata,
+    /// It is `None` in an overlay, where a file is born again when it is first changed.
     pub(crate) born: Option<SystemTime>,
 }
 
@@ -45,7 +46,8 @@ impl Files {
         match located {
             Ok(descriptor) => Ok(Some(Handle {
                 metadata: descriptor.metadata()?,
-                born: birth_of(&descriptor),
+                born: birth_of(&descriptor, Path::new(""))
+                    .filter(|_| !is_in_an_overlay(&descriptor)),
                 descriptor,
             })),
             Err(error) => match Errno::from_io_error(&error) {
@@ -70,7 +72,8 @@ impl Files {
         let (mut found, mut ahead, mut searched) = (Vec::new(), vec![top.to_owned()], 0);
         while let Some(directory) = ahead.pop() {
             // A directory that cannot be read holds nothing that an undo could restore.
-            let Ok(entries) = self.get(&directory).and_then(|it| it.list()) else { continue };
+            let Ok(handle) = self.get(&directory) else { continue };
+            let Ok(entries) = handle.list() else { continue };
             for entry in entries.flatten() {
                 let path = || directory.join(entry.file_name());
                 if entry.file_type().is_ok_and(|it| it.is_dir()) {
@@ -101,6 +104,7 @@ impl Handle {
         File::open(self.path())
     }
 
+    /// Keep the handle while the entries are in use, since with musl their metadata is found through it.
     pub(crate) fn list(&self) -> io::Result<fs::ReadDir> {
         if !self.metadata.is_dir() {
             return Err(io::ErrorKind::NotADirectory.into());
@@ -138,18 +142,24 @@ pub(crate) fn make_fifo(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::mkfifoat(CWD, path, rustix::fs::Mode::RUSR)?)
 }
 
-/// Not every file system records this. With musl, the standard library never asks for it.
+/// When the file at `path` was made, or `from` itself if the path is empty. Not every file system records
+/// that. With musl, the standard library never asks for it.
 #[cfg(target_os = "linux")]
-pub(crate) fn birth_of(file: &File) -> Option<SystemTime> {
+pub(crate) fn birth_of(from: impl AsFd, path: &Path) -> Option<SystemTime> {
     use rustix::fs::{StatxFlags, statx};
-    let found = statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::BTIME).ok()?;
+    let found = statx(from, path, AtFlags::EMPTY_PATH, StatxFlags::BTIME).ok()?;
     let time = Some(found.stx_btime).filter(|_| found.stx_mask & StatxFlags::BTIME.bits() != 0)?;
     let since_1970 = std::time::Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec);
     SystemTime::UNIX_EPOCH.checked_add(since_1970)
 }
 
+fn is_in_an_overlay(file: &File) -> bool {
+    const OVERLAYFS_SUPER_MAGIC: u64 = 0x794c_7630;
+    rustix::fs::fstatfs(file).is_ok_and(|it| i128::from(it.f_type) == OVERLAYFS_SUPER_MAGIC.into())
+}
+
 #[cfg(not(target_os = "linux"))]
-pub(crate) fn birth_of(_: &File) -> Option<SystemTime> {
+pub(crate) fn birth_of(_: impl AsFd, _: &Path) -> Option<SystemTime> {
     None
 }
 

@@ -54,7 +54,7 @@ pub(crate) type Time = u64;
 /// that time is coarse or unknown, a new file can still have the identity of a deleted one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Inode {
-    device: u64,
+    pub(crate) device: u64,
     pub(crate) number: u64,
     born: Time,
 }
@@ -143,6 +143,12 @@ impl FileState {
 impl Inode {
     pub(crate) fn of(Handle { metadata, born, .. }: &Handle) -> Self {
         Self { device: metadata.dev(), number: metadata.ino(), born: born.map_or(0, time) }
+    }
+
+    /// Whether a file that is made from this time on could get the same identity.
+    pub(crate) fn may_recur_after(self, time: Time) -> bool {
+        const COARSEST_TICK: Time = 2_000_000_000;
+        self.born == 0 || self.born.saturating_add(COARSEST_TICK) >= time
     }
 }
 

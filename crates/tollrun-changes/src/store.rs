@@ -70,8 +70,8 @@ impl ChangeStore {
 
     /// Whether the store was there at this time. A run that had ended before that was not recorded.
     pub fn existed_at(&self, time: SystemTime) -> bool {
-        fs::File::open(&self.directory)
-            .is_ok_and(|it| birth_of(&it).is_none_or(|born| born <= time))
+        self.directory.exists()
+            && birth_of(rustix::fs::CWD, &self.directory).is_none_or(|born| born <= time)
     }
 
     /// Finishes the recording of a run whose host has died. Call it once none of its processes is left.

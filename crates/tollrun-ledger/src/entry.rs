@@ -22,7 +22,7 @@ pub struct Claim {
     /// so that a crash cannot leave output that no record names.
     pub output: Option<String>,
     /// Whether the [intent](crate::Lease::record_intent) must survive a loss of power. A ledger that
-    /// makes use of `false` must report [`Entry::may_have_lost_intent`]. Any other can ignore it.
+    /// makes use of `false` must report [`Entry::may_have_lost_writes`]. Any other can ignore it.
     pub sync_intent: bool,
 }
 
@@ -44,9 +44,9 @@ pub struct Entry {
     pub status: Status,
     /// Whether it is unsettled, and its lease has lapsed.
     pub lost: bool,
-    /// Whether it is lost, its intent was not to be [synced](Claim::sync_intent), and the machine has
-    /// restarted since. Its command may then have run, whatever `status` says.
-    pub may_have_lost_intent: bool,
+    /// Whether it was not [synced](Claim::sync_intent), and the machine has restarted since. Its output
+    /// may then be incomplete. If it is lost, its command may have run, whatever `status` says.
+    pub may_have_lost_writes: bool,
     /// The claim's [`fingerprint`](Claim::fingerprint).
     pub fingerprint: String,
     /// The claim's [`workspace`](Claim::workspace).
@@ -68,7 +68,7 @@ impl Entry {
             sequence,
             status,
             lost: false,
-            may_have_lost_intent: false,
+            may_have_lost_writes: false,
             fingerprint: fingerprint.into(),
             workspace: String::new(),
             output: None,

@@ -26,7 +26,6 @@ impl Tools {
         let session = self.defaults.session(arguments)?;
         let request = self.defaults.request(arguments, session.is_some())?;
         let options = self.defaults.options(&self.runner, context.options).await;
-        let options = options.with_sync(arguments.flag("background"));
         let mut run = match session {
             Some(name) => self.sessions.start(&name, request, options),
             None => self.runner.start_with(request, options),

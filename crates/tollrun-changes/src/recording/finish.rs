@@ -180,8 +180,11 @@ impl Finishing<'_> {
         {
             return;
         }
-        keeper.release(state);
         let (checksum, content) = read_and_sum(handle);
+        if original.may_be_gone && state.checksum.is_some() && state.checksum != checksum {
+            return;
+        }
+        keeper.release(state);
         let content = content.filter(|_| keeper.room() > self.least_room);
         let packed = content.and_then(|content| keeper.pack(&content).ok());
         (state.checksum, state.modified) = (checksum, found.modified);

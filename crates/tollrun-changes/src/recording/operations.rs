@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::state::Recording;
-use crate::content::{LARGEST_PACKED, checksum};
+use crate::content::{LARGEST_PACKED, NotKept, checksum};
 use crate::files::Handle;
 use crate::journal::{Content, Record};
 use crate::manifest::MovedTree;
@@ -133,7 +133,11 @@ impl Recording {
             }
             (_, Threat::None | Threat::Mode) | (Some(_), Threat::Removal) => return,
             // Its content could not be kept, and this file's must not be taken for that.
-            (None, _) if original.may_be_gone => return original.is_written = is_written,
+            (None, _) if original.may_be_gone => {
+                let kept = Err(self.not_kept.clone().unwrap_or(NotKept::OverTheLimit));
+                let checksum = original.state.checksum;
+                return self.record(Record::Content(Content { inode, kept, checksum, is_written }));
+            }
             (None, Threat::Removal) => self.keeper.link_or_copy(file),
             // If it is linked, its removal has failed, and the link would now be written too.
             (None | Some(Kept::Linked(_)), Threat::Writing) => {

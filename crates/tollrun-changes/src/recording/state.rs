@@ -147,7 +147,8 @@ impl Recording {
                 let Some(&index) = self.by_inode.get(&inode) else { return };
                 let original = &mut self.originals[index];
                 let still_has_a_name = matches!(kept, Ok(Kept::Linked(_) | Kept::Moved(_)));
-                original.may_be_gone |= !is_written && !still_has_a_name;
+                original.may_be_gone |=
+                    !is_written && !still_has_a_name && inode.may_recur_after(self.start.started);
                 (original.state.checksum, original.is_written) = (checksum, is_written);
                 original.state.kept = kept.map_err(|why| self.not_kept.get_or_insert(why)).ok();
             }
@@ -160,7 +161,8 @@ impl Recording {
             Record::MovedTree(tree) => {
                 self.skipped.extend([tree.from.clone(), tree.to.clone()]);
                 let is_the_runs_own = matches!(self.before.get(&tree.from), Some(Before::Absent));
-                if let Some(earlier) = self.moved_trees.get_mut(&tree.inode) {
+                let earlier = self.moved_trees.get_mut(&tree.inode);
+                if let Some(earlier) = earlier.filter(|earlier| earlier.to == tree.from) {
                     earlier.to = tree.to;
                 } else if !is_the_runs_own {
                     self.moved_trees.insert(tree.inode, tree);
@@ -175,18 +177,20 @@ impl Recording {
     /// A file that was met under another name keeps the state that it had then.
     fn add_a_name(&mut self, state: FileState) -> usize {
         let known = self.by_inode.get(&state.inode).copied();
-        // With only one name, this is a new file that has got a deleted one's number.
-        let index = known.filter(|&it| self.originals[it].state.links > 1).unwrap_or_else(|| {
-            self.by_inode.insert(state.inode, self.originals.len());
-            self.originals.push(Original {
-                state,
-                names: 0,
-                is_written: false,
-                may_have_a_new_mode: false,
-                may_be_gone: false,
+        // If all of its names have been met, this is a new file that has got a deleted one's number.
+        let index = known
+            .filter(|&it| self.originals[it].names < self.originals[it].state.links)
+            .unwrap_or_else(|| {
+                self.by_inode.insert(state.inode, self.originals.len());
+                self.originals.push(Original {
+                    state,
+                    names: 0,
+                    is_written: false,
+                    may_have_a_new_mode: false,
+                    may_be_gone: false,
+                });
+                self.originals.len() - 1
             });
-            self.originals.len() - 1
-        });
         self.originals[index].names += 1;
         index
     }

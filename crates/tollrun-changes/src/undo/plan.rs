@@ -229,15 +229,31 @@ impl Planning<'_> {
 
     /// A large file that the run has moved has no copy. Unless it gets its old name back, it keeps its new one.
     fn spare_only_copies(&mut self) {
-        for entry in &self.manifest.entries {
-            if let Node::File(FileState { kept: Some(Kept::Moved(place)), inode, .. }) =
-                &entry.before
-                && !self.steps.contains_key(&entry.path)
-                && !self.restored.contains_key(inode)
-                && self.steps.get(place).is_some_and(|step| matches!(step.before, Node::File(_)))
-                && let Some(step) = self.steps.remove(place)
+        let mut unchecked: Vec<&Entry> = self.manifest.entries.iter().collect();
+        while let Some(entry) = unchecked.pop() {
+            let Node::File(FileState { kept: Some(Kept::Moved(place)), inode, .. }) = &entry.before
+            else {
+                continue;
+            };
+            if self.steps.contains_key(&entry.path)
+                || self.restored.contains_key(inode)
+                || !self.steps.get(place).is_some_and(|step| matches!(step.before, Node::File(_)))
             {
-                self.obstacles.add(Obstacle::OnlyCopy, name_of(&step, &self.manifest.header.scope));
+                continue;
+            }
+            for path in place.ancestors() {
+                // A directory that is replaced takes the file with it. One that is only removed stays while it holds any.
+                let destroys_it = |step: &Entry| {
+                    path == place || !step.after.is_absent() && !step.after.is_directory()
+                };
+                if self.steps.get(path).is_some_and(destroys_it)
+                    && let Some(step) = self.steps.remove(path)
+                {
+                    self.obstacles
+                        .add(Obstacle::OnlyCopy, name_of(&step, &self.manifest.header.scope));
+                    // What was at this path before the run now does not come back either.
+                    unchecked.extend(self.manifest.entry(path));
+                }
             }
         }
     }
@@ -266,7 +282,8 @@ impl Planning<'_> {
 fn has_moved_on(repository: &Path, manifest: &Manifest, files: &Files) -> io::Result<bool> {
     let mut ahead = vec![repository.to_owned()];
     while let Some(directory) = ahead.pop() {
-        for entry in files.get(&directory)?.list()? {
+        let handle = files.get(&directory)?;
+        for entry in handle.list()? {
             let (entry, is_the_top) = (entry?, directory == repository);
             let (path, metadata) = (directory.join(entry.file_name()), entry.metadata()?);
             if !metadata.is_dir() {

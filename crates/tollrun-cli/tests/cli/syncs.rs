@@ -5,6 +5,8 @@ use tollrun_tests::host_has;
 
 use crate::{User, pick};
 
+const RESTART: &str = "cd ../state/ledger/markers/1/unsynced && mv * earlier-boot";
+
 /// What `tollrun run` syncs with these flags and variables, in a state directory that exists.
 fn synced_by(variables: &str, flags: &str) -> (usize, bool) {
     let user = User::default();
@@ -68,7 +70,7 @@ fn lose_all_commits_after(kept: usize) -> User {
 fn after_a_restart_a_record_is_missing_or_unknown_but_never_wrong() {
     for kept in 0..4 {
         let user = lose_all_commits_after(kept);
-        user.script("cd ../state/ledger/markers/1/unsynced && mv * earlier-boot");
+        user.script(RESTART);
         let outcomes: Vec<_> =
             user.records().iter().map(|it| pick(it, ["outcome", "tail"])).collect();
         let expected = [json!(["unknown", "text\n"]), json!(["exited", ""])];
@@ -77,6 +79,28 @@ fn after_a_restart_a_record_is_missing_or_unknown_but_never_wrong() {
 
         user.verb(&["gc"]);
         assert!(!user.0.path("state/ledger/markers/1/unsynced/earlier-boot").exists());
+    }
+}
+
+#[test]
+fn output_that_a_power_cut_took_cannot_be_read_and_is_no_damage() {
+    for (flags, restarts, is_sound) in
+        [("", true, true), ("", false, false), ("--id named", true, false)]
+    {
+        let user = User::default();
+        user.script(&format!("run {flags} -- echo text; truncate -s 0 ../state/spool/*"));
+        if restarts {
+            user.script(RESTART);
+        }
+        let read = user.verb(&["output", user.records()[0]["id"].as_str().unwrap()]);
+        assert!(read.status == 125 && read.stderr.contains("only 0 of the 5 bytes"), "{read:?}");
+        for _ in 0..2 {
+            assert_eq!(
+                user.verb(&["doctor"]).stdout.contains("is sound"),
+                is_sound,
+                "{flags} {restarts}"
+            );
+        }
     }
 }
 

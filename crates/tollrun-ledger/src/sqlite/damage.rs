@@ -148,12 +148,11 @@ pub(super) fn backfill_markers(
 ) -> Result<Option<i64>, SqliteError> {
     let rest = "WHERE sequence < ? AND lease IS NULL ORDER BY sequence DESC LIMIT ?";
     let rows = select(connection, rest, (before, BACKFILL_BATCH))?;
-    for row in &rows {
-        // Only the settled row of a named id is known to have been synced.
-        let durability = if row.named { Durability::PowerLoss } else { Durability::ProcessCrash };
+    // Only these rows are known to have been synced.
+    for row in rows.iter().filter(|row| !row.may_be_unsynced()) {
         if let Some(progress) = row.progress() {
-            markers.open(&row.id, durability)?.advance(progress)?;
-            markers.raise_latest(row.sequence, durability)?;
+            markers.open(&row.id, Durability::PowerLoss)?.advance(progress)?;
+            markers.raise_latest(row.sequence, Durability::PowerLoss)?;
         }
     }
     Ok(rows.get(BACKFILL_BATCH as usize - 1).map(|oldest| oldest.sequence))

@@ -137,11 +137,6 @@ impl Markers {
         Ok(both.into_iter().flatten().max_by_key(|marker| marker.progress))
     }
 
-    /// Whether an unsynced attempt at this id was claimed since the machine last started.
-    pub(super) fn is_of_this_boot(&self, id: &str) -> io::Result<bool> {
-        Ok(read_in(&self.of_this_boot, &Self::name_of(id))?.is_some())
-    }
-
     /// What cannot be removed is tried again next time.
     pub(super) fn remove_earlier_boots(&self) {
         let boots = entries_of(&self.directory.join(UNSYNCED)).into_iter().flatten();

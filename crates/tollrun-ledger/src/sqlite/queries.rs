@@ -154,7 +154,14 @@ pub(super) fn unsettled_attempt(
 /// Turns a row into an entry, and finds out from its lock whether the attempt is lost.
 pub(super) fn entry_of(database: &mut Database, row: Row) -> Result<Entry, SqliteError> {
     let (sequence, token) = (row.sequence, row.lease.clone());
-    let mut entry = row.into_entry();
+    let may_be_unsynced = match &token {
+        Some(token) => durability_of_intent(token) == Durability::ProcessCrash,
+        None => row.may_be_unsynced(),
+    };
+    // Each claim makes a marker, and only a restart takes an unsynced one's away.
+    let may_have_lost_writes =
+        may_be_unsynced && database.markers().read(&Markers::name_of(&row.id))?.is_none();
+    let mut entry = Entry { may_have_lost_writes, ..row.into_entry() };
     if let Some(token) = token
         && entry.damage.is_none()
         && !LockPath::new(&database.directory, &token).is_held()?
@@ -163,9 +170,6 @@ pub(super) fn entry_of(database: &mut Database, row: Row) -> Result<Entry, Sqlit
         let settled = "WHERE sequence = ? AND lease IS NULL";
         entry.lost =
             database.read(|connection| select(connection, settled, [sequence]))?.is_empty();
-        entry.may_have_lost_intent = entry.lost
-            && durability_of_intent(&token) == Durability::ProcessCrash
-            && !database.markers().is_of_this_boot(entry.status.details().id.as_str())?;
     }
     Ok(entry)
 }

@@ -27,7 +27,7 @@ pub(super) struct Row {
     pub(super) sequence: i64,
     pub(super) id: String,
     attempt: i64,
-    pub(super) named: bool,
+    named: bool,
     pub(super) lease: Option<String>,
     settled_ms: Option<i64>,
     output: Option<String>,
@@ -178,6 +178,11 @@ impl Row {
             return Err("it is filed under another id or attempt".to_owned());
         }
         Ok(status)
+    }
+
+    /// Whether a settled row may have been written without a sync. The first release synced all.
+    pub(super) fn may_be_unsynced(&self) -> bool {
+        !self.named && self.checksums.is_some()
     }
 
     /// How far the id has come by this row. `None` if the row is damaged.

@@ -30,7 +30,6 @@ struct State {
     started: Option<Running>,
     /// Whether the caller has left the run to go on by itself.
     is_detached: bool,
-    waives_syncs: bool,
     /// What was done to the run that its outcome does not show.
     notes: Vec<String>,
 }
@@ -97,16 +96,6 @@ impl Control {
 
     pub(crate) fn detach(&self) {
         self.state.send_modify(|state| state.is_detached = true);
-    }
-
-    pub(crate) fn waive_syncs(&self) {
-        self.state.send_modify(|state| state.waives_syncs = true);
-    }
-
-    /// Whether what is recorded of the run from now on must survive a loss of power.
-    pub(crate) fn syncs(&self) -> bool {
-        let state = self.state.borrow();
-        !state.waives_syncs || state.is_detached
     }
 
     pub(crate) fn order(&self) -> Option<Order> {

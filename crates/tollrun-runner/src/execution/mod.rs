@@ -50,6 +50,8 @@ pub(crate) struct Execution<'a> {
     pub(crate) output_limit: u64,
     /// How many characters of the output's end to keep.
     pub(crate) tail: usize,
+    /// Whether the output must survive a loss of power.
+    pub(crate) syncs: bool,
 }
 
 /// What became of a command. A part is missing if a plug-in failed to give it.
@@ -80,7 +82,8 @@ impl Execution<'_> {
         let reader =
             OutputReader::new(config.clone(), control.clone(), output, self.secrets, limit);
         let summary = Summary::new(self.tail);
-        let spooler = Spooler { config, control, writer, live: streams.live, summary };
+        let spooler =
+            Spooler { config, control, writer, live: streams.live, summary, syncs: self.syncs };
         // It gets a task of its own, so that no store can keep the timeout from being seen.
         let spooling = tokio::spawn(spooler.run(reader));
 

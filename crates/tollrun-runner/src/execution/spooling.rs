@@ -18,6 +18,7 @@ pub(crate) struct Spooler {
     pub(crate) writer: ArtifactWriter,
     pub(crate) live: Option<LiveSender>,
     pub(crate) summary: Summary,
+    pub(crate) syncs: bool,
 }
 
 impl Spooler {
@@ -41,7 +42,7 @@ impl Spooler {
             }
         }
         let finish = async {
-            if self.control.syncs() {
+            if self.syncs {
                 self.writer.finish().await
             } else {
                 self.writer.finish_without_sync().await

@@ -17,7 +17,9 @@ pub(crate) async fn in_all_output(config: &Arc<Config>) -> Result<Vec<Reason>, R
     while let page = pages.next(config).await?
         && !page.is_empty()
     {
-        for entry in page.into_iter().filter(|it| matches!(it.status, Status::Settled(_))) {
+        let promises_output =
+            |it: &Entry| matches!(it.status, Status::Settled(_)) && !it.may_have_lost_writes;
+        for entry in page.into_iter().filter(promises_output) {
             found.extend(in_the_output_of(config, &entry).await);
             if found.len() >= MOST_NAMED {
                 found.push("the remaining runs' output was not checked".into());
@@ -29,7 +31,7 @@ pub(crate) async fn in_all_output(config: &Arc<Config>) -> Result<Vec<Reason>, R
 }
 
 async fn in_the_output_of(config: &Arc<Config>, entry: &Entry) -> Option<Reason> {
-    // Output is synced when its run ends, so a power cut before that can take the whole file. The record then
+    // Output is not synced until its run ends, so a power cut before that can take the whole file. The record then
     // promises none.
     if matches!(&entry.status, Status::Settled(it) if matches!(it.outcome(), Outcome::Unknown { .. }))
         && entry.status.details().output_bytes == 0

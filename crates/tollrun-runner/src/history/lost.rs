@@ -70,7 +70,7 @@ pub(crate) async fn kill_survivors(config: &Config, entry: &Entry) -> Result<Rep
 /// Kills what is left of the run, and makes its completion from what the ledger and the store have.
 async fn account_for(config: &Config, entry: &Entry, mut details: Details) -> Completion {
     details.duration = details.started_at.elapsed().unwrap_or_default();
-    if entry.may_have_lost_intent {
+    if entry.may_have_lost_writes {
         details.artifact_ref = details.artifact_ref.or_else(|| entry.output.clone());
     }
     let Some(artifact) = details.artifact_ref.clone() else {

@@ -60,7 +60,7 @@ impl Admitting<'_> {
         claim.workspace = directory.workspace().to_string_lossy().into_owned();
         claim.named = request.id() == Some(id);
         claim.output = Some(key.to_string());
-        claim.sync_intent = self.call.control.syncs();
+        claim.sync_intent = self.call.syncs();
 
         let mut conflict = None;
         for _ in 0..MAX_RACES {

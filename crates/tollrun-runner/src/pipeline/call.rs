@@ -35,7 +35,7 @@ pub(crate) struct Overrides {
     pub(crate) inherited: Vec<(OsString, OsString)>,
     pub(crate) hides_host_variables: bool,
     pub(crate) is_attached: bool,
-    pub(crate) syncs: bool,
+    pub(crate) waives_syncs: bool,
     pub(crate) denial: Option<Reason>,
     pub(crate) default_id: Option<RunId>,
     pub(crate) shares_the_environment: bool,
@@ -73,6 +73,12 @@ impl Call {
 
     pub(super) fn shell(&self) -> Option<&Path> {
         self.overrides.shell.as_deref().or(self.config.shell.as_deref())
+    }
+
+    /// Whether its record and its output must survive a loss of power. Only a request with an id can be
+    /// asked for again, so losing another's record cannot make anything run twice.
+    pub(super) fn syncs(&self) -> bool {
+        !self.overrides.waives_syncs || self.request.id().is_some() || self.config.syncs_every_run
     }
 
     pub(super) fn policy_source(&self) -> PolicySource {

@@ -120,6 +120,7 @@ pub(super) fn execution<'a>(
         timeout,
         output_limit: policy.output_limit(),
         tail: call.request.tail(),
+        syncs: call.syncs(),
     }
 }
 

@@ -10,7 +10,7 @@ use super::facts::Facts;
 use crate::execution::cause::Cause;
 use crate::plugins::{LEDGER, containment};
 
-/// Records durably that the command is about to start. A lost attempt without that record is known to
+/// Records that the command is about to start. A lost attempt without that record is known to
 /// have run nothing.
 pub(super) async fn record_intent(
     call: &Call,

@@ -253,14 +253,9 @@ fn new_call(
     let mut draft = Draft::new(id, &request, checked.secrets.clone());
     let session = origin.session.map(|session| Verbatim(session.name.clone()));
     draft.join(Facts { session, ..Facts::default() });
-    let control = Arc::<Control>::default();
-    // Without an id nobody can ask for the run again, so losing its record cannot make it run twice.
-    if request.id().is_none() && !overrides.syncs && !origin.config.syncs_every_run {
-        control.waive_syncs();
-    }
     let call = Call {
         config: Arc::clone(origin.config),
-        control,
+        control: Arc::default(),
         request: Arc::new(request),
         overrides,
         secrets: checked.secrets,

@@ -81,7 +81,7 @@ impl Relay {
 
     /// Whether the run is to be [synced](crate::StartOptions::with_sync).
     pub fn syncs(&self) -> bool {
-        self.call.control.syncs()
+        self.call.syncs()
     }
 
     /// The reason for which the call is to be [denied](crate::StartOptions::with_denial), if it is.

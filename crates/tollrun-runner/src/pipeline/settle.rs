@@ -101,7 +101,7 @@ async fn record(call: &Call, lease: &dyn Lease, draft: &Draft, outcome: Outcome)
     let try_to_record = async |draft: &Draft| {
         let completion = draft.complete(outcome.clone());
         let settle = async {
-            if call.control.syncs() {
+            if call.syncs() {
                 lease.settle(&completion).await
             } else {
                 lease.settle_without_sync(&completion).await

@@ -171,9 +171,8 @@ impl RunnerBuilder {
         Self { config: Config { plugin_timeout, ..self.config }, ..self }
     }
 
-    /// Whether the record and the output of every run must survive a loss of power. Unless this is
-    /// set, that holds only for runs that have an id of the caller's, are detached, or
-    /// [ask for it](crate::StartOptions::with_sync).
+    /// Whether the record and the output of every run must survive a loss of power. Unless this is set,
+    /// [`Runner::run`] does not wait for the disk if its request has no id.
     pub fn sync_every_run(self, syncs_every_run: bool) -> Self {
         Self { config: Config { syncs_every_run, ..self.config }, ..self }
     }

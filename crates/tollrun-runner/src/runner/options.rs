@@ -127,9 +127,10 @@ impl StartOptions {
         self
     }
 
-    /// Makes the run's record and output survive a loss of power, even if its request has no id.
+    /// Whether the run's record and output must survive a loss of power. They must unless this says no, and
+    /// always if the request has an id. Do not say no for a run that may be detached.
     pub fn with_sync(mut self, syncs: bool) -> Self {
-        self.overrides.syncs = syncs;
+        self.overrides.waives_syncs = !syncs;
         self
     }
 

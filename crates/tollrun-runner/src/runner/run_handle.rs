@@ -69,9 +69,6 @@ impl Run {
 
     /// Lets the run go on without this handle, for as long as its runner's process lives.
     /// [`Runner::wait`](crate::Runner::wait) and its neighbours reach it by its id.
-    ///
-    /// Its completion will be synced. To have its start synced too, give it an id, or start it
-    /// [with](crate::StartOptions::with_sync) that option.
     pub fn detach(mut self) {
         self.detached = true;
         self.canceller.0.detach();

@@ -73,7 +73,7 @@ impl Runner {
 impl Session {
     /// As [`Runner::run`], in this session.
     pub async fn run(&self, request: Request) -> Completion {
-        self.start(request).wait().await
+        self.start_with(request, StartOptions::new().with_sync(false)).wait().await
     }
 
     /// As [`Runner::start`], in this session.

@@ -43,7 +43,7 @@ impl Runner {
 
     /// Runs a request to its completion. Dropping the future is as dropping a [`Run`].
     pub async fn run(&self, request: Request) -> Completion {
-        self.start(request).wait().await
+        self.start_with(request, StartOptions::new().with_sync(false)).wait().await
     }
 
     /// Starts a run, which goes on by itself for as long as its handle is kept.

@@ -46,7 +46,7 @@ pub(crate) async fn run(
     let screen = request.terminal().filter(|_| is_interactive).map(Screen::new);
     let mut signals = Signals::catch().context("cannot catch signals")?;
     if let Some(supervisor) = supervisor {
-        let mut run = runner.start_with(request, StartOptions::new().with_sync(true));
+        let mut run = runner.start(request);
         if detach::report(supervisor, &mut run).await?.details().replayed {
             // An earlier call started this run, and its process is the one that looks after it.
             return Ok(0);

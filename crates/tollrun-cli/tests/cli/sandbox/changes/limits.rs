@@ -171,26 +171,17 @@ fn the_only_copy_of_a_moved_file_is_never_removed() {
     assert_eq!(user.outside("tail -1 moved"), "later\n");
 }
 
-/// Without `statx` no file has a time of birth, and ext4 gives a new file the number that was freed last.
 #[test]
-fn a_new_file_is_not_taken_for_the_deleted_one_whose_number_it_has() {
-    if !host_has(&["full", "strace"]) {
-        return;
-    }
+fn sparing_one_only_copy_loses_no_other() {
     let user = User::default();
-    let run = |id: &str, text: &str| {
-        let without_statx = "strace -f -o /dev/null -e trace=statx -e inject=statx:error=ENOSYS";
-        user.outside(&format!("{without_statx} $TOLLRUN run --id {id} -c '{text}'"));
-    };
-    user.outside("echo old >a; touch -d @1 a");
-    run("kept", "rm a; echo new >a; touch -d @1 a");
-    assert_eq!(user.changes("kept"), ["modified a"]);
-    user.undo(&["kept"]);
-    assert_eq!(user.file("a"), "old\n");
+    user.outside("seq 300000 >data; seq 300001 >new");
+    user.sandboxed_with(&["--id", "chain"], "mv data backup; mv new data");
+    user.outside("echo later >>data");
+    user.undo(&["chain", "--force"]).notes("only copy");
+    assert_eq!(user.outside("tail -qn1 backup data"), "300000\nlater\n");
 
-    user.policy("changes.keep = '1kB'");
-    user.outside("seq 1000 >a");
-    run("too-large", "rm a; echo new >b; mv b c; echo more >>c");
-    assert_eq!(user.changes("too-large"), ["deleted a", "created c"]);
-    assert_eq!(user.records()[0]["changes"]["undoable"], false);
+    user.outside("echo file >d");
+    user.sandboxed_with(&["--id", "inside"], "rm d; mkdir d; mv backup d/");
+    user.undo(&["inside", "--path", "d", "--force"]).notes("only copy");
+    assert_eq!(user.outside("tail -n1 d/backup"), "300000\n");
 }

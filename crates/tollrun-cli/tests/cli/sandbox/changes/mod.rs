@@ -3,6 +3,7 @@
 mod crashes;
 mod diffs;
 mod generated;
+mod identity;
 mod limits;
 mod mistakes;
 mod others;

@@ -26,11 +26,16 @@ impl<'a> Caller<'a> {
             Errno::EACCES | Errno::EPERM => Errno::EPERM,
             _ => Errno::EFAULT,
         })?;
-        if path::names(path.as_bytes()).any(|name| name.len() > NAME_MAX) {
-            // Unlike a path that is too long, this stops the kernel too.
+        let has_a_long_name = path::names(path.as_bytes()).any(|name| name.len() > NAME_MAX);
+        let place = walk::place(self.thread, name, path, &self.plan.zones);
+        // Unlike a path that is too long, a name that its file system refuses stops the kernel too.
+        let look_up = |place: &Text| sys::file_type(libc::AT_FDCWD, place.as_c_str());
+        if has_a_long_name
+            && place.as_ref().map_err(|errno| *errno).and_then(look_up) == Err(Errno::ENAMETOOLONG)
+        {
             return Err(Errno::ENOENT);
         }
-        walk::place(self.thread, name, path, &self.plan.zones)
+        place
     }
 
     pub(super) fn use_file(&self, place: &Text, intent: Intent) -> Option<Verdict<'a>> {
