@@ -117,7 +117,7 @@ fn after_a_restart_the_journal_is_not_trusted_to_be_whole() {
     host.kill().unwrap();
     host.wait().unwrap();
     user.outside(
-        "sed -i s/$(cat /proc/sys/kernel/random/boot_id)/another/ ../state/changes/*.journal",
+        "sed -i s/$(cat /proc/sys/kernel/random/boot_id)/another/g ../state/changes/*.journal",
     );
     user.undo_is_refused(&["x"], "the machine restarted");
     user.undo(&["x", "--force"]);
