@@ -11,6 +11,8 @@ mount -t tmpfs tmpfs /dev/shm
 ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr
 chmod 1777 /tmp /var/tmp
+# On a host, udev does this.
+chmod 666 /dev/fuse
 
 if [ "$TIER" = full ]; then
     # This is how systemd delegates a cgroup to a user.

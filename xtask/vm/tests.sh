@@ -5,7 +5,7 @@ set -uo pipefail
 export PATH=/usr/bin:/bin:/usr/sbin:/sbin
 failed=0
 
-filters=(sandbox::{caches,denials,ending,landlock,network,reach,secrets,tiers,timeouts}:: everyday::host::
+filters=(sandbox::{caches,denials,ending,landlock,masks,network,reach,secrets,tiers,timeouts}:: everyday::host::
     named_hosts::direct::{a_reply,without} changes::{identity,mistakes::{removing,a_hard,hard_links}})
 [ "${1-}" != everything ] || filters=(sandbox::)
 

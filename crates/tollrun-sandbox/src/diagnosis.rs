@@ -20,7 +20,7 @@ pub struct Diagnosis {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `full`, `landlock`, `kernel`, `denials`, `caches` or `limits`. The command line adds `policy` and
+    /// `full`, `landlock`, `kernel`, `denials`, `caches`, `limits` or `reads`. The command line adds `policy` and
     /// `state`, and a later release may add more.
     pub name: String,
     /// Whether it worked.

@@ -128,7 +128,7 @@ impl Files {
             gather.arg(script("gather-kernel.sh")).args([unpacked.path(), kernel]).arg(release);
             finish(
                 gather
-                    .args(["virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "overlay"])
+                    .args(["virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "overlay", "fuse"])
                     .args(diagnostics),
             )
         })

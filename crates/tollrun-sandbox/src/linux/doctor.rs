@@ -55,6 +55,7 @@ pub(super) async fn diagnose(host: &Arc<Host>) -> Diagnosis {
         return Diagnosis { sandbox: Sandbox::None, unenforced: Vec::new(), checks };
     };
     checks.extend([denials(&report, &surroundings), caches(host, sandbox), limits(&surroundings)]);
+    checks.push(reads(host, sandbox));
     Diagnosis { sandbox, unenforced, checks }
 }
 
@@ -144,6 +145,24 @@ fn caches(host: &Host, sandbox: Sandbox) -> Check {
     let remedy = "use the full tier, with the state directory on ext4, XFS or Btrfs";
     let detail = "start empty, unless the policy allows no host: cargo's, Go's and Maven's are then the host's, read-only";
     Check::new("caches", detail, Some(remedy))
+}
+
+fn reads(host: &Host, sandbox: Sandbox) -> Check {
+    let (why, remedy) = match host.fuse() {
+        _ if sandbox != Sandbox::Full => {
+            ("this tier has no mounts".to_owned(), "use the full tier")
+        }
+        Ok(()) => return Check::new("reads", "run at full speed", None),
+        Err(errno) => (
+            format!("FUSE cannot be used: {}", errno.desc()),
+            "run `modprobe fuse` and `chmod 666 /dev/fuse` as root, or start the container with `--device /dev/fuse`",
+        ),
+    };
+    Check::new(
+        "reads",
+        &format!("are watched, which slows a search of many files: {why}"),
+        Some(remedy),
+    )
 }
 
 fn denials(report: &Report, surroundings: &Surroundings) -> Check {

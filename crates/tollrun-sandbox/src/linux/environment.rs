@@ -133,6 +133,9 @@ impl SandboxEnvironment {
                 Err(StartFailure::Broker(errno)) => {
                     self.host.no_broker.get_or_init(|| NoBroker::Refused(errno));
                 }
+                Err(StartFailure::Masks(errno)) => {
+                    self.host.no_fuse.get_or_init(|| errno);
+                }
                 // Another run may have merged one of the layers away meanwhile.
                 Err(StartFailure::Overlay(nix::errno::Errno::ENOENT))
                     if retries.next().is_some() => {}
@@ -169,7 +172,7 @@ impl SandboxEnvironment {
 
         let network = RunNetwork::open(host, launch, isolation, shared)?;
         // Init comes before the layout, so that it makes its namespaces while the files are examined.
-        let run = StartingRun::spawn_init(launch, isolation, network)?;
+        let run = StartingRun::spawn_init(host, launch, isolation, network)?;
         let layout =
             Layout::new(host, launch, isolation, method, run.network(), session, run.terminal())?;
         let job = session.map(|_| run::job_plan(launch));

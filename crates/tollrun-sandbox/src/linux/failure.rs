@@ -13,6 +13,8 @@ pub(super) enum StartFailure {
     MissingTier(MissingTier),
     /// An overlay could not be mounted, so the package caches need another method.
     Overlay(Errno),
+    /// The masks could not be mounted, so reads have to be watched.
+    Masks(Errno),
     /// The command's calls could not be sent to a broker, so it has to do without.
     Broker(Errno),
     /// Nothing else is to be tried.

@@ -1,13 +1,17 @@
 //! What one spawner knows about this machine. All of its environments share that.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::{env, io};
 
+use nix::errno::Errno;
+use rustix::fs::Access;
 use tollrun_completion::Reason;
 use tollrun_egress::{Authority, Egress};
-use tollrun_spawn::SpawnError;
+use tollrun_init::Isolation;
+use tollrun_spawn::{Launch, SpawnError};
 
+use super::locking::lock;
 use super::no_broker::NoBroker;
 use super::state::directories::make_directories;
 
@@ -24,6 +28,8 @@ pub(crate) struct Host {
     pub(super) cache_method: Mutex<CacheMethod>,
     /// Why the landlock tier has no broker here, once that has been found.
     pub(super) no_broker: OnceLock<NoBroker>,
+    /// Why a sandbox could not mount a FUSE file system, once one has failed to.
+    pub(super) no_fuse: OnceLock<Errno>,
 }
 
 /// The version of Landlock's interface. Each constant is the first version that has that feature.
@@ -75,11 +81,12 @@ impl Host {
             authority: Mutex::default(),
             cache_method: Mutex::default(),
             no_broker: OnceLock::new(),
+            no_fuse: OnceLock::new(),
         }
     }
 
     pub(super) fn cache_method(&self) -> MutexGuard<'_, CacheMethod> {
-        self.cache_method.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.cache_method)
     }
 
     /// The version of Landlock whose gaps a broker is to close, or why there can be none.
@@ -89,6 +96,22 @@ impl Host {
             .copied()
             .or_else(NoBroker::by_the_hosts_settings)
             .map_or(Ok(self.landlock), Err)
+    }
+
+    /// Whether sandboxes can use FUSE, as far as is known. Most containers have no `/dev/fuse`.
+    pub(super) fn fuse(&self) -> Result<(), Errno> {
+        self.no_fuse.get().copied().map_or(Ok(()), Err)?;
+        rustix::fs::access("/dev/fuse", Access::READ_OK | Access::WRITE_OK)
+            .map_err(|errno| Errno::from_raw(errno.raw_os_error()))
+    }
+
+    /// Whether masks that the host serves could take the place of watching this launch's reads. In a checkout they
+    /// cannot, since a read of the work tree is noted too.
+    pub(super) fn may_serve_masks(&self, launch: &Launch, isolation: Isolation) -> bool {
+        isolation == Isolation::Namespaces
+            && launch.policy().report_denials()
+            && launch.checkout().is_none()
+            && self.fuse().is_ok()
     }
 
     /// Makes the state directory, since only what exists can be hidden, and gives its real path.

@@ -40,6 +40,7 @@ mod filter;
 mod host;
 mod identity;
 mod layout;
+mod locking;
 mod missing_tier;
 mod network;
 mod no_broker;

@@ -7,6 +7,7 @@ mod ending;
 mod everyday;
 mod globs;
 mod landlock;
+mod masks;
 mod named_hosts;
 mod network;
 mod outer_filter;

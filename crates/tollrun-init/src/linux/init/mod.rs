@@ -9,6 +9,7 @@
 mod absent;
 mod command;
 mod home;
+mod masks;
 mod members;
 mod processes;
 mod setup;
@@ -51,13 +52,13 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
     let cgroup = cgroup.map_err(cannot("join a cgroup"))?.map(Fd::from_result);
     let ruleset = plan.ruleset.as_ref().map(sys::landlock_create).transpose();
     let ruleset = ruleset.map_err(cannot("use Landlock"))?.map(Fd::from_result);
-    setup::perform_all(plan, ruleset.as_ref())?;
+    let masks = setup::perform_all(&shared.descriptors, plan, ruleset.as_ref())?;
     if shared.has_own_pid_namespace() {
         // The actions have mounted a new one.
         enter_proc()?;
     }
     plan.broker.as_ref().map(confine_the_broker).transpose().map_err(cannot("use Landlock"))?;
-    let event_loop = EventLoop::new(shared, plan).map_err(cannot("watch children"))?;
+    let event_loop = EventLoop::new(shared, plan, masks).map_err(cannot("watch children"))?;
     let first = command::start(&shared.results, plan, ruleset.as_ref(), cgroup, command_stack)?;
 
     // Only the command may hold its pipes open, or their reader would never see the end.
@@ -69,16 +70,27 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
 
 /// Keeps only the descriptors that init needs, and makes the command's streams its own.
 fn leave_the_host(shared: &Shared) -> sys::Result<()> {
-    let Descriptors { channel, host, questions, host_root, joined_mounts, journal, stdio } =
+    let Descriptors { channel, host, questions, host_root, joined_mounts, journal, masks, stdio } =
         shared.descriptors;
     for (from, to) in stdio.into_iter().zip([0, 1, 2]) {
         sys::duplicate(from, to)?;
     }
     let [namespace, reaper, news] = (shared.pid_namespace.as_ref())
         .map_or([-1; 3], |session| [session.namespace, session.reaper, session.log.event]);
-    let [joined_mounts, journal] = [joined_mounts, journal].map(|it| it.unwrap_or(-1));
-    let kept =
-        [channel, host, questions, host_root, joined_mounts, journal, namespace, reaper, news];
+    let [joined_mounts, journal, masks] =
+        [joined_mounts, journal, masks].map(|it| it.unwrap_or(-1));
+    let kept = [
+        channel,
+        host,
+        questions,
+        host_root,
+        joined_mounts,
+        journal,
+        masks,
+        namespace,
+        reaper,
+        news,
+    ];
     inherited::leave_the_host(c"tollrun-init", &kept)
 }
 

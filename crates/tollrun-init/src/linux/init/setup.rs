@@ -7,25 +7,33 @@ use syscalls::Errno;
 
 use crate::linux::bytes::text::{self, Text};
 use crate::linux::kernel::sys::{self, Fd};
+use crate::linux::shared::Descriptors;
 use crate::linux::shared::plan::{Action, Copies, FILE_RIGHTS, MAX_TREES, Plan};
 use crate::linux::shared::results::{FailedAt, Failure};
 
 /// How often a mount is tried on a file that the host keeps replacing, as `git config` does.
 const TRIES: usize = 4;
 
-pub(super) fn perform_all(plan: &Plan, ruleset: Option<&Fd>) -> Result<(), Failure> {
-    let mut trees = [const { None }; MAX_TREES];
+/// Gives the root of the masks' file system, if that was mounted.
+pub(super) fn perform_all(
+    descriptors: &Descriptors,
+    plan: &Plan,
+    ruleset: Option<&Fd>,
+) -> Result<Option<Fd>, Failure> {
+    let (mut trees, mut masks) = ([const { None }; MAX_TREES], None);
     for (index, action) in (0..plan.actions.len()).zip(&plan.actions) {
-        let performed = perform(action, &plan.copies, &mut trees, ruleset);
+        let performed = perform(action, descriptors, &plan.copies, &mut trees, &mut masks, ruleset);
         performed.map_err(|errno| Failure { at: FailedAt::Action(index), errno })?;
     }
-    Ok(())
+    Ok(masks)
 }
 
 fn perform(
     action: &Action,
+    descriptors: &Descriptors,
     copies: &Copies,
     trees: &mut [Option<Fd>],
+    masks: &mut Option<Fd>,
     ruleset: Option<&Fd>,
 ) -> sys::Result<usize> {
     match action {
@@ -34,14 +42,21 @@ fn perform(
             sys::mount(kind, target, libc::MS_NOSUID, options)
         }
         Action::Overlay { lowers, upper, work, target } => overlay(lowers, upper, work, target),
+        Action::MountMasks { target, options } => {
+            mount_masks(descriptors, target, options)?;
+            *masks = Some(sys::locate(target)?);
+            Ok(0)
+        }
+        Action::Mask { name, target } => mask(masks.as_ref().ok_or(Errno::EBADF)?, name, target),
         Action::Detach { tree, source, attributes } => {
-            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detach(source, *attributes)?);
+            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? =
+                Some(detach(&sys::locate(source)?, *attributes)?);
             Ok(0)
         }
         Action::DetachFrom { tree, namespace, source } => {
             let own = sys::open(c"self/ns/mnt", libc::O_RDONLY)?;
             sys::setns(*namespace, libc::CLONE_NEWNS)?;
-            let detached = detach(source, libc::MOUNT_ATTR_NOSUID)?;
+            let detached = detach(&sys::locate(source)?, libc::MOUNT_ATTR_NOSUID)?;
             *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detached);
             sys::setns(own.raw(), libc::CLONE_NEWNS)?;
             // Entering a mount namespace has changed the working directory.
@@ -51,7 +66,7 @@ fn perform(
             let tree = trees.get_mut(*tree).and_then(Option::take).ok_or(Errno::EBADF)?;
             sys::attach_tree(tree.raw(), sys::locate(target)?.raw())
         }
-        Action::Cover { source, target } => cover(source, target),
+        Action::Cover { source, target } => cover(|| sys::locate(source), target),
         Action::Restrict { target, attributes, recursive } => {
             let flags = if *recursive { libc::AT_RECURSIVE } else { 0 };
             sys::restrict_mount(sys::locate(target)?.raw(), *attributes, flags)
@@ -73,18 +88,22 @@ fn unless_it_exists(made: sys::Result<usize>) -> sys::Result<usize> {
     if made == Err(Errno::EEXIST) { Ok(0) } else { made }
 }
 
-fn detach(source: &CStr, attributes: u64) -> sys::Result<Fd> {
-    let tree = Fd::from_result(sys::clone_tree(sys::locate(source)?.raw())?);
+fn detach(source: &Fd, attributes: u64) -> sys::Result<Fd> {
+    let tree = Fd::from_result(sys::clone_tree(source.raw())?);
     sys::restrict_mount(tree.raw(), attributes, libc::AT_RECURSIVE).map(|_| tree)
 }
 
-fn cover(source: &CStr, target: &CStr) -> sys::Result<usize> {
+pub(super) fn mask(masks: &Fd, name: &CStr, target: &CStr) -> sys::Result<usize> {
+    cover(|| sys::open_in(masks.raw(), name, libc::O_PATH, 0).map(Fd::from_result), target)
+}
+
+fn cover(locate_the_source: impl Fn() -> sys::Result<Fd>, target: &CStr) -> sys::Result<usize> {
     for _ in 0..TRIES {
         let place = match sys::locate(target) {
             Err(Errno::ENOENT) => return Ok(0),
             place => place?,
         };
-        let tree = detach(source, libc::MOUNT_ATTR_RDONLY);
+        let tree = locate_the_source().and_then(|source| detach(&source, libc::MOUNT_ATTR_RDONLY));
         match tree.and_then(|tree| sys::attach_tree(tree.raw(), place.raw())) {
             Err(Errno::ENOENT) => {}
             done => return done,
@@ -107,6 +126,19 @@ fn overlay(lowers: &[CString], upper: &CStr, work: &CStr, target: &CStr) -> sys:
         pushed.ok_or(Errno::E2BIG)?;
     }
     sys::mount(c"overlay", target, libc::MS_NOSUID | libc::MS_NODEV, options.as_c_str())
+}
+
+/// The kernel takes the device only from a process in the user namespace that mounts, so the host cannot open it.
+fn mount_masks(descriptors: &Descriptors, target: &CStr, options: &CStr) -> sys::Result<usize> {
+    let device =
+        sys::open_in(descriptors.host_root, c"dev/fuse", libc::O_RDWR | libc::O_NONBLOCK, 0);
+    let device = Fd::from_result(device?);
+    let number = text::decimal(device.raw().cast_unsigned());
+    let options = Text::<128>::join(&[options.to_bytes(), b",fd=", number.as_bytes()]);
+    let flags = libc::MS_RDONLY | libc::MS_NOSUID | libc::MS_NODEV;
+    sys::mount(c"fuse", target, flags, options.ok_or(Errno::E2BIG)?.as_c_str())?;
+    let (host, tmp) = (descriptors.masks.ok_or(Errno::EBADF)?, sys::locate(c"/tmp")?);
+    sys::net::send_with_descriptors(host, &[0], [device.raw(), tmp.raw()], None)
 }
 
 pub(super) fn grant(ruleset: &Fd, path: &CStr, rights: u64) -> sys::Result<usize> {

@@ -66,6 +66,7 @@ fn memory_is_kept_if_init_died_while_it_was_starting_the_command() {
                 host_root: fd,
                 joined_mounts: None,
                 journal: None,
+                masks: None,
                 stdio: [fd; 3],
             },
             plan: SetOnce::default(),

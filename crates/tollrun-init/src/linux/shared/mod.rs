@@ -7,6 +7,7 @@
 pub(crate) mod absent;
 pub(crate) mod broker;
 pub(crate) mod denials;
+pub(crate) mod masked_read;
 pub(crate) mod pid_namespace;
 pub(crate) mod plan;
 pub(crate) mod question;
@@ -71,6 +72,8 @@ pub struct Descriptors {
     pub joined_mounts: Option<RawFd>,
     /// The journal of the command's changes, open for appending, if they are tracked.
     pub journal: Option<RawFd>,
+    /// Init's end of the socket pair for [masked reads](crate::MaskedRead), if the host may serve the masks.
+    pub masks: Option<RawFd>,
     /// The command's standard input, output and error.
     pub stdio: [RawFd; 3],
 }

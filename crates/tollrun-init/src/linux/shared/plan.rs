@@ -101,6 +101,9 @@ pub enum Action {
     Mount { kind: &'static CStr, target: CString, options: &'static CStr },
     /// Mounts an overlay with one or two lower layers.
     Overlay { lowers: Vec<CString>, upper: CString, work: CString, target: CString },
+    /// Mounts the FUSE file system that has the masks. It sends the host two descriptors: the one by which to
+    /// serve that, and the sandbox's `/tmp`.
+    MountMasks { target: CString, options: CString },
     /// Makes a detached copy of a tree of mounts, while that can still be reached and written.
     Detach { tree: usize, source: CString, attributes: u64 },
     /// Makes a detached copy of a tree of mounts in another mount namespace.
@@ -109,6 +112,9 @@ pub enum Action {
     Attach { tree: usize, target: CString },
     /// Mounts `source` read-only on `target`, unless that is gone.
     Cover { source: CString, target: CString },
+    /// Mounts the mask with this name in the FUSE file system on `target`, unless that is gone. Init does so again
+    /// if the host replaces `target`.
+    Mask { name: CString, target: CString },
     /// Adds attributes to a mount.
     Restrict { target: CString, attributes: u64, recursive: bool },
     /// Makes a directory, unless it exists.

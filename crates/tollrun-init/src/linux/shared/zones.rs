@@ -51,6 +51,8 @@ pub struct Zones {
     pub sockets: PathMap<()>,
     /// Paths in writable directories that must not be created. No mount or Landlock rule can say so.
     pub absent: PathMap<Rule>,
+    /// Whether the host serves all that is hidden, through FUSE.
+    pub has_served_masks: bool,
 }
 
 impl Zones {

@@ -6,7 +6,7 @@ use tollrun_init::{DATAGRAM_DESCRIPTORS, Sysno};
 use super::assembler::{Code, Test, Word, verdict, when};
 use super::parts::{
     ALLOW, FORBID, FilterOptions, TYPING, WATCH, fail, forbid_requests, if_argument_is,
-    no_such_family, rule_on_sockets,
+    no_such_family, rule_on_sockets, stay_dumpable, watch_only_writing_opens,
 };
 use crate::linux::host::LandlockVersion as Version;
 
@@ -30,14 +30,13 @@ const NEWER: [Sysno; 3] = [Sysno::setxattrat, Sysno::removexattrat, Sysno::file_
 
 pub(super) fn rules(options: FilterOptions, version: Version) -> Vec<(Sysno, Code)> {
     let owners: &[u32] = if version < Version::SCOPES { &SET_AN_OWNER } else { &[] };
-    // The broker has to read its callers' memory, so they stay as open to their own user as they began.
-    let stay_dumpable = if_argument_is(0, libc::PR_SET_DUMPABLE, verdict(fail(0)), verdict(ALLOW));
     let mut rules = vec![
         (
             Sysno::ioctl,
             forbid_requests(&[&TYPING[..], &ON_METADATA, &[OPEN_THE_PEER], owners].concat()),
         ),
-        (Sysno::prctl, stay_dumpable),
+        // The broker has to read its callers' memory.
+        stay_dumpable(),
         // The broker would not be bound by a command's own rules, which would then only seem to hold.
         (Sysno::landlock_create_ruleset, verdict(fail(libc::EOPNOTSUPP))),
     ];
@@ -55,15 +54,9 @@ pub(super) fn rules(options: FilterOptions, version: Version) -> Vec<(Sysno, Cod
 
 fn on_files(options: FilterOptions, version: Version) -> Vec<(Sysno, Code)> {
     let mut rules = Vec::from(NEWER.map(|call| (call, missing())));
-    if !options.is_watched {
-        let writes =
-            (libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC).cast_unsigned();
-        let if_it_writes = |flags| {
-            when(Word::Low(flags), Test::HasAnyBitOf(writes), verdict(WATCH), verdict(ALLOW))
-        };
-        rules.extend([(Sysno::openat, if_it_writes(2)), (Sysno::chdir, verdict(ALLOW))]);
-        #[cfg(target_arch = "x86_64")]
-        rules.push((Sysno::open, if_it_writes(1)));
+    if !options.is_watched() {
+        rules.extend(watch_only_writing_opens());
+        rules.push((Sysno::chdir, verdict(ALLOW)));
     }
     if version < Version::IOCTL_DEV {
         // Its flags could gain `O_TRUNC` or the access mode 3 after the broker has read them.

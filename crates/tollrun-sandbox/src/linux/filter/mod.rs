@@ -7,17 +7,19 @@ mod parts;
 mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use nix::libc::{self, sock_filter};
 use tollrun_init::{Isolation, Sysno, is_watched};
 
 use assembler::{Code, Test, Word, by_call_number, verdict, when};
-pub(super) use parts::FilterOptions;
 use parts::{
     ALLOW, FORBID, TYPING, WATCH, fail, forbid_requests, if_argument_is, no_such_family,
-    rule_on_sockets,
+    rule_on_sockets, stay_dumpable, watch_only_writing_opens,
 };
+
+use super::locking::lock;
+pub(super) use parts::{FilterOptions, Watched};
 
 /// The kernel's `AUDIT_ARCH_*` for this processor. A call through any other interface, such as the
 /// 32-bit one, has other numbers, and kills its process.
@@ -71,7 +73,7 @@ const IPC: &[Sysno] = &[
 /// The filter with these options. Each is built only once, and there are few.
 pub(super) fn get(options: FilterOptions) -> &'static [sock_filter] {
     static BUILT: Mutex<Vec<(FilterOptions, &[sock_filter])>> = Mutex::new(Vec::new());
-    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut built = lock(&BUILT);
     if let Some((_, filter)) = built.iter().find(|(it, _)| *it == options) {
         return filter;
     }
@@ -82,10 +84,16 @@ pub(super) fn get(options: FilterOptions) -> &'static [sock_filter] {
 
 fn build(options: FilterOptions) -> Code {
     let ipc = if options.isolation == Isolation::Namespaces { &[] } else { IPC };
+    let mut for_served_masks = Vec::new();
+    if options.watched == Watched::AllButReads {
+        // The host has to see in `/proc` which call has run into a mask.
+        for_served_masks.extend(watch_only_writing_opens().into_iter().chain([stay_dumpable()]));
+    }
     // A later entry for a call replaces an earlier one.
     let calls: BTreeMap<u32, Code> = (Sysno::iter())
-        .filter(|&call| (options.is_watched || options.broker.is_some()) && is_watched(call))
+        .filter(|&call| (options.is_watched() || options.broker.is_some()) && is_watched(call))
         .map(|call| (call, verdict(WATCH)))
+        .chain(for_served_masks)
         .chain(FORBIDDEN.iter().chain(ipc).map(|&call| (call, verdict(FORBID))))
         .chain(MISSING.iter().map(|&call| (call, verdict(fail(libc::ENOSYS)))))
         .chain(rules_on_arguments(options))
@@ -103,14 +111,14 @@ fn rules_on_arguments(options: FilterOptions) -> [(Sysno, Code); 8] {
     // In a user namespace of its own, a command would have the capabilities to undo mounts.
     let new_user = Test::HasAnyBitOf(libc::CLONE_NEWUSER.cast_unsigned());
     // If init watches, it refuses these itself, and notes which program has tried.
-    let refusal = if options.is_watched { WATCH } else { FORBID };
+    let refusal = if options.is_watched() { WATCH } else { FORBID };
     let no_new_user = || when(Word::Low(0), new_user, verdict(refusal), allow());
     // Lowering another process's limits is a way to kill it, so there the new limit must be null.
     let high_is_null = when(Word::High(2), Test::Equals(0), allow(), forbid());
     let only_reads = if_argument_is(2, 0, high_is_null, forbid());
     // Only a `sendto` that has an address is like a `connect`.
     let with_address =
-        || verdict(if options.is_watched || options.has_a_proxy { WATCH } else { ALLOW });
+        || verdict(if options.is_watched() || options.has_a_proxy { WATCH } else { ALLOW });
     let has_ip = options.isolation == Isolation::Namespaces || options.has_host_network;
     let ip = if has_ip { ALLOW } else { fail(libc::EACCES) };
     [

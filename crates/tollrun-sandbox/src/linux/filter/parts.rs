@@ -1,7 +1,7 @@
 //! The options of a filter, and the parts that its rules are made of.
 
 use nix::libc;
-use tollrun_init::Isolation;
+use tollrun_init::{Isolation, Sysno, WRITING_FLAGS};
 
 use super::assembler::{Code, Test, Word, verdict, when};
 use crate::linux::host::LandlockVersion;
@@ -18,12 +18,42 @@ pub(super) const TYPING: [u32; 2] = [0x5412, 0x541c];
 pub(crate) struct FilterOptions {
     pub(crate) isolation: Isolation,
     pub(crate) has_host_network: bool,
-    /// Whether calls are sent to init, so that it can report denials.
-    pub(crate) is_watched: bool,
+    pub(crate) watched: Watched,
     /// Whether connections and look-ups are sent to init in any case, for the run's proxy.
     pub(crate) has_a_proxy: bool,
     /// If init is a broker, this is the version of Landlock whose gaps it closes.
     pub(crate) broker: Option<LandlockVersion>,
+}
+
+/// Which calls are sent to init, so that it can report denials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Watched {
+    Nothing,
+    /// The host serves the masks, and learns of hidden reads that way.
+    AllButReads,
+    All,
+}
+
+impl FilterOptions {
+    pub(super) fn is_watched(self) -> bool {
+        self.watched != Watched::Nothing
+    }
+}
+
+/// The rules that watch an open only if it may change a file.
+pub(super) fn watch_only_writing_opens() -> Vec<(Sysno, Code)> {
+    let writes = || Test::HasAnyBitOf(WRITING_FLAGS.cast_unsigned());
+    let rule = |flags| when(Word::Low(flags), writes(), verdict(WATCH), verdict(ALLOW));
+    vec![
+        (Sysno::openat, rule(2)),
+        #[cfg(target_arch = "x86_64")]
+        (Sysno::open, rule(1)),
+    ]
+}
+
+/// The rule that keeps a process as open to its own user as it began. Its wish to be undumpable only seems to be met.
+pub(super) fn stay_dumpable() -> (Sysno, Code) {
+    (Sysno::prctl, if_argument_is(0, libc::PR_SET_DUMPABLE, verdict(fail(0)), verdict(ALLOW)))
 }
 
 /// The rule for `ioctl`.

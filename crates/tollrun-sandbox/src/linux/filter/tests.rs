@@ -40,7 +40,7 @@ fn all_options() -> impl Iterator<Item = FilterOptions> {
         has_host_network: bits & 2 == 0,
         broker: None,
         has_a_proxy: bits & 8 == 0,
-        is_watched: bits & 1 == 0,
+        watched: if bits & 1 == 0 { Watched::All } else { Watched::Nothing },
     })
 }
 
@@ -55,7 +55,7 @@ fn cases_by_number(options: FilterOptions) -> Vec<Case> {
             () if is_in(ALWAYS_FORBIDDEN) => EPERM,
             () if is_in(FORBIDDEN_WITHOUT_NAMESPACES) && is_alone => EPERM,
             () if is_in(SEEM_MISSING) || number >= X32 => Fail(libc::ENOSYS),
-            () if is_in(WATCHED) && options.is_watched => Watch,
+            () if is_in(WATCHED) && options.is_watched() => Watch,
             () if name == "connect" && options.has_a_proxy => Watch,
             () => Allow,
         };
@@ -67,9 +67,9 @@ fn cases_by_number(options: FilterOptions) -> Vec<Case> {
 fn cases_by_argument(options: FilterOptions) -> Vec<Case> {
     const HIGH: u64 = 1 << 32;
     const NEW_USER: u64 = 0x1000_0000;
-    let watch = if options.is_watched { Watch } else { Allow };
+    let watch = if options.is_watched() { Watch } else { Allow };
     let has_ip = options.has_host_network || options.isolation == Isolation::Namespaces;
-    let new_user = if options.is_watched { Watch } else { EPERM };
+    let new_user = if options.is_watched() { Watch } else { EPERM };
     let ip = if has_ip { Allow } else { Fail(libc::EACCES) };
     let other_netlink = if options.isolation == Isolation::Namespaces { Allow } else { NO_FAMILY };
     let mut rows: Vec<(&str, Vec<u64>, Verdict)> = vec![
@@ -161,6 +161,27 @@ fn every_number_and_every_rule_on_arguments_gets_the_verdict_of_the_table() {
 }
 
 #[test]
+fn served_masks_spare_the_opens_for_reading_and_keep_a_process_dumpable() {
+    let watching = all_options().next().unwrap();
+    let filter = get(FilterOptions { watched: Watched::AllButReads, ..watching });
+    let opens = [
+        ("openat", 2),
+        #[cfg(target_arch = "x86_64")]
+        ("open", 1),
+    ];
+    let flags =
+        [(0, Allow), (0o2_604_400, Allow), (1, Watch), (2, Watch), (0o100, Watch), (0o1000, Watch)];
+    let rows = opens.iter().flat_map(|&(call, at)| {
+        flags.map(|(flags, it)| (call, [vec![3; at], vec![flags]].concat(), it))
+    });
+    let dumpable = [("prctl", vec![4], Fail(0)), ("prctl", vec![3], Allow)];
+    let opens = cases_of(rows.chain(dumpable).collect());
+    let mut others = [cases_by_number(watching), cases_by_argument(watching)].concat();
+    others.retain(|case| opens.iter().all(|open| open.0 != case.0));
+    check(filter, &[opens, others].concat(), "with served masks");
+}
+
+#[test]
 fn a_broker_gets_every_change_whether_or_not_denials_are_reported() {
     let (unsupported, missing) = (Fail(libc::EOPNOTSUPP), Fail(libc::ENOSYS));
     for (version, is_watched) in [(2, false), (2, true), (9, false), (9, true)] {
@@ -168,7 +189,7 @@ fn a_broker_gets_every_change_whether_or_not_denials_are_reported() {
         let options = FilterOptions {
             isolation,
             has_host_network: false,
-            is_watched,
+            watched: if is_watched { Watched::All } else { Watched::Nothing },
             has_a_proxy: false,
             broker,
         };

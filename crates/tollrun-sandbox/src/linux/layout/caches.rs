@@ -29,6 +29,8 @@ pub(super) struct Caches {
     pub(super) sources: BTreeMap<PathBuf, PathBuf>,
     /// The home directory, if an overlay stands in for it.
     pub(super) overlaid_home: Option<PathBuf>,
+    /// Whether conda or mamba is installed.
+    pub(super) has_conda: bool,
     /// This must be held until the overlays are unmounted.
     pub(super) slot: Option<Slot>,
 }
@@ -51,6 +53,7 @@ impl Caches {
                 && can_overlay(home, rules)
         });
         let known = known_caches::list(variables, home.as_deref());
+        let has_conda = known.iter().any(|it| it.is_always_there && it.place.ends_with(".conda"));
         // To add a missing cache, the overlay stands in for the whole home. That puts a workspace in
         // there on another device than its parent, so then it is done only for the caches that tools
         // look for in spite of any variable.
@@ -107,7 +110,7 @@ impl Caches {
             }
         }
         if overlaid.is_empty() {
-            return Ok(Self::default());
+            return Ok(Self { has_conda, ..Self::default() });
         }
         let mut caches = Self::overlay(&overlaid, overlaid_home, Slot::take(cache_directory)?)?;
         // An overlay would not show the host's later changes in these.
@@ -118,7 +121,7 @@ impl Caches {
                 caches.sources.insert(directory.clone(), directory);
             }
         }
-        Ok(caches)
+        Ok(Self { has_conda, ..caches })
     }
 
     fn overlay(places: &BTreeSet<PathBuf>, home: Option<&Path>, slot: Slot) -> io::Result<Self> {

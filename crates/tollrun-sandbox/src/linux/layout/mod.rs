@@ -11,19 +11,21 @@ pub(super) mod guarded;
 mod known_caches;
 mod landlock;
 mod marks;
+pub(super) mod masks;
 mod mounts;
 pub(super) mod paths;
 mod rules;
 pub(super) mod snapshot;
 pub(super) mod temporary;
 mod variables;
-mod words;
+mod watched_reads;
+pub(super) mod words;
 mod zones;
 
 use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::{env, io, mem};
 
 use tollrun_completion::Reason;
@@ -36,6 +38,7 @@ use tollrun_spawn::{Launch, SpawnError};
 
 use super::cgroup::Cgroup;
 use super::host::{CacheMethod, Host, LandlockVersion};
+use super::locking::lock;
 use super::network::RunNetwork;
 use super::sockets;
 use super::state::directories;
@@ -43,12 +46,14 @@ use super::state::slot::Slot;
 use caches::Caches;
 use guarded::Guarded;
 use marks::Mark;
+use masks::Masks;
 use mounts::SharedMounts;
 use paths::c_path;
 use rules::Rules;
 use snapshot::Snapshot;
 use temporary::{SessionDirectory, TemporaryDirectory};
 use variables::{SEARCH_PATHS, Variables};
+use watched_reads::needs_watched_reads;
 
 /// The file system as one run is to see it.
 pub(super) struct Layout {
@@ -59,6 +64,8 @@ pub(super) struct Layout {
     pub(super) zones: Zones,
     pub(super) absent: AbsentPaths,
     pub(super) copies: Copies,
+    /// If the host is to serve these, reads need not be watched.
+    pub(super) masks: Option<Masks>,
     pub(super) clues: Clues,
     /// The home directory, if an overlay stands in for it.
     pub(super) overlaid_home: Option<CString>,
@@ -88,7 +95,7 @@ pub(super) struct RunDirectories {
 impl RunDirectories {
     /// This is the only part of dropping them that waits for a disk.
     pub(super) fn remove_temporary(&self) {
-        drop(self.temporary.lock().unwrap_or_else(PoisonError::into_inner).take());
+        drop(lock(&self.temporary).take());
     }
 }
 
@@ -140,10 +147,14 @@ impl Layout {
 
         let zones = rules.zones();
         let mut actions = mem::take(&mut caches.overlays);
+        let mut masks = (host.may_serve_masks(launch, isolation)
+            && !needs_watched_reads(launch, &caches, &variables, &zones))
+        .then(Masks::new);
         let landlock = if isolation == Isolation::Namespaces {
             let tmp = network.namespaces().map(|namespaces| namespaces.mounts);
             let shared = SharedMounts { tmp, proc: network.pid_namespace().and(tmp) };
-            let mounts = mounts::actions(&zones, &caches, &rules.copies, shared, terminal);
+            let mounts =
+                mounts::actions(&zones, &caches, &rules.copies, shared, terminal, masks.as_mut());
             actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
             landlock::for_full_tier(host.landlock, &zones, network, terminal.is_some())
         } else {
@@ -169,7 +180,8 @@ impl Layout {
                 !landlock.unenforced.contains(&"protected-paths"),
             ),
             guarded: Guarded::new(&rules, &zones),
-            zones: zones.into_zones(),
+            zones: zones.into_zones(masks.is_some()),
+            masks,
             clues: clues::gather(launch, &rules.origin, network),
             overlaid_home: caches.overlaid_home.map(c_path),
             copies: Copies(rules.copies.into_iter().map(|(path, it)| (c_path(path), it)).collect()),
@@ -198,6 +210,7 @@ impl Layout {
             zones: Zones::default(),
             absent: AbsentPaths::new(std::iter::empty()),
             copies: Copies::default(),
+            masks: None,
             clues: Clues::default(),
             overlaid_home: None,
             guarded: Guarded::default(),

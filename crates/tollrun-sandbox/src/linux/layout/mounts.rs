@@ -10,9 +10,11 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use nix::libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
+use rustix::process::{getegid, geteuid};
 use tollrun_init::{Action, MAX_TREES, Zone};
 
 use super::caches::Caches;
+use super::masks::{self, Inode, Masks};
 use super::paths::{c_path, path_of};
 use super::zones::{ZoneMap, is_made_by_us};
 use crate::builtin::{DEVICES, TERMINAL};
@@ -20,7 +22,7 @@ use crate::builtin::{DEVICES, TERMINAL};
 const WRITABLE: u64 = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 const READ_ONLY: u64 = WRITABLE | MOUNT_ATTR_RDONLY;
 
-/// These two are mounted on what is hidden. Opening them takes the right to trace init, which not even
+/// Unless the host serves [`Masks`], these two are mounted on what is hidden. Opening them takes the right to trace init, which not even
 /// root has in the sandbox. A plain empty file of mode 0 would not do, because root could open it.
 const FILE_MASK: &str = "/proc/1/auxv";
 const DIRECTORY_MASK: &str = "/proc/1/fdinfo";
@@ -42,6 +44,7 @@ struct View<'a> {
     actions: Vec<Action>,
     /// The directories and mount points that the actions make.
     made: BTreeSet<PathBuf>,
+    masks: Option<&'a mut Masks>,
 }
 
 /// The mounts that a run shares with others. Each is given as the mount namespace that has it.
@@ -51,25 +54,35 @@ pub(super) struct SharedMounts {
     pub(super) proc: Option<RawFd>,
 }
 
+/// If there are `masks`, this adds to them what it mounts from there.
 pub(super) fn actions(
     zones: &ZoneMap,
     caches: &Caches,
     copies: &BTreeMap<PathBuf, Vec<u8>>,
     shared: SharedMounts,
     terminal: Option<&Path>,
+    masks: Option<&mut Masks>,
 ) -> io::Result<Vec<Action>> {
-    let mut view =
-        View { zones, detached: Vec::new(), trees: 0, actions: Vec::new(), made: BTreeSet::new() };
+    let mut view = View {
+        zones,
+        detached: Vec::new(),
+        trees: 0,
+        actions: Vec::new(),
+        made: BTreeSet::new(),
+        masks,
+    };
     // A name that is a mount point anywhere in the namespace cannot be renamed. These mounts end up
     // out of sight, so files still move in and out of `.git` without `EXDEV`.
     zones.pinned().for_each(|pin| view.cover(pin, pin));
     view.restrict(Path::new("/"), true);
     view.mount_system_directories(shared);
+    let has_masks = view.masks.is_some();
+    let (served, written): (Vec<_>, Vec<_>) = (copies.iter().enumerate())
+        .partition(|(_, (path, _))| has_masks && zones.at(path) == Zone::Hidden);
     let trees_of_copies: Vec<(&PathBuf, usize)> =
-        copies.keys().enumerate().map(|(nth, path)| (path, view.write_copy(nth))).collect();
-    view.mount(c"devpts", Path::new("/dev/pts"), c"ptmxmode=0666,mode=0620");
-    if let Some(terminal) = terminal {
-        view.show_terminal(terminal);
+        written.into_iter().map(|(nth, (path, _))| (path, view.write_copy(nth))).collect();
+    if has_masks {
+        view.mount_the_masks_file_system();
     }
 
     let stand_ins = caches.sources.keys().map(PathBuf::as_path);
@@ -84,9 +97,8 @@ pub(super) fn actions(
             _ if copies.contains_key(path) => view.make_mount_point(path, false),
             (_, Zone::Hidden) if zones.is_wholly_hidden(path) => view.mask(path),
             (_, Zone::Hidden) => {
-                view.make_mount_point(path, true);
-                view.mount(c"tmpfs", path, c"mode=0111");
-                passages.push(path);
+                view.mount_passage(path);
+                passages.extend((!has_masks).then_some(path));
             }
             (_, Zone::Writable | Zone::Cache) => view.bind(source, path, WRITABLE),
             (Zone::Writable | Zone::Cache, Zone::ReadOnly(_)) => view.cover(path, path),
@@ -97,11 +109,20 @@ pub(super) fn actions(
     for (path, tree) in trees_of_copies {
         view.actions.push(Action::Attach { tree, target: c_path(path) });
     }
+    for (_, (path, content)) in served {
+        if let Some(mask) = view.masks.as_mut().map(|masks| masks.copy(content)) {
+            view.mount_mask(mask, path);
+        }
+    }
     for link in zones.links() {
         view.link(link, &fs::read_link(link)?);
     }
     for passage in passages {
         view.restrict(passage, false);
+    }
+    view.mount(c"devpts", Path::new("/dev/pts"), c"ptmxmode=0666,mode=0620");
+    if let Some(terminal) = terminal {
+        view.show_terminal(terminal);
     }
     if shared.proc.is_some() {
         // The reaper shares the host's memory. This comes last, because the masks are taken from here.
@@ -123,7 +144,7 @@ impl View<'_> {
             None => self.mount(c"proc", Path::new("/proc"), c"hidepid=ptraceable"),
             Some(namespace) => self.bind_from(namespace, c"/proc"),
         }
-        if rustix::process::geteuid().is_root() {
+        if geteuid().is_root() {
             // Root owns `/proc/sys` and its like, and needs no capability to write there.
             self.restrict(Path::new("/proc"), false);
         }
@@ -189,7 +210,34 @@ impl View<'_> {
     fn mask(&mut self, path: &Path) {
         let is_directory = path.is_dir();
         self.make_mount_point(path, is_directory);
-        self.cover(Path::new(if is_directory { DIRECTORY_MASK } else { FILE_MASK }), path);
+        match self.masks {
+            Some(_) => self.mount_mask(Masks::closed(is_directory), path),
+            None if is_directory => self.cover(Path::new(DIRECTORY_MASK), path),
+            None => self.cover(Path::new(FILE_MASK), path),
+        }
+    }
+
+    fn mount_mask(&mut self, mask: Inode, path: &Path) {
+        self.actions.push(Action::Mask { name: c_path(mask.to_string()), target: c_path(path) });
+    }
+
+    fn mount_the_masks_file_system(&mut self) {
+        let (user, group) = (geteuid().as_raw(), getegid().as_raw());
+        // `allow_other` reaches no further than the user namespace, where a root command may change its user.
+        let options = format!("rootmode=40000,user_id={user},group_id={group},allow_other");
+        let (target, options) = (c_path(masks::MOUNT_POINT), c_path(options));
+        self.actions.push(Action::MountMasks { target, options });
+    }
+
+    fn mount_passage(&mut self, path: &Path) {
+        self.make_mount_point(path, true);
+        match self.masks.as_mut().map(|masks| masks.passage(path)) {
+            Some(mask) => {
+                self.mount_mask(mask, path);
+                self.made.insert(path.to_owned());
+            }
+            None => self.mount(c"tmpfs", path, c"mode=0111"),
+        }
     }
 
     fn cover(&mut self, source: &Path, target: &Path) {
@@ -206,7 +254,15 @@ impl View<'_> {
 
     fn link(&mut self, path: &Path, content: &Path) {
         path.parent().inspect(|parent| self.make_mount_point(parent, true));
+        if let Some(masks) = self.masks_around(path) {
+            return masks.add_link(path, content);
+        }
         self.actions.push(Action::MakeLink { path: c_path(path), content: c_path(content) });
+    }
+
+    /// The masks, if the directory that holds `path` is one of them.
+    fn masks_around(&mut self, path: &Path) -> Option<&mut Masks> {
+        self.masks.as_deref_mut().filter(|_| self.zones.of_parent(path) == Zone::Hidden)
     }
 
     /// Makes a mount point, and the directories that lead to it. It never does so among the host's
@@ -217,6 +273,9 @@ impl View<'_> {
             return;
         }
         path.parent().inspect(|parent| self.make_mount_point(parent, true));
+        if let Some(masks) = self.masks_around(path) {
+            return masks.add_mount_point(path, is_directory);
+        }
         let (path, mode) = (c_path(path), if around == Zone::Hidden { 0o111 } else { 0o777 });
         self.actions.push(if is_directory {
             Action::MakeDirectory { path, mode }

@@ -4,9 +4,11 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tollrun_spawn::unix::remove_tree;
+
+use crate::linux::locking::lock;
 
 /// A private directory in the host's own `TMPDIR`. Dropping it removes it.
 pub(crate) struct TemporaryDirectory(PathBuf);
@@ -40,7 +42,7 @@ impl Drop for TemporaryDirectory {
 impl SessionDirectory {
     /// It is made for the first run, and again if the host has cleared it away.
     pub(super) fn get(&self) -> io::Result<Arc<TemporaryDirectory>> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.0);
         match kept.as_ref().filter(|directory| directory.0.is_dir()) {
             Some(directory) => Ok(Arc::clone(directory)),
             None => Ok(Arc::clone(kept.insert(TemporaryDirectory::new()?))),

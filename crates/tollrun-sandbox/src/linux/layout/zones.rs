@@ -60,8 +60,8 @@ impl ZoneMap {
         map_of(on_the_way.filter(|(path, _)| can_move(path)))
     }
 
-    pub(super) fn into_zones(self) -> Zones {
-        self.0
+    pub(super) fn into_zones(self, has_served_masks: bool) -> Zones {
+        Zones { has_served_masks, ..self.0 }
     }
 
     pub(super) fn at(&self, path: &Path) -> Zone {

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::{env, io};
 
 use tollrun_egress::{Authority, Domain, Roots, Token};
@@ -10,6 +10,7 @@ use tollrun_request::Secret;
 use tollrun_spawn::{Launch, SpawnError};
 
 use crate::linux::host::Host;
+use crate::linux::locking::lock;
 use crate::linux::state::placeholder_key;
 
 pub(crate) struct Credentials {
@@ -50,7 +51,7 @@ impl Credentials {
 }
 
 fn authority_of(host: &Host) -> io::Result<Arc<Authority>> {
-    let mut kept = host.authority.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut kept = lock(&host.authority);
     let authority = kept.take().map_or_else(|| Authority::new().map(Arc::new), Ok)?;
     Ok(Arc::clone(kept.insert(authority)))
 }

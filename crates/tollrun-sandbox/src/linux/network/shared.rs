@@ -5,7 +5,7 @@
 //! the newest run's `[network]` rules hold for the ports, and restrict the proxies of the others.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use tollrun_completion::Reason;
 use tollrun_egress::{Egress, Inside, Ports, Proxy, ProxyOptions};
@@ -17,6 +17,7 @@ use super::namespaces::OpenNamespaces;
 use super::terms::{needs_a_proxy, needs_ports};
 use super::trust::TrustDirectory;
 use crate::linux::failure::StartFailure;
+use crate::linux::locking::lock;
 
 #[derive(Default)]
 pub(crate) struct SharedNamespaces {
@@ -106,7 +107,7 @@ impl SharedNamespaces {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 

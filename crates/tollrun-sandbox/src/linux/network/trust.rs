@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustix::fs::OFlags;
 use sha2::{Digest, Sha256};
@@ -10,6 +10,7 @@ use tollrun_spawn::Launch;
 use tollrun_spawn::unix::SecretFiles;
 
 use crate::linux::files::open_plain;
+use crate::linux::locking::lock;
 
 /// The runs of an environment share one, and a file is named after its content. So the variables that name the
 /// files stay the same from run to run, without which Gradle would start another daemon each time.
@@ -24,7 +25,7 @@ impl TrustDirectory {
         content: &[u8],
         extension: &str,
     ) -> io::Result<PathBuf> {
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&self.0);
         let directory = kept.take().map_or_else(|| SecretFiles::empty(launch), Ok)?;
         let name = Sha256::digest(content)
             .iter()

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use tollrun_init::Shared;
 use tollrun_spawn::Report;
 
+use super::hosts_tmp::MissedFiles;
 use super::questions::Answerer;
 use super::{advice, denials};
 use crate::linux::layout::snapshot::Snapshot;
@@ -36,7 +37,7 @@ impl Account {
     }
 
     /// All that init and the files show so far. It blocks.
-    pub(super) fn examine(&mut self, shared: &Shared) -> Report {
+    pub(super) fn examine(&mut self, shared: &Shared, missed: Option<&MissedFiles>) -> Report {
         // A broker sees denials whether or not they are wanted.
         let is_reporting = shared.plan.get().is_some_and(|plan| plan.reports_denials);
         let mut report = if is_reporting {
@@ -50,7 +51,7 @@ impl Account {
         let (harmless, moved) = self.answerer.check_again(&self.state);
         report.diagnostics.extend(moved);
         if let Some(plan) = shared.plan.get() {
-            report.diagnostics.extend(advice::notes(shared, plan));
+            report.diagnostics.extend(advice::notes(shared, plan, missed));
             let moved = quarantine::collect(&self.state, &plan.absent, &mut self.quarantined);
             report.diagnostics.extend(moved);
         }

@@ -1,12 +1,15 @@
 //! Says what follows from a run's denials, where the denial alone would point the wrong way.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tollrun_init::{
     Isolation, LoggedCall, Observation, Operation, Plan, Rule, Shared, Target, Zone,
 };
+
+use super::hosts_tmp::MissedFiles;
 
 /// A note names no more paths than this.
 const MAX_NAMED: usize = 3;
@@ -17,7 +20,7 @@ pub(super) fn has_failed(shared: &Shared) -> bool {
     shared.results.status.get() != Some(&0)
 }
 
-pub(super) fn notes(shared: &Shared, plan: &Plan) -> Vec<String> {
+pub(super) fn notes(shared: &Shared, plan: &Plan, missed: Option<&MissedFiles>) -> Vec<String> {
     let writes: Vec<LoggedCall<'_, Rule>> =
         shared.results.denials.entries().filter(|it| it.operation == Operation::Write).collect();
     let notes = [
@@ -25,7 +28,7 @@ pub(super) fn notes(shared: &Shared, plan: &Plan) -> Vec<String> {
         on_a_half_done_git(&writes),
         on_a_kept_submodule(&writes),
         on_a_nested_sandbox(shared),
-        on_the_hosts_tmp(shared, plan),
+        on_the_hosts_tmp(shared, plan, missed),
         on_a_port_in_use(shared),
         on_unix_datagrams(shared),
         on_an_unreadable_caller(shared),
@@ -142,13 +145,15 @@ fn on_a_nested_sandbox(shared: &Shared) -> Option<String> {
 }
 
 /// A file that a program looked for by itself matters only if the command has failed.
-fn on_the_hosts_tmp(shared: &Shared, plan: &Plan) -> Option<String> {
+fn on_the_hosts_tmp(shared: &Shared, plan: &Plan, missed: Option<&MissedFiles>) -> Option<String> {
     let is_meant = |path: &&Path| {
         let mut named = plan.clues.temporary_files.iter();
         has_failed(shared) || named.any(|it| it.as_bytes() == path.as_os_str().as_bytes())
     };
-    let missed = observed(shared, Observation::HostsTemporaryFile).filter_map(|it| path_of(&it));
-    let paths = named(missed.filter(is_meant))?;
+    let in_the_output = missed.filter(|_| has_failed(shared)).map(|it| it.find(&plan.zones));
+    let noted = observed(shared, Observation::HostsTemporaryFile).filter_map(|it| path_of(&it));
+    let all = noted.filter(is_meant).chain(in_the_output.iter().flatten().map(PathBuf::as_path));
+    let paths = named(all.collect::<BTreeSet<&Path>>().into_iter())?;
     Some(format!(
         "[sandbox] the command has a private /tmp, so it cannot see the host's {paths}; copy that \
          into the workspace, or add it to filesystem.allow_read"

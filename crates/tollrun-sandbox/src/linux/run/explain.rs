@@ -26,6 +26,7 @@ pub(super) fn failure(failure: Failure, actions: &[Action], launch: &Launch) -> 
     let is_first_mount = is_first && !matches!(action, Action::Grant { .. });
     let path = match action {
         Action::Overlay { .. } => return StartFailure::Overlay(errno),
+        Action::MountMasks { .. } => return StartFailure::Masks(errno),
         Action::DetachFrom { source, .. } => {
             let what = format!("share a {}", source.to_string_lossy());
             return StartFailure::of_the_system(&what, errno.into());
@@ -47,6 +48,7 @@ pub(super) fn failure(failure: Failure, actions: &[Action], launch: &Launch) -> 
         | Action::Mount { target: path, .. }
         | Action::Attach { target: path, .. }
         | Action::Cover { target: path, .. }
+        | Action::Mask { target: path, .. }
         | Action::Restrict { target: path, .. }
         | Action::MakeDirectory { path, .. }
         | Action::MakeFile(path)

@@ -1,6 +1,8 @@
 //! The host's handle on a run's init.
 #![expect(unsafe_code, reason = "tokio cannot know that a descriptor stays open")]
 
+use std::io::IoSliceMut;
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, mpsc};
@@ -11,13 +13,16 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use rustix::net::{
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags, SocketType,
+    recvmsg, socketpair,
+};
 use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tollrun_init::{
-    Descriptors, Isolation, Message, Namespaces, PidNamespace, Plan, Process, Results, SetOnce,
-    Shared,
+    Descriptors, Isolation, Message, Namespaces, PidNamespace, Plan, Process, Question, Results,
+    SetOnce, Shared,
 };
 use tollrun_spawn::unix::{CommandEnds, above_stdio};
 
@@ -58,15 +63,13 @@ impl Init {
         pid_namespace: Option<PidNamespace>,
         ends: &CommandEnds,
         journal: Option<&OwnedFd>,
+        masks: Option<&OwnedFd>,
     ) -> io::Result<Self> {
         // Only `read` and `write` are used on it, since an outer sandbox may refuse socket calls.
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
         let (channel, theirs) = (register(ours.into())?, above_stdio(theirs.into())?);
-        let (questions, asking_end) =
-            socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
-        set_socket_timeout(&asking_end, Timeout::Send, Some(WAIT_FOR_THE_HOST))?;
-        let (questions, asking_end) = (Arc::new(questions), above_stdio(asking_end)?);
+        let (questions, asking_end) = socket_pair()?;
         let host = above_stdio(pidfd_open(getpid(), PidfdFlags::empty())?)?;
         let root =
             above_stdio(rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?)?;
@@ -80,6 +83,7 @@ impl Init {
                 host_root: root.as_raw_fd(),
                 joined_mounts: joined.map(|namespaces| namespaces.mounts),
                 journal: journal.map(AsRawFd::as_raw_fd),
+                masks: masks.map(AsRawFd::as_raw_fd),
                 stdio: ends.stdio().map(|end| end.as_raw_fd()),
             },
             pid_namespace,
@@ -98,7 +102,7 @@ impl Init {
             channel,
             _other_end: theirs,
             pidfd: register(pidfd)?,
-            questions,
+            questions: Arc::new(questions),
             process: Some(process),
             directories: None,
         })
@@ -201,7 +205,30 @@ impl InitResources {
     }
 }
 
+/// Gives the host's end and init's of a pair of sockets for messages.
+pub(super) fn socket_pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (hosts_end, inits_end) =
+        socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
+    set_socket_timeout(&inits_end, Timeout::Send, Some(WAIT_FOR_THE_HOST))?;
+    Ok((hosts_end, above_stdio(inits_end)?))
+}
+
 pub(super) fn register(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
     // SAFETY: an `OwnedFd` keeps its descriptor open and the same for as long as it lives.
     Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
+}
+
+/// Takes one message from init, with the descriptors that came with it.
+pub(super) fn receive(socket: &OwnedFd) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
+    let mut message = vec![0; Question::MAX_BYTES];
+    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
+    let mut attached = RecvAncillaryBuffer::new(&mut room);
+    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
+    let length = recvmsg(socket, &mut [IoSliceMut::new(&mut message)], &mut attached, flags)?.bytes;
+    message.truncate(length);
+    let descriptors = attached.drain().flat_map(|it| match it {
+        RecvAncillaryMessage::ScmRights(descriptors) => descriptors.collect(),
+        _ => Vec::new(),
+    });
+    Ok((message, descriptors.collect()))
 }

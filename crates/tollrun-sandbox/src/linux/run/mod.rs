@@ -8,14 +8,18 @@ mod advice;
 mod census;
 mod denials;
 mod explain;
+mod hosts_tmp;
 mod init;
 mod limits;
+mod masks;
 mod questions;
 mod requests;
 mod socket_calls;
 mod tracking;
 mod tree;
 
+use std::io;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
@@ -23,7 +27,7 @@ use std::time::SystemTime;
 use tollrun_completion::Sandbox;
 use tollrun_init::{
     BoundPorts, Command, Confinement, Deadline, FailedAt, Failure, Isolation, JobPlan, KnownPaths,
-    Plan, Zone,
+    Plan, Zone, Zones,
 };
 use tollrun_request::Timeout;
 use tollrun_spawn::unix::{Exec, Pipes, trace_of};
@@ -31,18 +35,21 @@ use tollrun_spawn::{Child, Launch, SpawnError};
 
 use super::cgroup::Cgroup;
 use super::failure::{StartFailure, io_error};
-use super::filter::{self, FilterOptions};
+use super::filter::{self, FilterOptions, Watched};
 use super::host::Host;
 use super::identity;
 use super::layout::Layout;
+use super::layout::masks::Masks;
 use super::layout::paths::c_path;
 use super::network::RunNetwork;
 use super::state::slot::Slot;
 use account::Account;
 use census::Census;
 pub(super) use denials::NOT_REPORTED;
+use hosts_tmp::MissedFiles;
 use init::Init;
 use limits::Limits;
+use masks::MaskServer;
 use questions::Answerer;
 use tracking::Tracking;
 use tree::{RunningSandbox, SandboxTree};
@@ -51,10 +58,13 @@ pub(super) struct StartingRun {
     init: Init,
     network: RunNetwork,
     pipes: Pipes,
+    /// The host's end of the socket pair for masked reads, if it may serve masks.
+    masks: Option<OwnedFd>,
 }
 
 impl StartingRun {
     pub(super) fn spawn_init(
+        host: &Host,
         launch: &Launch,
         isolation: Isolation,
         network: RunNetwork,
@@ -68,6 +78,8 @@ impl StartingRun {
         };
         let pid_namespace = network.pid_namespace().map(|(namespace, _)| namespace);
         let journal = tracking::journal(launch, isolation);
+        let sockets = host.may_serve_masks(launch, isolation).then(init::socket_pair).transpose();
+        let (masks, inits_end) = sockets.map_err(SpawnError::cannot_start)?.unzip();
         let init = Init::spawn(
             isolation,
             has_host_network,
@@ -75,6 +87,7 @@ impl StartingRun {
             pid_namespace,
             &ends,
             journal.as_ref(),
+            inits_end.as_ref(),
         )
         .map_err(|error| StartFailure::of_the_system(what, error))?;
         let has_new_user_namespace = isolation == Isolation::Namespaces && joined.is_none();
@@ -87,7 +100,7 @@ impl StartingRun {
                 _ => StartFailure::of_the_system("map user ids", error),
             });
         }
-        Ok(Self { init, network, pipes })
+        Ok(Self { init, network, pipes, masks })
     }
 
     pub(super) fn network(&self) -> &RunNetwork {
@@ -107,7 +120,7 @@ impl StartingRun {
         sandbox: Sandbox,
         job: Option<JobPlan>,
     ) -> Result<Child, StartFailure> {
-        let Self { mut init, network, mut pipes } = self;
+        let Self { mut init, network, mut pipes, masks } = self;
         let isolation = init.shared.isolation;
         let exec = Exec::with_shell_file(launch, &layout.variables, layout.shell_file.as_mut())?;
         let is_in_memory = |path: &&str| {
@@ -122,6 +135,9 @@ impl StartingRun {
 
         layout.directories.cgroup = Cgroup::for_the_limits_of(launch.policy()).map(Arc::new);
 
+        let missed_files =
+            layout.masks.zip(masks).map(|(masks, socket)| serve(masks, socket, &init));
+        let missed_files = missed_files.transpose().map_err(SpawnError::cannot_start)?;
         let tracking = Tracking::begin(launch, &init.shared, &layout.zones);
         let plan = Plan {
             ruleset: layout.ruleset,
@@ -135,6 +151,7 @@ impl StartingRun {
                 &exec,
                 isolation,
                 &network,
+                &layout.zones,
                 layout.directories.cgroup.as_deref(),
             ),
             zones: layout.zones,
@@ -165,6 +182,10 @@ impl StartingRun {
         tracking.iter().for_each(Tracking::check_that_init_watches);
         let open_input = pipes.take_open_input(init.pid);
         let (stdin, output, pipes) = pipes.into_parts();
+        let output = match &missed_files {
+            Some(missed) => missed.listen_to(output),
+            None => output,
+        };
         let trace = trace_of(init.pid);
         let census = Census { init: init.pid, reaper: network.pid_namespace().map(|(_, id)| id) };
         let answerer = Answerer::new(layout.guarded, census, started);
@@ -182,6 +203,7 @@ impl StartingRun {
             census,
             tracking,
             account: Arc::new(Mutex::new(account)),
+            missed_files,
         });
         directories.cgroup.is_some().then(empty_trash);
         tokio::spawn(requests::serve(
@@ -199,6 +221,13 @@ impl StartingRun {
     }
 }
 
+/// Init mounts the masks while it builds the sandbox, so this must come before its start.
+fn serve(masks: Masks, socket: OwnedFd, init: &Init) -> io::Result<Arc<MissedFiles>> {
+    let missed = Arc::default();
+    tokio::spawn(MaskServer::new(masks, socket, init)?.serve(Arc::clone(&missed)));
+    Ok(missed)
+}
+
 /// The terms for what this launch leaves running in a session. Only the policy's cap times that out.
 pub(super) fn job_plan(launch: &Launch) -> JobPlan {
     let wait_before_sigterm = match launch.policy().timeout_for(Some(Timeout::Never)) {
@@ -213,13 +242,19 @@ fn command(
     exec: &Exec,
     isolation: Isolation,
     network: &RunNetwork,
+    zones: &Zones,
     cgroup: Option<&Cgroup>,
 ) -> Command {
     let has_mounts = isolation == Isolation::Namespaces;
     let (has_host_network, reports) =
         (launch.policy().network().unrestricted, launch.policy().report_denials());
     let filter = |is_watched, has_a_proxy, broker| {
-        filter::get(FilterOptions { isolation, has_host_network, is_watched, has_a_proxy, broker })
+        let watched = match (is_watched, zones.has_served_masks) {
+            (false, _) => Watched::Nothing,
+            (true, true) => Watched::AllButReads,
+            (true, false) => Watched::All,
+        };
+        filter::get(FilterOptions { isolation, has_host_network, watched, has_a_proxy, broker })
     };
     let (broker, has_a_proxy) =
         (network.brokered.as_ref().map(|it| it.landlock), network.proxy().is_some());

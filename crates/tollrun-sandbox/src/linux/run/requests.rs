@@ -1,18 +1,17 @@
 //! Serves what init cannot do alone while a command runs: its questions, and the calls that it hands over.
 
-use std::io::{self, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use tokio::io::Interest;
-use tollrun_init::{Answer, Message, Question, SocketCall};
+use tollrun_init::{Answer, Message, SocketCall};
 
-use super::init::register;
+use super::init::{receive, register};
 use super::socket_calls::SocketCalls;
-use super::tree::{RunningSandbox, lock};
+use super::tree::RunningSandbox;
+use crate::linux::locking::lock;
 
 /// How long a thread that has answered waits for more.
 const NEXT_QUESTION: Timespec = Timespec { tv_sec: 0, tv_nsec: 10_000_000 };
@@ -81,18 +80,4 @@ fn answer_while_they_come(
             (next, _) => message = next,
         }
     }
-}
-
-fn receive(socket: &OwnedFd) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
-    let mut message = vec![0; Question::MAX_BYTES];
-    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(3))];
-    let mut attached = RecvAncillaryBuffer::new(&mut room);
-    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
-    let length = recvmsg(socket, &mut [IoSliceMut::new(&mut message)], &mut attached, flags)?.bytes;
-    message.truncate(length);
-    let descriptors = attached.drain().flat_map(|it| match it {
-        RecvAncillaryMessage::ScmRights(descriptors) => descriptors.collect(),
-        _ => Vec::new(),
-    });
-    Ok((message, descriptors.collect()))
 }

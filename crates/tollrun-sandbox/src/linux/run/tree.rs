@@ -3,7 +3,7 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -17,11 +17,13 @@ use tollrun_spawn::{Output, ProcessTree, Report, signal_from_number};
 
 use super::account::Account;
 use super::census::Census;
-use super::denials;
+use super::hosts_tmp::MissedFiles;
 use super::init::Init;
 use super::limits::Limits;
 use super::tracking::Tracking;
+use super::{advice, denials};
 use crate::linux::layout::RunDirectories;
+use crate::linux::locking::lock;
 use crate::linux::network::RunNetwork;
 
 /// How long killed processes get to die. One with much memory is slow to.
@@ -38,6 +40,8 @@ pub(super) struct RunningSandbox {
     pub(super) census: Census,
     pub(super) tracking: Option<Tracking>,
     pub(super) account: Arc<Mutex<Account>>,
+    /// This is set if reads are not watched.
+    pub(super) missed_files: Option<Arc<MissedFiles>>,
 }
 
 pub(super) struct SandboxTree {
@@ -209,9 +213,16 @@ impl SandboxTree {
     async fn examine_files(&self, to_clear: Option<Arc<RunDirectories>>) -> Report {
         let (shared, account) =
             (Arc::clone(&self.init().shared), Arc::clone(&self.sandbox.account));
+        let missed = self.sandbox.missed_files.clone();
+        if let Some(missed) = missed.as_ref().filter(|_| advice::has_failed(&shared)) {
+            missed.wait_for_the_output().await;
+        }
         let examine = move || {
-            let report = lock(&account).examine(&shared);
-            to_clear.as_deref().inspect(|directories| directories.remove_temporary());
+            let report = lock(&account).examine(&shared, missed.as_deref());
+            if let Some(directories) = to_clear {
+                directories.remove_temporary();
+                missed.inspect(|missed| missed.close_the_private_tmp());
+            }
             report
         };
         tokio::task::spawn_blocking(examine).await.unwrap_or_else(|error| {
@@ -229,10 +240,6 @@ impl SandboxTree {
         }
         lock(&self.sandbox.account).keep_what_is_new(report);
     }
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn usage(consumed: &Consumed) -> Usage {

@@ -48,11 +48,23 @@ fn a_file_in_the_hosts_tmp_is_explained_and_the_remedy_shows_it() {
     std::fs::write(&file, "content\n").unwrap();
     user.0.write("workspace/script", format!("cat {}", file.display()));
     let note = format!("private /tmp, so it cannot see the host's {file:?}");
-    for text in [format!("cat {file:?}"), format!("ls {file:?}; true"), "sh script".to_owned()] {
+    let relative = file.strip_prefix("/tmp").unwrap();
+    for text in [
+        format!("cat {file:?}"),
+        format!("ls {file:?}; true"),
+        format!("cd /tmp; cat {relative:?}"),
+        "sh script".to_owned(),
+        "sh script; seq 10000; false".to_owned(),
+    ] {
         user.sandboxed(&text).notes(&note);
     }
     user.sandboxed(&format!("mkdir {:?}; echo >{file:?}; false", hosts.path())).has_no_notes();
     user.sandboxed(&format!("cat {:?}", file.with_extension("missing"))).has_no_notes();
+    user.0.write("home/.aws/key", "");
+    let link = hosts.path().join("link");
+    std::os::unix::fs::symlink(user.0.path("home/.aws"), &link).unwrap();
+    user.0.write("workspace/guess", format!("echo {}/key; false", link.display()));
+    user.sandboxed("sh guess").has_no_notes();
     user.policy(&format!("filesystem.allow_read = [{file:?}]"));
     user.sandboxed("sh script").prints("content\n");
     user.sandboxed_with(&["--cwd", "/tmp"], "true").is_denied("\"/tmp\" is outside the workspace");

@@ -125,7 +125,7 @@ impl Call {
     }
 
     #[expect(clippy::many_single_char_names, reason = "arguments by position")]
-    fn decode(call: Sysno, arguments: [u64; 6]) -> Option<Self> {
+    pub(super) fn decode(call: Sysno, arguments: [u64; 6]) -> Option<Self> {
         let ([a, b, c, d, e, f], at, here) = (arguments, Name::in_directory, Name::in_cwd);
         let followed = here(a).following(true);
         let set = Change::SetAttribute { name: b, value: Buffer::new(c, d), flags: e as i32 };

@@ -81,12 +81,12 @@ impl FileRules<'_> {
             let mut inside: Text = Text::join(&[source.as_bytes()])?;
             for name in path::names(absent.strip_prefix(place.as_bytes())?) {
                 // A link can be aimed at anything later.
-                if sys::file_type(libc::AT_FDCWD, inside.as_c_str()).ok()? == libc::S_IFLNK {
+                if self.file_type(&inside).ok()? == libc::S_IFLNK {
                     return Some(true);
                 }
                 inside.push_name(name)?;
             }
-            Some(sys::file_type(libc::AT_FDCWD, inside.as_c_str()).is_ok())
+            Some(self.file_type(&inside).is_ok())
         };
         let mut below = self.zones.absent.below(place.as_bytes());
         below.find(|(absent, _)| brings(absent) == Some(true)).map(|(_, rule)| rule)

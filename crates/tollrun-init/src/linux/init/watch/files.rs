@@ -27,9 +27,9 @@ impl<'a> Caller<'a> {
             _ => Errno::EFAULT,
         })?;
         let has_a_long_name = path::names(path.as_bytes()).any(|name| name.len() > NAME_MAX);
-        let place = walk::place(self.thread, name, path, &self.plan.zones);
+        let place = walk::place(self, name, path);
         // Unlike a path that is too long, a name that its file system refuses stops the kernel too.
-        let look_up = |place: &Text| sys::file_type(libc::AT_FDCWD, place.as_c_str());
+        let look_up = |place: &Text| self.rules().file_type(place);
         if has_a_long_name
             && place.as_ref().map_err(|errno| *errno).and_then(look_up) == Err(Errno::ENAMETOOLONG)
         {

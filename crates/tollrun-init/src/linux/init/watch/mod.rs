@@ -9,6 +9,8 @@
 //! the landlock tier the [`broker`] makes the calls that Landlock cannot judge. A look-up, or a connection that
 //! needs the proxy, is [handed over](handover) to the host.
 //!
+//! Where the host serves the masks, an open for reading comes here only if it has [run into one](note_a_masked_read).
+//!
 //! Before any of that, the [`tracker`] has each change to a writable place recorded.
 
 mod address;
@@ -26,12 +28,13 @@ mod sockets;
 mod tracker;
 mod walk;
 
-use syscalls::Errno;
+use syscalls::{Errno, Sysno};
 
 use crate::linux::bytes::text::Text;
 use crate::linux::kernel::sys::{self, Fd, RawFd};
 use crate::linux::shared::Shared;
 use crate::linux::shared::denials::{Observation, Operation, Target};
+use crate::linux::shared::masked_read::MaskedRead;
 use crate::linux::shared::plan::Plan;
 use crate::linux::shared::question::{Answer, Question};
 use crate::linux::shared::rule::Rule;
@@ -281,6 +284,24 @@ fn give_a_file(received: &Notification, content: &[u8]) -> sys::Result<usize> {
     sys::write_all(&file, content)?;
     sys::rewind(file.raw())?;
     received.give(&file, 0, None)
+}
+
+/// Takes one read from the host, notes it as if it had been watched, and answers. It gives `None` if the host no
+/// longer serves the masks.
+pub(super) fn note_a_masked_read(shared: &Shared, plan: &Plan, host: RawFd) -> Option<()> {
+    let mut message = [[0; 8]; 5];
+    sys::read(host, message.as_flattened_mut()).ok().filter(|&length| length != 0)?;
+    let read = MaskedRead::parse(message)?;
+    let (caller, [directory, path, flags]) =
+        (Caller { thread: read.thread, shared, plan }, read.arguments);
+    let verdict = match Call::decode(Sysno::openat, [directory, path, flags, 0, 0, 0]) {
+        Some(Call::File(name, effect)) => {
+            outside_proc(&caller.locate(name)).and_then(|it| caller.use_file(it, effect.intent()))
+        }
+        _ => None,
+    };
+    let answer = read.answer(matches!(verdict, Some(Verdict::Fail(_))));
+    sys::write(host, answer.as_flattened()).ok().map(drop)
 }
 
 /// Notes the files that the command's text names, and that only the host's `/tmp` has. Call it when the

@@ -120,6 +120,6 @@ impl<'a> Caller<'a> {
 
     pub(super) fn socket_place(&self, path: &[u8], follow: bool) -> sys::Result<Text> {
         let path = Text::join(&[path]).unwrap_or_else(Text::new);
-        walk::place(self.thread, Name::in_cwd(0).following(follow), path, &self.plan.zones)
+        walk::place(self, Name::in_cwd(0).following(follow), path)
     }
 }

@@ -129,7 +129,7 @@ impl<'a> Tracker<'a> {
         let is_followed =
             self.follows(caller, from, Intent::Change) || self.follows(caller, to, Intent::Create);
         if !is_followed
-            || file_type(to).is_ok()
+            || caller.rules().file_type(to).is_ok()
             || self.gives_a_new_file_a_new_name(from, to, false)
         {
             return None;

@@ -6,6 +6,7 @@ use core::mem;
 use syscalls::Errno;
 
 use super::call::Name;
+use super::caller::Caller;
 use super::memory;
 use crate::linux::bytes::path::last_slash;
 use crate::linux::bytes::text::{self, Text};
@@ -34,10 +35,10 @@ pub(super) fn start(thread: u32, name: Name) -> sys::Result<Text<64>> {
 /// Gives the absolute path, without links, that the `path` of a name leads to. Its last part need not
 /// exist. A link at the end of a path in `/proc` is left as it is, since it may stand for a file that has no
 /// name.
-pub(super) fn place(thread: u32, name: Name, path: Text, zones: &Zones) -> sys::Result<Text> {
+pub(super) fn place(caller: &Caller<'_>, name: Name, path: Text) -> sys::Result<Text> {
     let mut place = Text::new();
     if !is_absolute(&path) {
-        let link = start(thread, name)?;
+        let link = start(caller.thread, name)?;
         place.fill(|buffer| in_proc(|| sys::readlink(link.as_c_str(), buffer)))?;
         match place.as_bytes() {
             b"/" => place.truncate(0),
@@ -45,7 +46,7 @@ pub(super) fn place(thread: u32, name: Name, path: Text, zones: &Zones) -> sys::
             _ => return Err(Errno::ENOTDIR),
         }
     }
-    walk(thread, &mut place, path, name.follow, zones)?;
+    walk(caller, &mut place, path, name.follow)?;
     if place.as_bytes().is_empty() {
         place.push(b"/");
     }
@@ -57,13 +58,8 @@ pub(super) fn is_in_proc(place: &Text) -> bool {
 }
 
 /// Moves `place` along `path`. While this runs, the root is the empty text.
-fn walk(
-    thread: u32,
-    place: &mut Text,
-    mut path: Text,
-    follow: bool,
-    zones: &Zones,
-) -> sys::Result<()> {
+fn walk(caller: &Caller<'_>, place: &mut Text, mut path: Text, follow: bool) -> sys::Result<()> {
+    let (thread, zones) = (caller.thread, &caller.plan.zones);
     let (mut walked, mut links, mut link) = (0_usize, 0, Text::new());
     // While this is set, `place` has the caller's id as init knows it. In a session, the `/proc` that
     // the caller sees has other ids.
@@ -80,8 +76,7 @@ fn walk(
         let is_last = rest.iter().all(|&byte| byte == b'/');
         match part {
             b"" | b"." => continue,
-            // The kernel stops here too.
-            b".." if zones.is_wholly_hidden(place.as_bytes()) => return Ok(()),
+            b".." if cannot_be_left(place, zones) => return Ok(()),
             b".." => {
                 place.truncate(last_slash(place.as_bytes()).unwrap_or(0));
                 continue;
@@ -97,10 +92,22 @@ fn walk(
         if is_last && !follow {
             return Ok(());
         }
-        let relative = place.as_c_str().to_bytes_with_nul().strip_prefix(b"/proc/");
-        let relative = relative.and_then(|path| CStr::from_bytes_with_nul(path).ok());
-        let to_read = relative.filter(|_| is_in_own_entry).unwrap_or(place.as_c_str());
-        match link.fill(|buffer| sys::readlink(to_read, buffer)) {
+        // A look into a served mask would wait for the host, and it has no links but the known ones.
+        let is_in_a_served_mask =
+            zones.has_served_masks && zones.at(place.as_bytes()) == Zone::Hidden;
+        if is_in_a_served_mask && zones.links.get(place.as_bytes()).is_none() {
+            continue;
+        }
+        let (directory, prefix): (_, &[u8]) = match () {
+            () if is_in_a_served_mask => (caller.shared.descriptors.host_root, b"/"),
+            () if is_in_own_entry => (libc::AT_FDCWD, b"/proc/"),
+            () => (libc::AT_FDCWD, b""),
+        };
+        let relative = place.as_c_str().to_bytes_with_nul().strip_prefix(prefix);
+        let to_read = relative
+            .and_then(|path| CStr::from_bytes_with_nul(path).ok())
+            .unwrap_or(place.as_c_str());
+        match link.fill(|buffer| sys::readlink_in(directory, to_read, buffer)) {
             Ok(()) if links < MAX_LINKS => {
                 place.truncate(if is_absolute(&link) { 0 } else { parent });
                 link.push(rest).ok_or(TOO_LONG)?;
@@ -121,6 +128,13 @@ fn walk(
             Err(errno) => return Err(errno),
         }
     }
+}
+
+/// Whether the kernel stops at `..` in this directory. It leaves the top of a served mask without asking.
+fn cannot_be_left(place: &Text, zones: &Zones) -> bool {
+    let is_a_served_mask =
+        zones.has_served_masks && zones.boundaries.get(place.as_bytes()).is_some();
+    zones.is_wholly_hidden(place.as_bytes()) && !is_a_served_mask
 }
 
 fn is_absolute(path: &Text) -> bool {

@@ -147,7 +147,7 @@ impl Request<'_> {
         if names_a_directory && intent != Intent::Change {
             return None;
         }
-        walk::place(self.caller.thread, name, path, &self.caller.plan.zones).ok()
+        walk::place(&self.caller, name, path).ok()
     }
 
     /// `flags` are those that the caller has asked for.

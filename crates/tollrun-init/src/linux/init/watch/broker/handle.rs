@@ -64,7 +64,7 @@ impl Entry {
 
 impl Request<'_> {
     pub(super) fn handle(&self, name: Name) -> sys::Result<Handle> {
-        let (thread, zones) = (self.caller.thread, &self.caller.plan.zones);
+        let thread = self.caller.thread;
         let path = walk::written(thread, name)?;
         if path.as_bytes().is_empty() {
             let handle = Handle::behind(walk::start(thread, name)?.as_c_str());
@@ -72,7 +72,7 @@ impl Request<'_> {
                 .map_err(|errno| if errno == Errno::ENOENT { Errno::EBADF } else { errno });
         }
         let name = name.following(name.follow || path.as_bytes().ends_with(b"/"));
-        Handle::at(walk::place(thread, name, path, zones)?, name.follow)
+        Handle::at(walk::place(&self.caller, name, path)?, name.follow)
     }
 
     /// It gives `None` if no call could make or remove a file by this name.
@@ -80,8 +80,7 @@ impl Request<'_> {
         let path = walk::written(self.caller.thread, name).ok()?;
         path::names(path.as_bytes()).last().filter(|last| !matches!(*last, b"." | b".."))?;
         let wants_a_directory = path.as_bytes().ends_with(b"/");
-        let mut entry =
-            Entry::at(walk::place(self.caller.thread, name, path, &self.caller.plan.zones).ok()?)?;
+        let mut entry = Entry::at(walk::place(&self.caller, name, path).ok()?)?;
         entry.name.push(if wants_a_directory { b"/" } else { b"" })?;
         Some(entry)
     }

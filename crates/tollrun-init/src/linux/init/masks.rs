@@ -1,0 +1,101 @@
+//! Puts a mask back when the host has replaced the hidden file under it.
+//!
+//! The kernel unmounts a mask when its mount point is removed or renamed over, and moves it along when that is renamed.
+//! Editors save files in both ways. If reads are not watched, nothing else would keep the command from the new file.
+
+use core::ffi::CStr;
+use core::mem;
+use core::time::Duration;
+
+use super::setup;
+use crate::linux::bytes::path;
+use crate::linux::bytes::text::{self, Text};
+use crate::linux::kernel::sys::{self, Fd, RawFd};
+use crate::linux::shared::masked_read::{CLOSED_DIRECTORY, CLOSED_FILE};
+use crate::linux::shared::plan::Action;
+
+/// Where the kernel cannot be relied on to say that a hidden path has changed, the time counts.
+const PERIOD: Duration = Duration::from_millis(100);
+/// Each directory takes a descriptor.
+const MAX_DIRECTORIES: usize = 64;
+/// The kernel's usual signal for a change in a directory, `SIGIO`, is taken by the home's overlay.
+const SIGNAL: i32 = libc::SIGURG;
+
+pub(super) struct MaskKeeper<'a> {
+    actions: &'a [Action],
+    /// The root of the masks' file system.
+    masks: Fd,
+    /// It polls with `POLLPRI` once after each change to the sandbox's mounts.
+    pub(super) mount_table: Fd,
+    /// One comes when a name changes in a directory that holds a hidden path.
+    pub(super) signals: Fd,
+    do_all_directories_signal: bool,
+    pub(super) timer: Fd,
+}
+
+impl<'a> MaskKeeper<'a> {
+    pub(super) fn new(actions: &'a [Action], masks: Fd, host_root: RawFd) -> sys::Result<Self> {
+        let keeper = Self {
+            actions,
+            masks,
+            mount_table: sys::open(c"self/mountinfo", libc::O_RDONLY)?,
+            signals: Fd::from_result(sys::signalfd(1 << (SIGNAL - 1))?),
+            do_all_directories_signal: ask_for_signals(actions, host_root),
+            timer: Fd::from_result(sys::make_timer()?),
+        };
+        // The host may have replaced a file just now.
+        keeper.put_back();
+        Ok(keeper)
+    }
+
+    pub(super) fn on_signal(&self) {
+        sys::drain_signals(&self.signals);
+        self.put_back();
+    }
+
+    pub(super) fn put_back(&self) {
+        let mut must_look_again = !self.do_all_directories_signal;
+        for (name, target) in masks_in(self.actions).filter(|(_, it)| !sys::is_a_mount_point(it)) {
+            // A directory may have taken a file's place, or the reverse. After an error, or if the path is gone, the
+            // timer brings another try.
+            let [file, directory] = [CLOSED_FILE, CLOSED_DIRECTORY].map(text::decimal);
+            let _ = [name, file.as_c_str(), directory.as_c_str()]
+                .into_iter()
+                .find(|name| setup::mask(&self.masks, name, target).is_ok());
+            must_look_again = true;
+        }
+        let wait = if must_look_again { PERIOD } else { Duration::ZERO };
+        let _ = sys::set_timer(self.timer.raw(), wait, Duration::ZERO);
+    }
+}
+
+/// Each mask's name, and the path that it hides.
+fn masks_in(actions: &[Action]) -> impl Iterator<Item = (&CStr, &CStr)> {
+    actions.iter().filter_map(|action| match action {
+        Action::Mask { name, target } => Some((name.as_c_str(), target.as_c_str())),
+        _ => None,
+    })
+}
+
+/// It gives false unless each directory that holds a hidden path will signal its changes.
+fn ask_for_signals(actions: &[Action], host_root: RawFd) -> bool {
+    let ask = |directory: &[u8]| {
+        let relative: Text = Text::join(&[b".", directory])?;
+        let opened = sys::open_in(host_root, relative.as_c_str(), libc::O_DIRECTORY, 0);
+        let opened = Fd::from_result(opened.ok()?);
+        sys::choose_the_signal(opened.raw(), SIGNAL).ok()?;
+        sys::signal_on_changes(opened.raw()).ok()?;
+        // It signals for as long as it is open, which is until init exits.
+        mem::forget(opened);
+        Some(())
+    };
+    // Neighbours mostly follow each other. To ask twice for one directory does no harm.
+    let mut last = None;
+    let parents = masks_in(actions).filter_map(|(_, target)| path::parent(target.to_bytes()));
+    let mut directories = parents.filter(|&parent| last.replace(parent) != Some(parent));
+    let mut do_all_signal = true;
+    for (_, directory) in (0..MAX_DIRECTORIES).zip(&mut directories) {
+        do_all_signal &= ask(directory).is_some();
+    }
+    do_all_signal && directories.next().is_none()
+}
