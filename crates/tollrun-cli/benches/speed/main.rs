@@ -4,6 +4,7 @@
 #![expect(clippy::unwrap_used, reason = "a panic fails the benchmark")]
 
 mod chart;
+mod floors;
 mod library;
 mod output;
 mod peers;
@@ -23,7 +24,7 @@ const TRUE: [&str; 3] = ["/bin/sh", "-c", "true"];
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 12] = [
+const PARTS: [(&str, Part); 13] = [
     ("start", processes::start),
     ("library", library::one_run),
     ("output", output::large),
@@ -31,6 +32,7 @@ const PARTS: [(&str, Part); 12] = [
     ("grep", output::searched),
     ("builds", processes::builds),
     ("files", processes::files),
+    ("floors", floors::measure),
     ("crowd", library::crowd),
     ("idle", library::idle),
     ("timeout", library::timeout),

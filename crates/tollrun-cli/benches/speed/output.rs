@@ -30,19 +30,22 @@ pub(crate) fn coloured(bench: &Bench) {
     row(("the same in one line", &times[2]), against, Some(2.0));
 }
 
+/// Nothing matches. A match would slow `rg` down, since it would then have to find that line's number and its ends.
 pub(crate) fn searched(bench: &Bench) {
     const PATTERN: &str = r"(?i)(error|panick?ed)\[\w+\]";
     bench.shell(&format!(
         "seq -f 'test module::case_%.0f of the suite, with some words after it ... ok' 1e7 | {CUT} >lines
-         echo 'Error[E1]' >>lines; tr '\\n' ' ' <lines >line"
+         tr '\\n' ' ' <lines >line"
     ));
     for (file, work) in
         [("lines", "`output --grep`, alternatives in any case"), ("line", "the same in one line")]
     {
         run(&mut bench.command(&[TOLLRUN, "run", "--json", "--id", file, "--", "cat", file]));
-        let ours = bench.command(&[TOLLRUN, "output", file, "--grep", PATTERN]);
-        let times =
-            in_turns(15, &mut [ours, bench.command(&["rg", "-nM2000", PATTERN, file])], || {});
+        let search = |words: &[&str]| {
+            bench.command(&[&["sh", "-c", r#""$@"; test $? -le 1"#, "sh"], words].concat())
+        };
+        let ours = search(&[TOLLRUN, "output", file, "--grep", PATTERN]);
+        let times = in_turns(15, &mut [ours, search(&["rg", "-nM2000", PATTERN, file])], || {});
         row((work, &times[0]), ("`rg`", &times[1]), Some(1.3));
     }
 }

@@ -20,6 +20,8 @@ pub(crate) const BUBBLEWRAP: [&str; 12] = [
     "--",
 ];
 
+pub(crate) const UNPACK: [&str; 3] = ["sh", "-c", "tar xf ../src.tar && rm -r src"];
+
 /// Makes `src` with that many files, a hundred in each directory.
 fn make_files(bench: &Bench, count: u32) {
     let directories = count / 100;
@@ -84,11 +86,14 @@ pub(crate) fn builds(bench: &Bench) {
     }
 }
 
-pub(crate) fn files(bench: &Bench) {
+pub(crate) fn make_an_archive(bench: &Bench) {
     make_files(bench, 5000);
     bench.shell("tar cf ../src.tar src; rm -r src");
-    let unpack = ["sh", "-c", "tar xf ../src.tar && rm -r src"];
-    against_no_sandbox(bench, "unpack and delete 5,000 files", &unpack, 1.5);
+}
+
+pub(crate) fn files(bench: &Bench) {
+    make_an_archive(bench);
+    against_no_sandbox(bench, "unpack and delete 5,000 files", &UNPACK, 1.5);
 
     make_files(bench, 40_000);
     let search = ["sh", "-c", "rg needle src; test $? = 1"];
