@@ -190,6 +190,32 @@ fn a_hidden_file_that_the_host_replaces_is_hidden_again() {
 }
 
 #[test]
+fn a_hidden_file_stays_hidden_when_the_host_replaces_a_directory_above_it() {
+    for fuse in Fuse::BOTH.into_iter().filter(|_| host_has(&["full", "unshare"])) {
+        let user = User::default();
+        user.0.write("settings/app/token", "old");
+        user.policy("filesystem.deny_read = ['../settings/app/token']");
+        // The second round shows that the directory which took the first one's place is looked at too.
+        let text = "for round in 1 2; do
+            : >ready$round; until [ -e go$round ]; do sleep 0.01; done
+            while : <../settings/app/token; do sleep 0.01; done; done";
+        let mut run = fuse.tollrun(&user);
+        let run = run.args(["run", "--json", "--timeout", "60", "-c", text]).spawn().unwrap();
+        for round in [1, 2] {
+            eventually(|| user.0.path(&format!("workspace/ready{round}")).exists());
+            user.outside(&format!(
+                "mv ../settings ../old{round}; mkdir -p ../settings/app; echo new >../settings/app/token; : >go{round}"
+            ));
+        }
+        let done = user.done(&run.wait_with_output().unwrap().into());
+        assert_eq!(
+            (done.text("outcome"), done.denials()),
+            ("exited", vec!["read settings/app/token deny_read".to_owned()])
+        );
+    }
+}
+
+#[test]
 fn reads_are_watched_where_a_file_in_the_workspace_is_hidden() {
     if host_has(&["full", "python3"]) {
         let user = User::default();

@@ -3,9 +3,10 @@
 //! The kernel unmounts a mask when its mount point is removed or renamed over, and moves it along when that is renamed.
 //! Editors save files in both ways. If reads are not watched, nothing else would keep the command from the new file.
 
+use core::cell::Cell;
 use core::ffi::CStr;
-use core::mem;
 use core::time::Duration;
+use core::{iter, mem};
 
 use super::setup;
 use crate::linux::bytes::path;
@@ -27,9 +28,10 @@ pub(super) struct MaskKeeper<'a> {
     masks: Fd,
     /// It polls with `POLLPRI` once after each change to the sandbox's mounts.
     pub(super) mount_table: Fd,
-    /// One comes when a name changes in a directory that holds a hidden path.
+    /// One comes when a name changes in a directory above a hidden path.
     pub(super) signals: Fd,
-    do_all_directories_signal: bool,
+    /// It is cleared once a mask was lost, since a directory that signals may have been replaced too.
+    do_all_directories_signal: Cell<bool>,
     pub(super) timer: Fd,
 }
 
@@ -40,7 +42,7 @@ impl<'a> MaskKeeper<'a> {
             masks,
             mount_table: sys::open(c"self/mountinfo", libc::O_RDONLY)?,
             signals: Fd::from_result(sys::signalfd(1 << (SIGNAL - 1))?),
-            do_all_directories_signal: ask_for_signals(actions, host_root),
+            do_all_directories_signal: Cell::new(ask_for_signals(actions, host_root)),
             timer: Fd::from_result(sys::make_timer()?),
         };
         // The host may have replaced a file just now.
@@ -54,7 +56,6 @@ impl<'a> MaskKeeper<'a> {
     }
 
     pub(super) fn put_back(&self) {
-        let mut must_look_again = !self.do_all_directories_signal;
         for (name, target) in masks_in(self.actions).filter(|(_, it)| !sys::is_a_mount_point(it)) {
             // A directory may have taken a file's place, or the reverse. After an error, or if the path is gone, the
             // timer brings another try.
@@ -62,9 +63,9 @@ impl<'a> MaskKeeper<'a> {
             let _ = [name, file.as_c_str(), directory.as_c_str()]
                 .into_iter()
                 .find(|name| setup::mask(&self.masks, name, target).is_ok());
-            must_look_again = true;
+            self.do_all_directories_signal.set(false);
         }
-        let wait = if must_look_again { PERIOD } else { Duration::ZERO };
+        let wait = if self.do_all_directories_signal.get() { Duration::ZERO } else { PERIOD };
         let _ = sys::set_timer(self.timer.raw(), wait, Duration::ZERO);
     }
 }
@@ -77,7 +78,7 @@ fn masks_in(actions: &[Action]) -> impl Iterator<Item = (&CStr, &CStr)> {
     })
 }
 
-/// It gives false unless each directory that holds a hidden path will signal its changes.
+/// It gives false unless each directory above a hidden path will signal its changes.
 fn ask_for_signals(actions: &[Action], host_root: RawFd) -> bool {
     let ask = |directory: &[u8]| {
         let relative: Text = Text::join(&[b".", directory])?;
@@ -90,9 +91,12 @@ fn ask_for_signals(actions: &[Action], host_root: RawFd) -> bool {
         Some(())
     };
     // Neighbours mostly follow each other. To ask twice for one directory does no harm.
-    let mut last = None;
-    let parents = masks_in(actions).filter_map(|(_, target)| path::parent(target.to_bytes()));
-    let mut directories = parents.filter(|&parent| last.replace(parent) != Some(parent));
+    let mut last: &[u8] = b"";
+    let mut directories = masks_in(actions).flat_map(|(_, target)| {
+        let previous = mem::replace(&mut last, target.to_bytes());
+        let above = iter::successors(path::parent(last), |directory| path::parent(directory));
+        above.take_while(move |directory| !path::is_below(previous, directory))
+    });
     let mut do_all_signal = true;
     for (_, directory) in (0..MAX_DIRECTORIES).zip(&mut directories) {
         do_all_signal &= ask(directory).is_some();
