@@ -14,7 +14,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 
 use crate::blocks::Blocks;
 use crate::index::Position;
-use crate::render::{Renderer, is_plain, render};
+use crate::render::{MAX_UTF8_BYTES, Renderer, is_plain, is_printable_ascii, render};
 use crate::{ArtifactError, Search, text};
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;
@@ -106,7 +106,7 @@ impl Finder {
         let start = self.offset;
         self.offset += bytes.len() as u64;
         let Some(first) = memchr::memchr(b'\n', bytes) else {
-            self.extend_line(bytes, window);
+            self.pass_a_block_of_the_line(bytes, window);
             return None;
         };
         let last = memchr::memrchr(b'\n', bytes).unwrap_or(first);
@@ -141,7 +141,33 @@ impl Finder {
         Some(self.hit(found.map(|found| self.around(&line, found))))
     }
 
+    /// Most blocks of a very long line are plain and have no match. Such a block is searched where it lies, and only
+    /// its two ends go through the open line, for a match that crosses into a neighbour.
+    fn pass_a_block_of_the_line(&mut self, bytes: &[u8], window: usize) {
+        let end = window / OVERLAP_DIVISOR + MAX_UTF8_BYTES;
+        let can_skip_the_middle = bytes.len() > 4 * end
+            && self.open.around_match.is_none()
+            && !self.open.renderer.may_be_in_a_sequence()
+            && is_printable_ascii(bytes)
+            && matches!(self.matcher.find_candidate_line(bytes), Ok(None));
+        if !can_skip_the_middle {
+            return self.extend_line(bytes, window);
+        }
+        self.add_to_line(&bytes[..end]);
+        self.search_line_up_to(self.open.renderer.text().len() - end);
+        self.open.renderer.discard(self.open.renderer.text().len());
+        self.add_to_line(&bytes[bytes.len() - end..]);
+    }
+
     fn extend_line(&mut self, bytes: &[u8], window: usize) {
+        self.add_to_line(bytes);
+        let text = self.open.renderer.text();
+        if text.len() > window {
+            self.search_line_up_to(text.floor_char_boundary(text.len() - window / OVERLAP_DIVISOR));
+        }
+    }
+
+    fn add_to_line(&mut self, bytes: &[u8]) {
         self.open.has_bytes |= !bytes.is_empty();
         if self.open.around_match.is_some() {
             return;
@@ -152,11 +178,11 @@ impl Finder {
             // A carriage return has erased the line, so the text is again a line from its start.
             self.open.start = LineStart::Present;
         }
+    }
+
+    /// Searches the open line's text, and drops what comes before `cut`.
+    fn search_line_up_to(&mut self, cut: usize) {
         let text = self.open.renderer.text();
-        if text.len() <= window {
-            return;
-        }
-        let cut = text.floor_char_boundary(text.len() - window / OVERLAP_DIVISOR);
         // A match at the window's end may depend on what follows, so the next window decides.
         let is_certain = |found: &Match| found.end() < text.len() || found.start() < cut;
         let found = self.find(text, self.open.start).filter(is_certain);
@@ -185,6 +211,8 @@ impl Finder {
     }
 
     fn find(&self, line: &str, start: LineStart) -> Option<Match> {
+        // Only this way of searching looks for the pattern's literal parts first, which is several times faster.
+        self.matcher.find_candidate_line(line.as_bytes()).ok()??;
         let from = if start == LineStart::Dropped { line.ceil_char_boundary(1) } else { 0 };
         self.matcher.find_at(line.as_bytes(), from).ok()?
     }

@@ -181,7 +181,7 @@ proptest! {
 
     #[test]
     fn a_search_in_windows_finds_the_same_lines(
-        parts in prop::collection::vec(("[xé]{0,300}", "(a|ab|B| ab |\n){0,2}"), 0..5),
+        parts in prop::collection::vec(("[xé]{0,300}|x{0,600}", "(a|ab|B| ab |\n){0,2}"), 0..5),
         pattern in prop::sample::select(&PATTERNS),
         block in 96..200_usize,
     ) {

@@ -136,10 +136,7 @@ fn after_control_sequence(bytes: &[u8]) -> Option<&[u8]> {
 
 /// Whether rendering would leave these bytes as they are.
 pub(crate) fn is_plain(bytes: &[u8]) -> bool {
-    let is_layout = |byte: u8| byte.wrapping_sub(b'\t') < 2;
-    // The fast path is printable ASCII. Adding 1 makes DEL and all higher bytes negative, or zero,
-    // as signed numbers, so one comparison finds both them and the control characters.
-    if !any(bytes, |byte| (byte.wrapping_add(1).cast_signed() <= 0x20) & !is_layout(byte)) {
+    if is_printable_ascii(bytes) {
         return true;
     }
     // The C1 control characters are 0xc2 followed by 0x80 to 0x9f.
@@ -147,6 +144,17 @@ pub(crate) fn is_plain(bytes: &[u8]) -> bool {
     !any(bytes, |byte| byte.is_ascii_control() & !is_layout(byte))
         && str::from_utf8(bytes).is_ok()
         && !memchr::memchr_iter(0xc2, bytes).any(is_c1)
+}
+
+/// Tabs and line feeds count as printable.
+pub(crate) fn is_printable_ascii(bytes: &[u8]) -> bool {
+    // Adding 1 makes DEL and all higher bytes negative, or zero, as signed numbers, so one comparison finds both
+    // them and the control characters.
+    !any(bytes, |byte| (byte.wrapping_add(1).cast_signed() <= 0x20) & !is_layout(byte))
+}
+
+fn is_layout(byte: u8) -> bool {
+    byte.wrapping_sub(b'\t') < 2
 }
 
 /// Like `Iterator::any`, but without an early exit, so that the compiler can use vector
