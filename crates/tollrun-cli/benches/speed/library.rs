@@ -1,7 +1,7 @@
 //! A warm runner with memory stores.
 
 use std::time::{Duration, Instant};
-use std::{fs, hint};
+use std::{env, fs, hint};
 
 use tollrun::ledger::MemoryLedger;
 use tollrun::spool::MemoryStore;
@@ -10,6 +10,7 @@ use tollrun::{AllowAll, Policy, Request, Runner, Tier};
 use crate::timing::{Times, row};
 use crate::{Bench, TRUE, tier};
 
+pub(crate) const INSIDE: &str = "--library-here";
 const IDLE_RUNS: u64 = 500;
 
 fn with_runner(bench: &Bench, tier: Tier, work: impl AsyncFnOnce(&Runner)) {
@@ -35,6 +36,12 @@ fn request(bench: &Bench, words: &[&str]) -> Request {
         .fold(Request::argv(words), |it, (name, value)| it.with_env(name, value))
 }
 
+/// A runner also protects the home of its own process, so that too must be the one that the other parts have.
+pub(crate) fn under_the_scratch_home(bench: &Bench) {
+    let mut again = bench.command(&[env::current_exe().unwrap().to_str().unwrap(), INSIDE]);
+    assert!(again.args(env::args().filter(|it| it == "--landlock")).status().unwrap().success());
+}
+
 pub(crate) fn one_run(bench: &Bench) {
     for (tier, target) in [(tier(), 2.6), (Tier::None, 1.15)] {
         with_runner(bench, tier, async |runner| {
@@ -42,7 +49,7 @@ pub(crate) fn one_run(bench: &Bench) {
             for turn in 0..6 {
                 let _ballast = hint::black_box(vec![1_u8; (turn % 2) << 31]);
                 for _ in 0..333 {
-                    let (request, began) = (request(bench, &TRUE), Instant::now());
+                    let (request, began) = (Request::argv(TRUE), Instant::now());
                     assert!(!runner.run(request).await.failed());
                     [&mut small, &mut large][turn % 2].0.push(began.elapsed());
 
@@ -58,7 +65,7 @@ pub(crate) fn one_run(bench: &Bench) {
         let session = runner.session("dev".parse().unwrap());
         let (mut ours, mut bare) = (Times::default(), Times::default());
         for _ in 0..999 {
-            let (request, began) = (request(bench, &TRUE), Instant::now());
+            let (request, began) = (Request::argv(TRUE), Instant::now());
             assert!(!session.run(request).await.failed());
             ours.0.push(began.elapsed());
             bare.0.push(without_tollrun(bench).await);

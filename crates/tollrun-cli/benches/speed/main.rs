@@ -26,7 +26,7 @@ type Part = fn(&Bench);
 
 const PARTS: [(&str, Part); 13] = [
     ("start", processes::start),
-    ("library", library::one_run),
+    ("library", library::under_the_scratch_home),
     ("output", output::large),
     ("colour", output::coloured),
     ("grep", output::searched),
@@ -84,6 +84,8 @@ fn main() {
         env::args().skip(1).filter(|it| it != "--bench" && it != "--landlock").collect();
     if chosen == [peers::INSIDE] {
         return peers::compare(&Bench::new());
+    } else if chosen == [library::INSIDE] {
+        return library::one_run(&Bench::new());
     }
     println!(
         "| work | median | 99th | against | median | 99th | ratio | target |\n|---|---|---|---|---|---|---|---|"

@@ -72,6 +72,9 @@ pub(crate) struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
+// Only the verb that is used has its flags built, which makes each call start sooner. They are then added after
+// the verb's own text, so a doc comment on a struct of flags would replace that.
+#[command(defer = true)]
 pub(crate) enum Verb {
     /// Run a command to its completion
     #[command(override_usage = RUN_USAGE, after_help = RUN_EXAMPLES)]
@@ -118,7 +121,10 @@ pub(crate) enum Verb {
     /// Print the completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Write the manual pages to a directory
-    Manual { directory: PathBuf },
+    Manual {
+        #[arg(value_name = "DIRECTORY")]
+        pages: PathBuf,
+    },
 }
 
 #[derive(Debug, Subcommand)]

@@ -33,7 +33,7 @@ pub(crate) struct VariableArgs {
     pub(crate) env: Vec<(OsString, OsString)>,
 }
 
-/// For a verb that is about one run.
+// For a verb that is about one run.
 #[derive(Debug, Args)]
 pub(crate) struct RunChoice {
     /// The run's id
@@ -77,7 +77,7 @@ pub(crate) struct SecretArgs {
     pub(crate) secret_file: Vec<OsString>,
 }
 
-/// For a verb that runs other programs' commands.
+// For a verb that runs other programs' commands.
 #[derive(Debug, Args)]
 pub(crate) struct ServiceArgs {
     /// The workspace [default: the current directory]
@@ -100,7 +100,7 @@ pub(crate) struct PolicyArgs {
     pub(crate) sandbox: Option<Tier>,
 }
 
-/// clap takes the URLs as plain text. If it parsed them, its errors would quote their passwords.
+// clap takes the URLs as plain text. If it parsed them, its errors would quote their passwords.
 #[derive(Debug, Args)]
 pub(crate) struct StateArgs {
     #[arg(long = "state-dir", global = true, value_name = "DIR")]

@@ -47,7 +47,7 @@ pub(crate) async fn dispatch(cli: Cli, background: Option<Background>) -> anyhow
         Verb::Mcp(args) => mcp::serve(args, state).await,
         Verb::Worker(args) => worker::work(args, state).await,
         Verb::Completions { shell } => manual::completions(shell).await,
-        Verb::Manual { directory } => manual::write_pages(&directory),
+        Verb::Manual { pages } => manual::write_pages(&pages),
         Verb::Doctor(args) => doctor::run(args, state).await,
     };
     status.or_else(|error| match error.downcast_ref::<io::Error>().map(io::Error::kind) {

@@ -2,6 +2,10 @@
 //!
 //! They are whole names, because a pattern such as `CARGO_*` would also pass tokens.
 
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::sync::LazyLock;
+
 /// These say who the user is.
 const USER: &str = "PATH HOME USER LOGNAME SHELL LANG LANGUAGE LC_* TZ TMPDIR XDG_CACHE_HOME \
     XDG_CONFIG_HOME XDG_DATA_HOME GIT_AUTHOR_EMAIL GIT_AUTHOR_NAME GIT_COMMITTER_EMAIL \
@@ -49,6 +53,25 @@ pub fn built_in_variables() -> impl Iterator<Item = &'static str> {
         .flat_map(str::split_whitespace)
 }
 
+/// It is asked about each of the host's variables for each run, so the lists are split only once.
+pub(super) fn is_built_in(name: &OsStr) -> bool {
+    static LISTED: LazyLock<(Vec<&str>, HashSet<&str>)> = LazyLock::new(|| {
+        let patterns = built_in_variables().filter(|it| it.ends_with('*'));
+        (patterns.collect(), built_in_variables().collect())
+    });
+    let (patterns, names) = &*LISTED;
+    name.to_str().is_some_and(|name| names.contains(name))
+        || patterns.iter().any(|pattern| matches(pattern, name))
+}
+
 pub(super) fn may_hold_a_login(name: &str) -> bool {
-    SETTINGS.split_whitespace().any(|listed| listed == name)
+    static LISTED: LazyLock<Vec<&str>> = LazyLock::new(|| SETTINGS.split_whitespace().collect());
+    LISTED.contains(&name)
+}
+
+pub(super) fn matches(pattern: &str, name: &OsStr) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(prefix) => name.as_encoded_bytes().starts_with(prefix.as_bytes()),
+        None => name == pattern,
+    }
 }

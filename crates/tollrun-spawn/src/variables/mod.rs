@@ -12,6 +12,7 @@ use tollrun_request::Request;
 use tollrun_scrub::without_credentials;
 
 pub use inherited::built_in_variables;
+use inherited::{is_built_in, matches, may_hold_a_login};
 
 /// These keep tools from waiting for a person.
 const NON_INTERACTIVE: &[(&str, &str)] = &[
@@ -57,14 +58,11 @@ fn inherit(
     hosts: impl Iterator<Item = (OsString, OsString)>,
     policy: &Policy,
 ) -> impl Iterator<Item = (OsString, OsString)> {
-    let built_in: Vec<&str> = built_in_variables().collect();
     hosts.filter_map(move |(name, value)| {
         let value = match name.to_str() {
             _ if policy.inherited().any(|pattern| matches(pattern, &name)) => value,
-            _ if !built_in.iter().any(|pattern| matches(pattern, &name)) => return None,
-            Some(name) if inherited::may_hold_a_login(name) => {
-                without_credentials(value.to_str()?).into()
-            }
+            _ if !is_built_in(&name) => return None,
+            Some(name) if may_hold_a_login(name) => without_credentials(value.to_str()?).into(),
             _ => value,
         };
         Some((name, value))
@@ -90,13 +88,6 @@ pub(crate) fn build(
         variables.extend(value.map(|value| (secret.name().into(), value)));
     }
     variables
-}
-
-fn matches(pattern: &str, name: &OsStr) -> bool {
-    match pattern.strip_suffix('*') {
-        Some(prefix) => name.as_encoded_bytes().starts_with(prefix.as_bytes()),
-        None => name == pattern,
-    }
 }
 
 #[cfg(test)]

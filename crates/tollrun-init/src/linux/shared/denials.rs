@@ -1,5 +1,6 @@
 //! The calls that init has noted in one run, in lists of a fixed size.
 
+use alloc::boxed::Box;
 use core::net::SocketAddr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
@@ -76,7 +77,8 @@ pub struct LoggedCall<'a, Kind> {
 /// The first 50 distinct calls, each with a count.
 #[derive(Debug)]
 pub struct CallLog<Kind> {
-    slots: [Slot<Kind>; DISTINCT_CALLS],
+    /// They are made in place. As an array they would be copied from stack to stack, over pages that are each a fault.
+    slots: Box<[Slot<Kind>]>,
     overflow: AtomicU64,
 }
 
@@ -99,7 +101,7 @@ struct Entry<Kind> {
 impl<Kind> Default for CallLog<Kind> {
     fn default() -> Self {
         let empty = |_| Slot { entry: SetOnce::default(), count: AtomicU64::new(0) };
-        Self { slots: core::array::from_fn(empty), overflow: AtomicU64::new(0) }
+        Self { slots: (0..DISTINCT_CALLS).map(empty).collect(), overflow: AtomicU64::new(0) }
     }
 }
 

@@ -165,9 +165,9 @@ impl StartingRun {
         let directories = Arc::new(layout.directories);
         let started = SystemTime::now();
         init.start(plan, Arc::clone(&directories));
-        // A cgroup gets its limit on memory only after the start, and that must not wait for a disk.
-        let empty_trash = || directories.cache_slot.iter().for_each(Slot::empty_trash);
-        directories.cgroup.is_none().then(empty_trash);
+        if let Some(trash) = directories.cache_slot.as_ref().map(Slot::trash) {
+            tokio::task::spawn_blocking(move || trash.empty());
+        }
         init.wait_for_start();
 
         if let Some(&failure) = init.results().failure.get() {
@@ -205,7 +205,6 @@ impl StartingRun {
             account: Arc::new(Mutex::new(account)),
             missed_files,
         });
-        directories.cgroup.is_some().then(empty_trash);
         tokio::spawn(requests::serve(
             Arc::downgrade(&running),
             Arc::clone(&running.init.questions),

@@ -84,19 +84,8 @@ impl Slot {
         layers
     }
 
-    /// Removes the previous run's work directories. That waits for the disk, so it is put off until
-    /// init is at work.
-    pub(crate) fn empty_trash(&self) {
-        let trash = (0..).map(|nth: usize| self.directory.join(format!("trash-{nth}")));
-        trash.take_while(|trash| trash.exists()).for_each(|trash| {
-            // An overlay usually leaves only this file, and removing it by name spares a search.
-            let mark = trash.join("work/incompat/volatile/dirty");
-            let mut directories = mark.ancestors().skip(1).take(4);
-            if fs::remove_file(&mark).is_err() || directories.any(|it| fs::remove_dir(it).is_err())
-            {
-                remove_tree(&trash);
-            }
-        });
+    pub(crate) fn trash(&self) -> Trash {
+        Trash(self.directory.clone())
     }
 
     /// The work directory and the mount point of the run's nth overlay.
@@ -112,6 +101,26 @@ impl Slot {
             ensure_directory(work)?,
             ensure_directory(self.directory.join(format!("merged-{nth}")))?,
         ))
+    }
+}
+
+/// The work directories of a slot's previous run.
+pub(crate) struct Trash(PathBuf);
+
+impl Trash {
+    /// Removing a directory can wait for the disk, so no run should wait for this. If the next run comes first, it
+    /// removes what is in its way.
+    pub(crate) fn empty(&self) {
+        let trash = (0..).map(|nth: usize| self.0.join(format!("trash-{nth}")));
+        trash.take_while(|trash| trash.exists()).for_each(|trash| {
+            // An overlay usually leaves only this file, and removing it by name spares a search.
+            let mark = trash.join("work/incompat/volatile/dirty");
+            let mut directories = mark.ancestors().skip(1).take(4);
+            if fs::remove_file(&mark).is_err() || directories.any(|it| fs::remove_dir(it).is_err())
+            {
+                remove_tree(&trash);
+            }
+        });
     }
 }
 
