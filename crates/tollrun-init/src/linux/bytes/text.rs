@@ -14,6 +14,8 @@ pub(crate) struct Text<const SIZE: usize = PATH_MAX> {
 }
 
 impl<const SIZE: usize> Text<SIZE> {
+    /// Unless it is inlined, the buffer is made in one place and then copied to another.
+    #[inline]
     pub(crate) fn new() -> Self {
         Self { bytes: [0; SIZE], length: 0 }
     }

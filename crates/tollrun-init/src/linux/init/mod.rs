@@ -14,6 +14,7 @@ mod members;
 mod processes;
 mod setup;
 mod supervise;
+mod waiting;
 mod watch;
 
 pub use watch::call::is_watched;

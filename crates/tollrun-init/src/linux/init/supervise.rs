@@ -8,6 +8,7 @@ use super::absent::AbsentMonitor;
 use super::home::HomeRefresher;
 use super::masks::MaskKeeper;
 use super::processes::Processes;
+use super::waiting::Waiter;
 use super::watch::{BrokerState, Watcher, look_for_temporary_files, note_a_masked_read};
 use crate::deadline::{Deadline, GRACE};
 use crate::linux::kernel::sys::{self, Fd, RawFd};
@@ -103,14 +104,14 @@ impl<'a> EventLoop<'a> {
         if watcher.is_none() {
             self.absent.suspect_throughout();
         }
-        let mut sources = self.sources(listener);
+        let (mut sources, mut waiter) = (self.sources(listener), Waiter::default());
         let mut is_past_the_timeout = false;
 
-        while sys::poll(&mut sources).is_ok() {
-            let [mount_table, mask_signals, mask_timer, home_signals, home_timer, others @ ..] =
+        while waiter.wait(&mut sources).is_ok() {
+            let [calls, mount_table, mask_signals, mask_timer, home_signals, others @ ..] =
                 &mut sources;
-            let [calls, masked_reads, broker_timer, deaths, timer, absent_timer, channel, host] =
-                others;
+            let [home_timer, masked_reads, broker_timer, deaths, timer, others @ ..] = others;
+            let [absent_timer, channel, host] = others;
             // These come first, so that a call which waits sees the change.
             let may_lack_a_mask = mount_table.revents != 0 || mask_timer.revents != 0;
             self.masks.iter().filter(|_| mask_signals.revents != 0).for_each(MaskKeeper::on_signal);
@@ -133,14 +134,14 @@ impl<'a> EventLoop<'a> {
             if masked_reads.revents != 0
                 && note_a_masked_read(self.shared, self.plan, masked_reads.fd).is_none()
             {
-                masked_reads.fd = -1;
+                waiter.replace(masked_reads, -1);
             }
             watcher.iter_mut().filter(|_| broker_timer.revents != 0).for_each(Watcher::on_timer);
             if deaths.revents != 0 {
                 if !self.processes.take_deaths() {
                     return Remaining::Nothing;
                 }
-                deaths.fd = self.processes.source();
+                waiter.replace(deaths, self.processes.source());
                 self.outlive_the_first();
             }
             let is_asking = watcher.as_ref().is_some_and(Watcher::is_asking);
@@ -178,12 +179,12 @@ impl<'a> EventLoop<'a> {
         let (descriptors, masks, home) =
             (&self.shared.descriptors, self.masks.as_ref(), self.home.as_ref());
         let mut sources = [
+            listener,
             masks.map(|masks| masks.mount_table.raw()),
             masks.map(|masks| masks.signals.raw()),
             masks.map(|masks| masks.timer.raw()),
             home.map(|home| home.signals.raw()),
             home.map(|home| home.timer.raw()),
-            listener,
             masks.and(descriptors.masks),
             self.broker_timer.as_ref().map(Fd::raw),
             Some(self.processes.source()),
@@ -193,7 +194,7 @@ impl<'a> EventLoop<'a> {
             Some(descriptors.host),
         ]
         .map(|source| sys::readable(source.unwrap_or(-1)));
-        let [mount_table, ..] = &mut sources;
+        let [_, mount_table, ..] = &mut sources;
         mount_table.events = libc::POLLPRI;
         sources
     }

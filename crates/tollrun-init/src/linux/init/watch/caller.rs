@@ -1,5 +1,6 @@
 //! The thread whose call is in hand, and the ways to note what it has tried.
 
+use super::descriptors::DescriptorDirectory;
 use super::file_rules::FileRules;
 use super::noise;
 use crate::linux::bytes::path;
@@ -17,6 +18,7 @@ pub(super) struct Caller<'a> {
     pub(super) thread: u32,
     pub(super) shared: &'a Shared,
     pub(super) plan: &'a Plan,
+    pub(super) descriptors: DescriptorDirectory,
 }
 
 /// What init does with a call, in place of letting it go on.
@@ -33,6 +35,10 @@ pub(super) enum Verdict<'a> {
 pub(super) const REFUSED: Verdict<'static> = Verdict::Fail(libc::EACCES);
 
 impl<'a> Caller<'a> {
+    pub(super) fn new(thread: u32, shared: &'a Shared, plan: &'a Plan) -> Self {
+        Self { thread, shared, plan, descriptors: DescriptorDirectory::default() }
+    }
+
     pub(super) fn rules(&self) -> FileRules<'a> {
         FileRules { zones: &self.plan.zones, host_root: self.shared.descriptors.host_root }
     }

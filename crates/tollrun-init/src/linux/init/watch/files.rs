@@ -19,19 +19,25 @@ const NAME_MAX: usize = 255;
 /// What lies in a directory with one of these names was installed, and is no part of a commit.
 const INSTALLED: [&[u8]; 5] = [b"node_modules", b"site-packages", b"venv", b"env", b"pyvenv.cfg"];
 
+/// Where a name leads, as [`Caller::locate`] gives it.
+pub(super) type Located<'p> = sys::Result<&'p Text>;
+
 impl<'a> Caller<'a> {
     /// Where a name leads. It fails with `EPERM` if the caller's memory is closed to init.
-    pub(super) fn locate(&self, name: Name) -> sys::Result<Text> {
-        let path = walk::written(self.thread, name).map_err(|errno| match errno {
+    ///
+    /// The path is put in `place`, which must be empty. To return a whole [`Text`] would copy it several times,
+    /// and each copy would take as long as a system call.
+    pub(super) fn locate<'p>(&self, name: Name, place: &'p mut Text) -> Located<'p> {
+        let mut path = Text::new();
+        walk::read_path(self.thread, name, &mut path).map_err(|errno| match errno {
             Errno::EACCES | Errno::EPERM => Errno::EPERM,
             _ => Errno::EFAULT,
         })?;
         let has_a_long_name = path::names(path.as_bytes()).any(|name| name.len() > NAME_MAX);
-        let place = walk::place(self, name, path);
+        let place = walk::resolve(self, name, &mut path, place).map(|()| &*place);
         // Unlike a path that is too long, a name that its file system refuses stops the kernel too.
-        let look_up = |place: &Text| self.rules().file_type(place);
         if has_a_long_name
-            && place.as_ref().map_err(|errno| *errno).and_then(look_up) == Err(Errno::ENAMETOOLONG)
+            && place.and_then(|place| self.rules().file_type(place)) == Err(Errno::ENAMETOOLONG)
         {
             return Err(Errno::ENOENT);
         }

@@ -7,6 +7,8 @@ use crate::linux::kernel::sys::{self, Fd};
 
 /// The smallest size that a page can have.
 const PAGE_BYTES: u64 = 4096;
+/// Most paths are shorter than this, and so come in one read.
+const PIECE_BYTES: usize = 512;
 
 /// Fills all of `buffer`.
 pub(super) fn read(thread: u32, address: u64, buffer: &mut [u8]) -> sys::Result<()> {
@@ -30,15 +32,19 @@ pub(super) fn read_words<const COUNT: usize>(
     Ok(words.map(u64::from_ne_bytes))
 }
 
-/// Reads a C string. It reads one page at a time, since the next one may not be mapped.
 pub(super) fn read_string(thread: u32, address: u64) -> sys::Result<Text> {
     let mut string = Text::new();
+    read_string_into(thread, address, &mut string).map(|()| string)
+}
+
+/// Reads a C string. No read goes past the end of a page, since the next one may not be mapped.
+pub(super) fn read_string_into(thread: u32, address: u64, string: &mut Text) -> sys::Result<()> {
     string.fill(|buffer| {
         let mut length: usize = 0;
         loop {
             let at = address.checked_add(length as u64).ok_or(Errno::EFAULT)?;
             let in_page = usize::try_from(PAGE_BYTES - at % PAGE_BYTES).unwrap_or(0);
-            let end = buffer.len().min(length.saturating_add(in_page));
+            let end = buffer.len().min(length.saturating_add(in_page.min(PIECE_BYTES)));
             let piece = buffer.get_mut(length..end).filter(|piece| !piece.is_empty());
             let piece = piece.ok_or(Errno::ENAMETOOLONG)?;
             read(thread, at, piece)?;
@@ -47,8 +53,7 @@ pub(super) fn read_string(thread: u32, address: u64) -> sys::Result<Text> {
                 None => length = end,
             }
         }
-    })?;
-    Ok(string)
+    })
 }
 
 pub(super) fn write(thread: u32, address: u64, bytes: &[u8]) -> sys::Result<()> {

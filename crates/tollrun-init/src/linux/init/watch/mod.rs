@@ -17,6 +17,7 @@ mod address;
 mod broker;
 pub(super) mod call;
 mod caller;
+mod descriptors;
 mod file_rules;
 mod files;
 mod handover;
@@ -42,8 +43,9 @@ use broker::Broker;
 pub(super) use broker::BrokerState;
 use call::{Call, Effect};
 use caller::{Caller, REFUSED, Verdict};
+use files::Located;
 use notification::Notification;
-use tracker::{Located, Tracker};
+use tracker::{ToRecord, Tracker, past_a_descriptor};
 
 pub(super) struct Watcher<'a> {
     listener: RawFd,
@@ -88,13 +90,7 @@ impl<'a> Watcher<'a> {
             broker.map(|(state, timer)| Broker::new(shared, plan, state, timer)).transpose()?;
         let tracker = shared.descriptors.journal.zip(plan.known_paths.as_ref());
         let tracker = tracker.map(|(journal, known)| Tracker::new(journal, known));
-        Ok(Self {
-            listener,
-            caller: Caller { thread: 0, shared, plan },
-            broker,
-            tracker,
-            waiting: None,
-        })
+        Ok(Self { listener, caller: Caller::new(0, shared, plan), broker, tracker, waiting: None })
     }
 
     /// Whether a call waits for the host. No other may be taken until it is [resumed](Self::resume).
@@ -111,6 +107,7 @@ impl<'a> Watcher<'a> {
     ) -> sys::Result<()> {
         let Some(received) = Notification::receive(self.listener)? else { return Ok(()) };
         self.caller.thread = received.thread;
+        self.caller.descriptors.note_a_call(received.thread);
         let call = Call::of(&received);
         if let (Some(Call::Connect(address)), None) = (call, &self.broker)
             && let Some(handed_over) = self.caller.hand_over_a_call(&received, address)
@@ -171,15 +168,15 @@ impl<'a> Watcher<'a> {
         let (caller, zones) = (&self.caller, &self.caller.plan.zones);
         let tracker = self.tracker.as_mut().filter(|_| matches!(asked, Asked::Nothing));
         let may_ask = !matches!(asked, Asked::ToJudge(_));
+        let (first, second) = (&mut Text::new(), &mut Text::new());
         match call {
             Call::File(name, effect) => {
-                let located = caller.locate(name);
-                if let Some(change) =
-                    tracker.and_then(|it| it.on_a_file(caller, (name, &located), effect))
-                {
-                    return self.ask(received, change.as_bytes(), Asked::ToRecord);
+                let located = caller.locate(name, first);
+                let file = past_a_descriptor(name, located, second);
+                if let Some(change) = tracker.and_then(|it| it.on_a_file(caller, file, effect)) {
+                    return self.ask_to_record(received, change);
                 }
-                let (place, intent) = (outside_proc(&located)?, effect.intent());
+                let (place, intent) = (outside_proc(located)?, effect.intent());
                 match may_ask.then(|| questions::on_a_file(place, intent, zones)).flatten() {
                     Some(question) => self.ask_to_judge(received, question, place),
                     None => caller.use_file(place, intent),
@@ -189,36 +186,36 @@ impl<'a> Watcher<'a> {
                 self.consider(Call::read_open(caller.thread, name, how)?, received, asked)
             }
             Call::Rename { from, to, flags } => {
-                let (from, to) = (caller.locate(from), caller.locate(to));
+                let (from, to) = (caller.locate(from, first), caller.locate(to, second));
                 if let Some(change) =
-                    tracker.and_then(|it| it.on_a_rename(caller, (&from, &to), flags))
+                    tracker.and_then(|it| it.on_a_rename(caller, (from, to), flags))
                 {
-                    return self.ask(received, change.as_bytes(), Asked::ToRecord);
+                    return self.ask_to_record(received, change);
                 }
-                let (from, to) = (outside_proc(&from)?, outside_proc(&to)?);
+                let (from, to) = (outside_proc(from)?, outside_proc(to)?);
                 match may_ask.then(|| questions::on_a_rename(from, to, zones)).flatten() {
                     Some((question, place)) => self.ask_to_judge(received, question, place),
                     None => caller.rename(from, to, flags),
                 }
             }
             Call::Link { from: name, to } => {
-                let (from, to) = (caller.locate(name), caller.locate(to));
-                if let Some(change) =
-                    tracker.and_then(|it| it.on_a_link(caller, (name, &from), &to))
-                {
-                    return self.ask(received, change.as_bytes(), Asked::ToRecord);
+                let (from, to) = (caller.locate(name, first), caller.locate(to, second));
+                let third = &mut Text::new();
+                let file = past_a_descriptor(name, from, third);
+                if let Some(change) = tracker.and_then(|it| it.on_a_link(caller, (file, to))) {
+                    return self.ask_to_record(received, change);
                 }
-                caller.link(outside_proc(&from), outside_proc(&to)?)
+                caller.link(outside_proc(from), outside_proc(to)?)
             }
             Call::Symlink(name, _) => {
                 let (located, like_any_new_name) =
-                    (caller.locate(name), Effect::MakeNode { mode: 0 });
+                    (caller.locate(name, first), Effect::MakeNode { mode: 0 });
                 if let Some(change) =
-                    tracker.and_then(|it| it.on_a_file(caller, (name, &located), like_any_new_name))
+                    tracker.and_then(|it| it.on_a_file(caller, located, like_any_new_name))
                 {
-                    return self.ask(received, change.as_bytes(), Asked::ToRecord);
+                    return self.ask_to_record(received, change);
                 }
-                caller.symlink(outside_proc(&located)?)
+                caller.symlink(outside_proc(located)?)
             }
             Call::Connect(_) | Call::Bind(_)
                 if self.broker.as_ref().is_some_and(Broker::covers_unix_sockets) =>
@@ -231,6 +228,19 @@ impl<'a> Watcher<'a> {
                 caller.observe(Observation::NestedSandbox, Operation::Write, Target::Text(b""));
                 Some(Verdict::Fail(libc::EPERM))
             }
+        }
+    }
+
+    /// It is not inlined, so that other calls do not pay for its large frame.
+    #[inline(never)]
+    fn ask_to_record(
+        &mut self,
+        received: &Notification,
+        change: ToRecord<'_>,
+    ) -> Option<Verdict<'a>> {
+        match &change.message() {
+            Some(message) => self.ask(received, message.as_bytes(), Asked::ToRecord),
+            None => Some(REFUSED),
         }
     }
 
@@ -274,8 +284,8 @@ impl<'a> Watcher<'a> {
 }
 
 /// It gives `None` if the name leads nowhere, whatever the policy, or into `/proc`.
-fn outside_proc(located: &Located) -> Option<&Text> {
-    located.as_ref().ok().filter(|place| !walk::is_in_proc(place))
+fn outside_proc(located: Located<'_>) -> Option<&Text> {
+    located.ok().filter(|place| !walk::is_in_proc(place))
 }
 
 /// Gives the caller a descriptor from which it can read `content`, and returns its number.
@@ -293,11 +303,10 @@ pub(super) fn note_a_masked_read(shared: &Shared, plan: &Plan, host: RawFd) -> O
     sys::read(host, message.as_flattened_mut()).ok().filter(|&length| length != 0)?;
     let read = MaskedRead::parse(message)?;
     let (caller, [directory, path, flags]) =
-        (Caller { thread: read.thread, shared, plan }, read.arguments);
+        (Caller::new(read.thread, shared, plan), read.arguments);
     let verdict = match Call::decode(Sysno::openat, [directory, path, flags, 0, 0, 0]) {
-        Some(Call::File(name, effect)) => {
-            outside_proc(&caller.locate(name)).and_then(|it| caller.use_file(it, effect.intent()))
-        }
+        Some(Call::File(name, effect)) => outside_proc(caller.locate(name, &mut Text::new()))
+            .and_then(|it| caller.use_file(it, effect.intent())),
         _ => None,
     };
     let answer = read.answer(matches!(verdict, Some(Verdict::Fail(_))));
@@ -307,7 +316,7 @@ pub(super) fn note_a_masked_read(shared: &Shared, plan: &Plan, host: RawFd) -> O
 /// Notes the files that the command's text names, and that only the host's `/tmp` has. Call it when the
 /// first process has ended, so that those which the command has made itself are left out.
 pub(super) fn look_for_temporary_files(shared: &Shared, plan: &Plan) {
-    let caller = Caller { thread: 0, shared, plan };
+    let caller = Caller::new(0, shared, plan);
     for place in plan.clues.temporary_files.iter().filter_map(|it| Text::join(&[it.as_bytes()])) {
         if caller.rules().is_only_in_the_hosts_tmp(&place) {
             let target = Target::Text(place.as_bytes());

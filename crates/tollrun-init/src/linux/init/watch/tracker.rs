@@ -8,6 +8,7 @@ use syscalls::Errno;
 
 use super::call::{Change, Effect, Intent, Name};
 use super::caller::Caller;
+use super::files::Located;
 use super::walk;
 use crate::linux::bytes::path;
 use crate::linux::bytes::text::Text;
@@ -20,11 +21,16 @@ use crate::linux::shared::zones::Zone;
 /// After so many new names the host is asked about one, so that it can say what need not be followed.
 const NAMES_BETWEEN_QUESTIONS: u32 = 512;
 
-/// A [`PendingChange`] with its paths.
-pub(super) type ChangeMessage = Text<{ Question::MAX_BYTES }>;
+/// A change that the host has to record, with its one or two paths.
+#[derive(Clone, Copy)]
+pub(super) struct ToRecord<'p>(PendingChange, &'p [u8], &'p [u8]);
 
-/// Where a name leads, as [`Caller::locate`] gives it.
-pub(super) type Located = sys::Result<Text>;
+impl ToRecord<'_> {
+    pub(super) fn message(self) -> Option<Text<{ Question::MAX_BYTES }>> {
+        let Self(change, first, second) = self;
+        Text::join(&[&[change as u8], first, b"\0", second])
+    }
+}
 
 pub(super) struct Tracker<'a> {
     journal: RawFd,
@@ -32,18 +38,18 @@ pub(super) struct Tracker<'a> {
     names_since_a_question: u32,
 }
 
-/// Each of the methods on a call gives the message for the host, if the call has to wait for that.
+/// Each of the methods on a call gives what the host is to record, if the call has to wait for that.
 impl<'a> Tracker<'a> {
     pub(super) fn new(journal: RawFd, known: &'a KnownPaths) -> Self {
         Self { journal, known, names_since_a_question: 0 }
     }
 
-    pub(super) fn on_a_file(
+    pub(super) fn on_a_file<'p>(
         &mut self,
         caller: &Caller<'_>,
-        (name, located): (Name, &Located),
+        located: Located<'p>,
         effect: Effect,
-    ) -> Option<ChangeMessage> {
+    ) -> Option<ToRecord<'p>> {
         let intent = effect.intent();
         let change = match (effect, intent) {
             (_, Intent::Read | Intent::Enter)
@@ -54,10 +60,9 @@ impl<'a> Tracker<'a> {
             (_, Intent::Remove) => PendingChange::Remove,
             _ => PendingChange::Write,
         };
-        let behind = behind_a_descriptor(name, located);
-        let place = match behind.as_ref().map_or(located.as_ref(), Ok) {
+        let place = match located {
             Ok(place) => Some(place).filter(|place| self.follows(caller, place, intent))?,
-            Err(errno) => return self.unless_it_fails_too(*errno),
+            Err(errno) => return self.unless_it_fails_too(errno),
         };
         if self.known.contains(place.as_bytes(), Known::New) {
             return None;
@@ -66,25 +71,24 @@ impl<'a> Tracker<'a> {
             intent,
             Intent::Create | Intent::ReadOrCreate | Intent::Write { creates: true }
         );
-        match (file_type(place), intent) {
-            (Err(Errno::ENOENT), _) if creates && !self.journal_a_new_name(place) => {
-                message(change, place, None)
-            }
+        let is_for_the_host = match (file_type(place), intent) {
+            (Err(Errno::ENOENT), _) => creates && !self.journal_a_new_name(place),
             (Ok(libc::S_IFREG), Intent::Write { .. })
-            | (Ok(_), Intent::Change | Intent::Remove) => message(change, place, None),
-            _ => None,
-        }
+            | (Ok(_), Intent::Change | Intent::Remove) => true,
+            _ => false,
+        };
+        is_for_the_host.then_some(ToRecord(change, place.as_bytes(), &[]))
     }
 
-    pub(super) fn on_a_rename(
+    pub(super) fn on_a_rename<'p>(
         &mut self,
         caller: &Caller<'_>,
-        (from, to): (&Located, &Located),
+        (from, to): (Located<'p>, Located<'p>),
         flags: u32,
-    ) -> Option<ChangeMessage> {
+    ) -> Option<ToRecord<'p>> {
         let (from, to) = match (from, to) {
             (Ok(from), Ok(to)) => (from, to),
-            (Err(errno), _) | (_, Err(errno)) => return self.unless_it_fails_too(*errno),
+            (Err(errno), _) | (_, Err(errno)) => return self.unless_it_fails_too(errno),
         };
         let is_followed =
             self.follows(caller, from, Intent::Move) || self.follows(caller, to, Intent::Replace);
@@ -108,23 +112,18 @@ impl<'a> Tracker<'a> {
         for place in [from, to] {
             self.known.remove(place.as_bytes(), Known::New);
         }
-        message(
-            if exchanges { PendingChange::Exchange } else { PendingChange::Rename },
-            from,
-            Some(to),
-        )
+        let change = if exchanges { PendingChange::Exchange } else { PendingChange::Rename };
+        Some(ToRecord(change, from.as_bytes(), to.as_bytes()))
     }
 
-    pub(super) fn on_a_link(
+    pub(super) fn on_a_link<'p>(
         &mut self,
         caller: &Caller<'_>,
-        (name, from): (Name, &Located),
-        to: &Located,
-    ) -> Option<ChangeMessage> {
-        let behind = behind_a_descriptor(name, from);
-        let (from, to) = match (behind.as_ref().map_or(from.as_ref(), Ok), to) {
+        (from, to): (Located<'p>, Located<'p>),
+    ) -> Option<ToRecord<'p>> {
+        let (from, to) = match (from, to) {
             (Ok(from), Ok(to)) => (from, to),
-            (Err(errno), _) | (_, Err(errno)) => return self.unless_it_fails_too(*errno),
+            (Err(errno), _) | (_, Err(errno)) => return self.unless_it_fails_too(errno),
         };
         let is_followed =
             self.follows(caller, from, Intent::Change) || self.follows(caller, to, Intent::Create);
@@ -135,7 +134,7 @@ impl<'a> Tracker<'a> {
             return None;
         }
         self.known.remove(to.as_bytes(), Known::New);
-        message(PendingChange::Link, from, Some(to))
+        Some(ToRecord(PendingChange::Link, from.as_bytes(), to.as_bytes()))
     }
 
     /// If so, the name is now in the journal.
@@ -160,11 +159,10 @@ impl<'a> Tracker<'a> {
         self.names_since_a_question =
             self.names_since_a_question.wrapping_add(1) % NAMES_BETWEEN_QUESTIONS;
         // `tollrun_changes::Recorder::journal` describes this record.
-        let record = Text::<4104>::join(&[b"\0", place.as_bytes(), b"//\0"]);
+        let mut record = Text::<4104>::new();
         let is_written = self.names_since_a_question != 0
-            && record.is_some_and(|it| {
-                sys::write(self.journal, it.as_bytes()) == Ok(it.as_bytes().len())
-            });
+            && [b"\0", place.as_bytes(), b"//\0"].iter().all(|part| record.push(part).is_some())
+            && sys::write(self.journal, record.as_bytes()) == Ok(record.as_bytes().len());
         if is_written {
             self.known.insert(place.as_bytes(), Known::New);
         }
@@ -173,24 +171,27 @@ impl<'a> Tracker<'a> {
 
     /// Most names that init cannot resolve, the kernel cannot either. But the kernel can go deeper than the longest
     /// path, and can read the memory of any caller.
-    fn unless_it_fails_too(&self, errno: Errno) -> Option<ChangeMessage> {
+    fn unless_it_fails_too(&self, errno: Errno) -> Option<ToRecord<'static>> {
         (matches!(errno, Errno::ENAMETOOLONG | Errno::EPERM) && !self.known.is_off())
-            .then(|| Text::join(&[&[PendingChange::Unknown as u8, 0]]))?
+            .then_some(ToRecord(PendingChange::Unknown, &[], &[]))
     }
 }
 
-/// The file that a name such as `/proc/self/fd/3` or `/dev/stdout` stands for.
-fn behind_a_descriptor(name: Name, located: &Located) -> Option<Text> {
-    let link = located.as_ref().ok().filter(|place| name.follow && walk::is_in_proc(place))?;
-    let mut place = Text::new();
-    place.fill(|buffer| in_proc(|| sys::readlink(link.as_c_str(), buffer))).ok()?;
-    place.as_bytes().starts_with(b"/").then_some(place)
+/// If a name is such as `/proc/self/fd/3` or `/dev/stdout`, this puts the file that it stands for in `file`. Any
+/// other name leads where it did.
+pub(super) fn past_a_descriptor<'p>(
+    name: Name,
+    located: Located<'p>,
+    file: &'p mut Text,
+) -> Located<'p> {
+    let link = located?;
+    let is_a_descriptor = name.follow
+        && walk::is_in_proc(link)
+        && file.fill(|buffer| in_proc(|| sys::readlink(link.as_c_str(), buffer))).is_ok()
+        && file.as_bytes().starts_with(b"/");
+    Ok(if is_a_descriptor { file } else { link })
 }
 
 fn file_type(place: &Text) -> sys::Result<u32> {
     sys::file_type(libc::AT_FDCWD, place.as_c_str())
-}
-
-fn message(change: PendingChange, first: &Text, second: Option<&Text>) -> Option<ChangeMessage> {
-    Text::join(&[&[change as u8], first.as_bytes(), b"\0", second.map_or(&[], Text::as_bytes)])
 }

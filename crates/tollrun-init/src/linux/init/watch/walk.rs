@@ -19,8 +19,16 @@ const TOO_LONG: Errno = Errno::ENAMETOOLONG;
 
 /// The path that the caller has written.
 pub(super) fn written(thread: u32, name: Name) -> sys::Result<Text> {
-    let path = if name.path == 0 { Text::new() } else { memory::read_string(thread, name.path)? };
-    (name.may_be_empty || !path.as_bytes().is_empty()).then_some(path).ok_or(Errno::ENOENT)
+    let mut path = Text::new();
+    read_path(thread, name, &mut path).map(|()| path)
+}
+
+/// As [`written`], into an empty `path`.
+pub(super) fn read_path(thread: u32, name: Name, path: &mut Text) -> sys::Result<()> {
+    if name.path != 0 {
+        memory::read_string_into(thread, name.path, path)?;
+    }
+    (name.may_be_empty || !path.as_bytes().is_empty()).then_some(()).ok_or(Errno::ENOENT)
 }
 
 /// The path in `/proc` of the descriptor, or the working directory, at which a relative name starts.
@@ -35,22 +43,34 @@ pub(super) fn start(thread: u32, name: Name) -> sys::Result<Text<64>> {
 /// Gives the absolute path, without links, that the `path` of a name leads to. Its last part need not
 /// exist. A link at the end of a path in `/proc` is left as it is, since it may stand for a file that has no
 /// name.
-pub(super) fn place(caller: &Caller<'_>, name: Name, path: Text) -> sys::Result<Text> {
+pub(super) fn place(caller: &Caller<'_>, name: Name, mut path: Text) -> sys::Result<Text> {
     let mut place = Text::new();
-    if !is_absolute(&path) {
-        let link = start(caller.thread, name)?;
-        place.fill(|buffer| in_proc(|| sys::readlink(link.as_c_str(), buffer)))?;
+    resolve(caller, name, &mut path, &mut place).map(|()| place)
+}
+
+/// As [`place`], into an empty `place`. It uses `path` up.
+pub(super) fn resolve(
+    caller: &Caller<'_>,
+    name: Name,
+    path: &mut Text,
+    place: &mut Text,
+) -> sys::Result<()> {
+    if !is_absolute(path) {
+        if !caller.descriptors.read(name.directory, place) {
+            let link = start(caller.thread, name)?;
+            place.fill(|buffer| in_proc(|| sys::readlink(link.as_c_str(), buffer)))?;
+        }
         match place.as_bytes() {
             b"/" => place.truncate(0),
             [b'/', ..] => {}
             _ => return Err(Errno::ENOTDIR),
         }
     }
-    walk(caller, &mut place, path, name.follow)?;
+    walk(caller, place, path, name.follow)?;
     if place.as_bytes().is_empty() {
         place.push(b"/");
     }
-    Ok(place)
+    Ok(())
 }
 
 pub(super) fn is_in_proc(place: &Text) -> bool {
@@ -58,7 +78,7 @@ pub(super) fn is_in_proc(place: &Text) -> bool {
 }
 
 /// Moves `place` along `path`. While this runs, the root is the empty text.
-fn walk(caller: &Caller<'_>, place: &mut Text, mut path: Text, follow: bool) -> sys::Result<()> {
+fn walk(caller: &Caller<'_>, place: &mut Text, path: &mut Text, follow: bool) -> sys::Result<()> {
     let (thread, zones) = (caller.thread, &caller.plan.zones);
     let (mut walked, mut links, mut link) = (0_usize, 0, Text::new());
     // While this is set, `place` has the caller's id as init knows it. In a session, the `/proc` that
@@ -111,7 +131,7 @@ fn walk(caller: &Caller<'_>, place: &mut Text, mut path: Text, follow: bool) -> 
             Ok(()) if links < MAX_LINKS => {
                 place.truncate(if is_absolute(&link) { 0 } else { parent });
                 link.push(rest).ok_or(TOO_LONG)?;
-                mem::swap(&mut path, &mut link);
+                mem::swap(path, &mut link);
                 (walked, links, is_in_own_entry) = (0, links + 1, false);
             }
             Ok(()) => return Err(Errno::ELOOP),

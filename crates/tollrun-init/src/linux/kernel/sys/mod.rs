@@ -204,6 +204,10 @@ calls! {
         epoll, libc::EPOLL_CTL_ADD, fd,
         &libc::epoll_event { events: (libc::EPOLLIN | libc::EPOLLET) as u32, u64: 0 }
     );
+    /// The epoll can then be read for as long as the descriptor can.
+    fn add_to_epoll(epoll: RawFd, fd: RawFd) = epoll_ctl(
+        epoll, libc::EPOLL_CTL_ADD, fd, &libc::epoll_event { events: libc::EPOLLIN as u32, u64: 0 }
+    );
     /// Waits for a change, and takes it.
     fn take_change(epoll: RawFd) = epoll_pwait(epoll, &mut [0_u64; 2], 1, -1);
     fn make_timer() = timerfd_create(libc::CLOCK_MONOTONIC, libc::TFD_CLOEXEC | libc::TFD_NONBLOCK);

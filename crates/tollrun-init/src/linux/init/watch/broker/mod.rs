@@ -110,7 +110,7 @@ impl<'a> Broker<'a> {
         {
             return received.let_go_on();
         }
-        let caller = Caller { thread: received.thread, shared: self.shared, plan: self.plan };
+        let caller = Caller::new(received.thread, self.shared, self.plan);
         let request = Request { received, caller, terms: self.terms };
         let (rights, state) = (&self.rights, &mut *self.state);
         let outcome = rights.as_the_caller(received.thread, call.is_some_and(creates), || {
