@@ -69,10 +69,11 @@ const EDGES: &[(&str, &[&str])] = &[
         ],
     ),
     ("tollrun-mcp", &["tollrun"]),
+    ("tollrun-rpc", &["tollrun"]),
     ("tollrun-spool-s3", &["spool"]),
     ("tollrun-ledger-postgres", &["completion", "ledger"]),
     ("tollrun-temporal", &["completion", "request", "runner"]),
-    ("tollrun-cli", &["tollrun", "mcp", "spool-s3", "ledger-postgres", "temporal"]),
+    ("tollrun-cli", &["tollrun", "mcp", "rpc", "spool-s3", "ledger-postgres", "temporal"]),
 ];
 
 const MAY_USE_UNSAFE: &[&str] = &["tollrun-init", "tollrun-spawn", "tollrun-sandbox"];

@@ -114,6 +114,8 @@ pub(crate) enum Verb {
     Gc(KeepArgs),
     /// Serve shell tools to an agent, by MCP on the standard streams
     Mcp(McpArgs),
+    /// Serve a program in any language, by lines of JSON on the standard streams
+    Rpc,
     /// Run commands for Temporal workflows
     Worker(WorkerArgs),
     /// Find out what this host can enforce, and check the policy and the state

@@ -10,6 +10,7 @@ mod mcp;
 mod output;
 mod policy;
 mod records;
+mod rpc;
 mod run;
 mod send;
 mod session;
@@ -45,6 +46,7 @@ pub(crate) async fn dispatch(cli: Cli, background: Option<Background>) -> anyhow
         Verb::Undo(args) => changes::undo(state, &args).await,
         Verb::Gc(keep) => gc::run(&runner()?, &keep).await,
         Verb::Mcp(args) => mcp::serve(args, state).await,
+        Verb::Rpc => rpc::serve(state).await,
         Verb::Worker(args) => worker::work(args, state).await,
         Verb::Completions { shell } => manual::completions(shell).await,
         Verb::Manual { pages } => manual::write_pages(&pages),

@@ -123,7 +123,7 @@ fn output_that_cannot_be_delivered_is_a_failure() {
     }
 }
 
-const VERBS: [&str; 24] = [
+const VERBS: [&str; 25] = [
     "run --tty -- true",
     "wait a --for a",
     "output a --screen",
@@ -149,6 +149,7 @@ const VERBS: [&str; 24] = [
     "doctor",
     "manual pages",
     "mcp </dev/null",
+    "rpc </dev/null",
 ];
 
 /// Each verb either works, or fails with 125 and only this remedy.

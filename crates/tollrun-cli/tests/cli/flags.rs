@@ -146,6 +146,7 @@ fn an_escape_in_any_argument_or_variable_is_shown_as_text() {
         ("undo", "a"),
         ("gc", ""),
         ("mcp", ""),
+        ("rpc", ""),
         ("doctor", ""),
     ] {
         let help = user.script(&format!("$TOLLRUN {verb} --help")).stdout;

@@ -12,6 +12,7 @@ mod output;
 mod policy;
 mod records;
 mod results;
+mod rpc;
 mod sandbox;
 mod signals;
 mod snapshots;
