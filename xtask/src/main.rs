@@ -11,6 +11,7 @@ mod fuzz;
 mod imports;
 mod init;
 mod layers;
+mod packages;
 mod reexports;
 mod release;
 mod soak;
@@ -22,6 +23,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use cargo_metadata::semver::Version;
 use cargo_metadata::{Metadata, MetadataCommand, Package};
 
 type Check = fn() -> Result<()>;
@@ -32,6 +34,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("imports", imports::check),
     ("init", init::check),
     ("api", api::check),
+    ("types", packages::types::check),
     ("reexports", reexports::check),
     ("check", check_each_crate),
     ("lint", || cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings")),
@@ -58,9 +61,11 @@ fn main() -> Result<()> {
             "test --locked --package tollrun-cli --test cli damage:: -- --include-ignored",
             ("TOLLRUN_DAMAGE_FLIPS", "64"),
         ),
+        "dist" => packages::dist::run(),
         "everyday" => everyday::run(arguments),
         "fleet-test" => fleet::run(arguments),
         "fuzz" => fuzz::run(),
+        "packages" => packages::check(),
         "release" => release::run(arguments),
         "soak" => soak::run(arguments),
         "static" => cross::run(),
@@ -73,7 +78,7 @@ fn check(wanted: &str) -> Result<()> {
     let names: Vec<&str> = CHECKS.iter().map(|(name, _)| *name).collect();
     ensure!(
         wanted == "all" || names.contains(&wanted),
-        "usage: cargo xtask bench|crashes|damage|everyday|fleet-test|fuzz|release|soak|static|vm-test|all|{}",
+        "usage: cargo xtask bench|crashes|damage|dist|everyday|fleet-test|fuzz|packages|release|soak|static|vm-test|all|{}",
         names.join("|")
     );
     for (name, check) in CHECKS.iter().filter(|(name, _)| wanted == "all" || wanted == *name) {
@@ -114,6 +119,11 @@ fn published() -> Result<Vec<Package>> {
     packages.retain(|package| package.publish.is_none());
     packages.sort_by_key(|package| layers::crate_names().position(|name| package.name == name));
     Ok(packages)
+}
+
+/// The one version of the crates and the packages.
+fn version() -> Result<Version> {
+    Ok(published()?.first().context("there is no crate")?.version.clone())
 }
 
 fn command(program: &str) -> Command {

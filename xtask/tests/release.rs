@@ -1,4 +1,4 @@
-//! Cuts and publishes a release in a scratch clone. Only the registry is a fake.
+//! Cuts and publishes a release in a scratch clone. Only the registries, and the slow `dist`, are fakes.
 #![cfg(test)]
 
 use std::fs;
@@ -10,7 +10,17 @@ const CARGO: &str = r#"#!/bin/sh
 case $1 in
 info) grep -qx "${4%@*}" ../published ;;
 publish) { [ "$(wc -l <../published)" != 6 ] || ! mkdir ../failed 2>&-; } && echo "$4" >>../published ;;
+xtask) mkdir -p target/dist; cd target/dist; touch tollrun-99.0.0.tgz tollrun-99.0.0.tar.gz tollrun-99.0.0-a.whl tollrun-99.0.0-musl.tar.gz ;;
 *) exec "$REAL_CARGO" "$@" ;;
+esac
+"#;
+
+/// This stands for twine and for npm.
+const UPLOADER: &str = r#"#!/bin/sh
+log=${0%/*}/uploaded
+case $1 in
+view) grep tgz "$log" ;;
+*) shift 3; for file; do grep -sx "${file##*/}" "$log" >/dev/null && [ "${0##*/}" = twine ] || echo "${file##*/}" >>"$log"; done ;;
 esac
 "#;
 
@@ -19,12 +29,23 @@ esac
 fn a_release_moves_every_crate_and_resumes_its_publishing() {
     let scratch = tempfile::tempdir().unwrap();
     let (clone, cargo) = (scratch.path().join("clone"), scratch.path().join("cargo"));
-    fs::write(&cargo, CARGO).unwrap();
-    fs::set_permissions(&cargo, fs::Permissions::from_mode(0o755)).unwrap();
+    let uploaders = scratch.path().join("uploaders");
+    fs::create_dir(&uploaders).unwrap();
+    for (path, script) in [
+        (cargo.clone(), CARGO),
+        (uploaders.join("twine"), UPLOADER),
+        (uploaders.join("npm"), UPLOADER),
+    ] {
+        fs::write(&path, script).unwrap();
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
     fs::create_dir(&clone).unwrap();
     let shell = |text: &str| {
         let mut shell = Command::new("sh");
-        shell.args(["-ec", &format!("exec 2>&1; {text}")]).current_dir(&clone);
+        shell
+            .args(["-ec", &format!("exec 2>&1; PATH=$UPLOADERS:$PATH; {text}")])
+            .current_dir(&clone);
+        shell.env("UPLOADERS", &uploaders).env_remove("CARGO_TARGET_DIR");
         shell
             .env("XTASK", env!("CARGO_BIN_EXE_xtask"))
             .env("CARGO_MANIFEST_DIR", clone.join("xtask"));
@@ -42,7 +63,7 @@ fn a_release_moves_every_crate_and_resumes_its_publishing() {
         .unwrap()
     };
     shell(
-        "cd $SOURCE; tar c --exclude node_modules Cargo.* crates tests xtask | tar xC $OLDPWD; cd $OLDPWD; touch ../published
+        "cd $SOURCE; tar c --exclude node_modules .gitignore Cargo.* crates tests xtask | tar xC $OLDPWD; cd $OLDPWD; touch ../published
          git init -q; git config user.name test; git config user.email test@example.invalid
          git add -A; git commit -qm all",
     );
@@ -64,5 +85,9 @@ fn a_release_moves_every_crate_and_resumes_its_publishing() {
     assert!(
         published.lines().count() == crates && published.ends_with("tollrun-cli\n"),
         "{published}"
+    );
+    assert_eq!(
+        shell("$XTASK release --publish; cat $UPLOADERS/uploaded"),
+        "tollrun-99.0.0-a.whl\ntollrun-99.0.0.tar.gz\ntollrun-99.0.0.tgz\n"
     );
 }

@@ -1,6 +1,5 @@
 //! `cargo xtask release`. `docs/releasing.md` says what it does.
 
-mod archive;
 mod trial;
 
 use std::fs;
@@ -8,9 +7,11 @@ use std::fs;
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::semver::Version;
 
+use crate::packages::dist;
 use crate::{cargo, command, finish, output, published, root};
 
 const USAGE: &str = "usage: cargo xtask release [VERSION] [--no-verify] [--publish]";
+const RESUME: &str = "`cargo xtask release --publish` goes on from here";
 
 pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
     let (mut version, mut verify, mut publishes) = (None, true, false);
@@ -45,11 +46,11 @@ fn rehearse() -> Result<()> {
     let chosen: Vec<String> = packages.iter().map(|it| format!("--package {}", it.name)).collect();
     cargo(&format!("package --locked --allow-dirty --all-features {}", chosen.join(" ")))?;
     trial::run(&packages)?;
-    archive::make(&current()?)
+    dist::run()
 }
 
 fn cut(version: &Version, verify: bool) -> Result<()> {
-    let (old, tag) = (current()?, format!("v{version}"));
+    let (old, tag) = (crate::version()?, format!("v{version}"));
     ensure!(
         version.cmp_precedence(&old).is_gt(),
         "{version} is not newer than {old}; choose one that is"
@@ -84,9 +85,9 @@ fn moved(manifest: &str, old: &Version, new: &Version) -> String {
     manifest.split_inclusive('\n').map(line).collect()
 }
 
-/// What the registry has already is passed over, so this also resumes.
+/// What a registry has already is passed over, so this also resumes.
 fn publish() -> Result<()> {
-    let version = current()?;
+    let version = crate::version()?;
     let is_tagged =
         git(&["tag", "--points-at", "HEAD"])?.lines().any(|it| it == format!("v{version}"));
     ensure!(is_tagged, "HEAD is not the release v{version}; check that out, or give a new version");
@@ -95,14 +96,29 @@ fn publish() -> Result<()> {
         look.args(["info", "--registry", "crates-io", &format!("{}@{version}", package.name)]);
         if output(&mut look).is_err() {
             finish(command("cargo").args(["publish", "--locked", "--package", &package.name]))
-                .context("`cargo xtask release --publish` goes on from here")?;
+                .context(RESUME)?;
         }
     }
-    Ok(())
+    publish_the_packages(&version).context(RESUME)
 }
 
-fn current() -> Result<Version> {
-    Ok(published()?.first().context("there is no crate")?.version.clone())
+/// The registries are asked by their own tools, which also have the user's logins.
+fn publish_the_packages(version: &Version) -> Result<()> {
+    cargo("xtask dist")?;
+    let dist = dist::directory()?;
+    // The archives end in `musl.tar.gz`, and the source distribution in a digit and `.tar.gz`.
+    let upload = "twine upload --skip-existing -- *.whl *[0-9].tar.gz";
+    finish(command("sh").args(["-c", upload]).current_dir(&dist))?;
+    let listed = output(command("npm").args(["view", &format!("tollrun@{version}"), "version"]));
+    if listed.is_ok_and(|it| !it.trim().is_empty()) {
+        return Ok(());
+    }
+    let tag = if version.pre.is_empty() { "latest" } else { "next" };
+    finish(
+        command("npm")
+            .args(["publish", "--tag", tag])
+            .arg(dist.join(format!("tollrun-{version}.tgz"))),
+    )
 }
 
 fn git(arguments: &[&str]) -> Result<String> {

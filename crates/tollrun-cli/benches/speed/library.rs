@@ -1,7 +1,7 @@
 //! A warm runner with memory stores.
 
 use std::time::{Duration, Instant};
-use std::{env, fs, hint};
+use std::{fs, hint};
 
 use tollrun::ledger::MemoryLedger;
 use tollrun::spool::MemoryStore;
@@ -36,10 +36,8 @@ fn request(bench: &Bench, words: &[&str]) -> Request {
         .fold(Request::argv(words), |it, (name, value)| it.with_env(name, value))
 }
 
-/// A runner also protects the home of its own process, so that too must be the one that the other parts have.
 pub(crate) fn under_the_scratch_home(bench: &Bench) {
-    let mut again = bench.command(&[env::current_exe().unwrap().to_str().unwrap(), INSIDE]);
-    assert!(again.args(env::args().filter(|it| it == "--landlock")).status().unwrap().success());
+    bench.run_this_program_again(INSIDE);
 }
 
 pub(crate) fn one_run(bench: &Bench) {

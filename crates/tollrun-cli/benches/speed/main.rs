@@ -4,6 +4,7 @@
 #![expect(clippy::unwrap_used, reason = "a panic fails the benchmark")]
 
 mod chart;
+mod clients;
 mod floors;
 mod library;
 mod output;
@@ -24,9 +25,10 @@ const TRUE: [&str; 3] = ["/bin/sh", "-c", "true"];
 
 type Part = fn(&Bench);
 
-const PARTS: [(&str, Part); 13] = [
+const PARTS: [(&str, Part); 14] = [
     ("start", processes::start),
     ("library", library::under_the_scratch_home),
+    ("clients", clients::under_the_scratch_home),
     ("output", output::large),
     ("colour", output::coloured),
     ("grep", output::searched),
@@ -68,6 +70,14 @@ impl Bench {
         self.command(&[&[TOLLRUN, "run", "--json", "--sandbox", &tier, "--"], words].concat())
     }
 
+    /// A runner also protects the home of its own process, so that too must be the scratch one.
+    fn run_this_program_again(&self, part: &str) {
+        let mut again = self.command(&[env::current_exe().unwrap().to_str().unwrap(), part]);
+        assert!(
+            again.args(env::args().filter(|it| it == "--landlock")).status().unwrap().success()
+        );
+    }
+
     fn shell(&self, text: &str) {
         timing::run(&mut self.command(&["bash", "-ec", text]));
     }
@@ -84,6 +94,8 @@ fn main() {
         env::args().skip(1).filter(|it| it != "--bench" && it != "--landlock").collect();
     if chosen == [peers::INSIDE] {
         return peers::compare(&Bench::new());
+    } else if chosen == [clients::INSIDE] {
+        return clients::compare(&Bench::new());
     } else if chosen == [library::INSIDE] {
         return library::one_run(&Bench::new());
     }

@@ -1,0 +1,66 @@
+//! Installs what `dist` has made as a new user would, outside the checkout and with no cargo, and uses it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::semver::Version;
+
+use super::{NODE, PYTHON};
+use crate::{output, root};
+
+/// The last line of each README's first example prints this, which only a sandbox gives.
+const DENIED: &str = "filesystem.allow_write";
+
+pub(super) fn run(version: &Version, dist: &Path) -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let [home, project] = ["home", "project"].map(|name| scratch.path().join(name));
+    [&home, &project].into_iter().try_for_each(fs::create_dir)?;
+    let path = path_without_cargo()?;
+    let says = |text: &str, expected: &str| -> Result<()> {
+        let mut shell = Command::new("sh");
+        shell.args(["-ec", text]).current_dir(&project).env_clear();
+        let said = output(shell.env("HOME", &home).env("PATH", &path).env("DIST", dist))?;
+        ensure!(said.contains(expected), "`{text}` did not say {expected:?}, but {said:?}");
+        Ok(())
+    };
+    let own_version = format!("tollrun {version}");
+
+    fs::write(project.join("example.py"), first_example(PYTHON, "python")?)?;
+    says(
+        r#"python3 -m venv ../venv; . ../venv/bin/activate
+           pip install --quiet --no-index --find-links "$DIST" tollrun; tollrun --version"#,
+        &own_version,
+    )?;
+    says("../venv/bin/python example.py", DENIED)?;
+
+    fs::write(project.join("example.mjs"), first_example(NODE, "js")?)?;
+    says(
+        r#"echo {} >package.json; npm install --offline --ignore-scripts --silent "$DIST"/*.tgz
+           node_modules/.bin/tollrun --version"#,
+        &own_version,
+    )?;
+    says("node example.mjs", DENIED)?;
+
+    says(
+        r#"tar -xzf "$DIST"/tollrun-*-"$(uname -m)"-*.tar.gz; tollrun-*/tollrun --version"#,
+        &own_version,
+    )
+}
+
+fn first_example(package: &str, language: &str) -> Result<String> {
+    let readme = fs::read_to_string(root().join(package).join("README.md"))?;
+    let example =
+        readme.split_once(&format!("```{language}\n")).and_then(|(_, rest)| rest.split_once("```"));
+    Ok(example.with_context(|| format!("{package}/README.md has no example"))?.0.to_owned())
+}
+
+/// A version manager's stand-ins for Python may need the user's own home, so the real one's directory comes first.
+fn path_without_cargo() -> Result<std::ffi::OsString> {
+    let own = "import os, sys; print(os.path.dirname(sys.executable))";
+    let python = PathBuf::from(output(Command::new("python3").args(["-c", own]))?.trim());
+    let path = env::var_os("PATH").unwrap_or_default();
+    let others = env::split_paths(&path).filter(|directory| !directory.join("cargo").exists());
+    Ok(env::join_paths([python].into_iter().chain(others))?)
+}
