@@ -142,12 +142,14 @@ impl Finder {
     }
 
     /// Most blocks of a very long line are plain and have no match. Such a block is searched where it lies, and only
-    /// its two ends go through the open line, for a match that crosses into a neighbour.
+    /// its two ends go through the open line, for a match that crosses into a neighbour. That is done only once the line
+    /// has outgrown a window, since a shorter one is searched exactly.
     fn pass_a_block_of_the_line(&mut self, bytes: &[u8], window: usize) {
         let end = window / OVERLAP_DIVISOR + MAX_UTF8_BYTES;
-        let can_skip_the_middle = bytes.len() > 4 * end
+        let can_skip_the_middle = self.open.start == LineStart::Dropped
+            && bytes.len() > 4 * end
             && self.open.around_match.is_none()
-            && !self.open.renderer.may_be_in_a_sequence()
+            && self.open.renderer.would_just_add_plain_text()
             && is_printable_ascii(bytes)
             && matches!(self.matcher.find_candidate_line(bytes), Ok(None));
         if !can_skip_the_middle {

@@ -197,6 +197,23 @@ proptest! {
     }
 
     #[test]
+    fn a_line_no_longer_than_a_block_is_searched_exactly_wherever_it_lies(
+        before in "x{0,200}",
+        line in "a?x{0,60}[by]?x{0,60}",
+        ending in "\n?",
+        pattern in prop::sample::select(&["a.*b", "^x+$", "^ax+$"]),
+        block in 122..200_usize,
+    ) {
+        let text: &str = format!("{before}\n{line}{ending}").leak();
+        let output = vec![(Stream::Stdout, (text.as_bytes(), text))];
+        let search = Search::regex(pattern).with_first_line(2);
+        let (found, _) = block_on(async {
+            whole(&mut stored(&output, None, [50, block], true).await, &Query::Grep(search)).await
+        });
+        prop_assert_eq!(!found.is_empty(), regex::Regex::new(pattern).unwrap().is_match(&line));
+    }
+
+    #[test]
     fn adjacent_byte_ranges_cut_no_character(
         output in output(vec![TOKENS[0], TOKENS[4], TOKENS[8], TOKENS[9]]),
         block in 1..40_usize,

@@ -76,6 +76,11 @@ impl Renderer {
         self.parser.is_some()
     }
 
+    /// Whether plain bytes that came now could neither belong to a sequence nor erase the line.
+    pub(crate) fn would_just_add_plain_text(&self) -> bool {
+        !self.may_be_in_a_sequence() && !self.screen.after_carriage_return
+    }
+
     /// Holds back an incomplete character, because vte loses text after one that arrives in pieces.
     fn push_within_line(&mut self, bytes: &[u8]) {
         let joined: Vec<u8>;

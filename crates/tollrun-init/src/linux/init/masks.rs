@@ -8,6 +8,8 @@ use core::ffi::CStr;
 use core::time::Duration;
 use core::{iter, mem};
 
+use syscalls::Errno;
+
 use super::setup;
 use crate::linux::bytes::path;
 use crate::linux::bytes::text::{self, Text};
@@ -81,14 +83,14 @@ fn masks_in(actions: &[Action]) -> impl Iterator<Item = (&CStr, &CStr)> {
 /// It gives false unless each directory above a hidden path will signal its changes.
 fn ask_for_signals(actions: &[Action], host_root: RawFd) -> bool {
     let ask = |directory: &[u8]| {
-        let relative: Text = Text::join(&[b".", directory])?;
-        let opened = sys::open_in(host_root, relative.as_c_str(), libc::O_DIRECTORY, 0);
-        let opened = Fd::from_result(opened.ok()?);
-        sys::choose_the_signal(opened.raw(), SIGNAL).ok()?;
-        sys::signal_on_changes(opened.raw()).ok()?;
+        let relative: Text = Text::join(&[b".", directory]).ok_or(Errno::ENAMETOOLONG)?;
+        let opened =
+            Fd::from_result(sys::open_in(host_root, relative.as_c_str(), libc::O_DIRECTORY, 0)?);
+        sys::choose_the_signal(opened.raw(), SIGNAL)?;
+        sys::signal_on_changes(opened.raw())?;
         // It signals for as long as it is open, which is until init exits.
         mem::forget(opened);
-        Some(())
+        Ok(())
     };
     // Neighbours mostly follow each other. To ask twice for one directory does no harm.
     let mut last: &[u8] = b"";
@@ -99,7 +101,13 @@ fn ask_for_signals(actions: &[Action], host_root: RawFd) -> bool {
     });
     let mut do_all_signal = true;
     for (_, directory) in (0..MAX_DIRECTORIES).zip(&mut directories) {
-        do_all_signal &= ask(directory).is_some();
+        do_all_signal &= match ask(directory) {
+            // The user renames nothing in a directory further up that is closed to them, as `/home` can be.
+            Err(Errno::EACCES) => {
+                !masks_in(actions).any(|(_, it)| path::parent(it.to_bytes()) == Some(directory))
+            }
+            asked => asked.is_ok(),
+        };
     }
     do_all_signal && directories.next().is_none()
 }

@@ -31,9 +31,13 @@ impl Waiter {
             if let Some(epoll) = &self.epoll {
                 let mut few = [*first, *second, sys::readable(epoll.raw())];
                 sys::poll(&mut few)?;
-                if let [one, two, pollfd { revents: 0, .. }] = few {
+                let [one, two, epoll] = few;
+                // The second source reports each event only once, so another `poll` would lose it. The rest can wait.
+                if epoll.revents == 0 || two.revents != 0 {
                     (*first, *second) = (one, two);
-                    others.iter_mut().for_each(|source| source.revents = 0);
+                    for source in others {
+                        source.revents = 0;
+                    }
                     return Ok(());
                 }
             }

@@ -41,7 +41,7 @@ use crate::linux::shared::question::{Answer, Question};
 use crate::linux::shared::rule::Rule;
 use broker::Broker;
 pub(super) use broker::BrokerState;
-use call::{Call, Effect};
+use call::{Call, Effect, Intent};
 use caller::{Caller, REFUSED, Verdict};
 use files::Located;
 use notification::Notification;
@@ -172,8 +172,11 @@ impl<'a> Watcher<'a> {
         match call {
             Call::File(name, effect) => {
                 let located = caller.locate(name, first);
-                let file = past_a_descriptor(name, located, second);
-                if let Some(change) = tracker.and_then(|it| it.on_a_file(caller, file, effect)) {
+                if !matches!(effect.intent(), Intent::Read | Intent::Enter)
+                    && let Some(tracker) = tracker
+                    && let file = past_a_descriptor(name, located, second)
+                    && let Some(change) = tracker.on_a_file(caller, file, effect)
+                {
                     return self.ask_to_record(received, change);
                 }
                 let (place, intent) = (outside_proc(located)?, effect.intent());

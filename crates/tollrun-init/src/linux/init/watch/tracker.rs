@@ -44,6 +44,7 @@ impl<'a> Tracker<'a> {
         Self { journal, known, names_since_a_question: 0 }
     }
 
+    /// This is not for a call that only reads or enters.
     pub(super) fn on_a_file<'p>(
         &mut self,
         caller: &Caller<'_>,
@@ -52,8 +53,7 @@ impl<'a> Tracker<'a> {
     ) -> Option<ToRecord<'p>> {
         let intent = effect.intent();
         let change = match (effect, intent) {
-            (_, Intent::Read | Intent::Enter)
-            | (Effect::Open { .. } | Effect::Change(Change::Times(..)), Intent::Change) => {
+            (Effect::Open { .. } | Effect::Change(Change::Times(..)), Intent::Change) => {
                 return None;
             }
             (_, Intent::Change) => PendingChange::ChangeMode,
