@@ -42,7 +42,7 @@ pub(crate) enum Stop {
 struct Questions {
     asked: u64,
     unanswered: HashMap<u64, oneshot::Sender<Answer>>,
-    is_client_gone: bool,
+    is_closed: bool,
 }
 
 impl Call {
@@ -82,11 +82,16 @@ impl Call {
 
     /// Ends the call, unless it is a detached run. Nobody answers that one's questions from now on.
     pub(crate) fn lose_the_client(&self) {
-        if !self.is_detached() {
+        if self.is_detached() {
+            self.take_no_more_questions();
+        } else {
             self.stop(Stop::WithGrace);
-            return;
         }
-        *self.questions() = Questions { is_client_gone: true, ..Questions::default() };
+    }
+
+    /// Those that are waiting for an answer get none.
+    fn take_no_more_questions(&self) {
+        *self.questions() = Questions { is_closed: true, ..Questions::default() };
     }
 
     /// Any other call than a run would have nobody to give its result to, so the order means nothing for that.
@@ -121,6 +126,8 @@ impl Call {
     }
 
     pub(crate) async fn finish(&self, result: Result<Value>) {
+        // A job that the command has left may still be asking, and an answer could no longer reach it.
+        self.take_no_more_questions();
         match result {
             Ok(result) => self.tell("result", result).await,
             Err(error) => self.tell("error", error).await,
@@ -141,7 +148,7 @@ impl Call {
     pub(crate) async fn ask(&self, mut question: Value) -> Option<Answer> {
         let (asker, answer) = oneshot::channel();
         {
-            let mut questions = Some(self.questions()).filter(|it| !it.is_client_gone)?;
+            let mut questions = Some(self.questions()).filter(|it| !it.is_closed)?;
             let number = questions.asked + 1;
             (questions.asked, question["number"]) = (number, number.into());
             questions.unanswered.insert(number, asker);

@@ -23,6 +23,8 @@ const MAX_OPEN_CALLS: usize = 1024;
 /// How long the last messages wait for a client that is not reading.
 const LAST_WRITES: Duration = Duration::from_secs(5);
 
+type Inbox = Receiver<io::Result<Incoming>>;
+
 /// Serves one client, until that closes or goes away.
 #[must_use]
 pub struct Server(Setup);
@@ -34,11 +36,12 @@ struct OpenCalls {
     calls: HashMap<u64, Arc<Call>>,
     tasks: JoinSet<()>,
     numbers: HashMap<task::Id, u64>,
+    is_closed: bool,
 }
 
 impl Server {
     /// The client chooses the runner's workspace and shell, and may choose its policy. If it does not, the policy
-    /// comes from `default_policy`, which may block.
+    /// comes from `default_policy`. That is called for each run until its policy has a file, and may block.
     pub fn new(
         builder: RunnerBuilder,
         default_policy: impl Fn() -> Result<Policy, PluginError> + Send + Sync + 'static,
@@ -95,16 +98,12 @@ impl fmt::Debug for Server {
 }
 
 /// Takes the first call. It gives `None` if there is none, or if the client has been told why it failed.
-async fn open(
-    setup: Setup,
-    inbox: &mut Receiver<io::Result<Incoming>>,
-    outbox: &Outbox,
-) -> io::Result<Option<Service>> {
+async fn open(setup: Setup, inbox: &mut Inbox, outbox: &Outbox) -> io::Result<Option<Service>> {
     let Some(first) = inbox.recv().await.transpose()? else { return Ok(None) };
     if first.method != "open" {
         return Err(io::Error::other("the first call must be `open`"));
     }
-    let (service, result) = match Service::open(setup, first.params).await {
+    let (service, result) = match Service::open(setup, first.params.unwrap_or_default()).await {
         Ok((service, result)) => (Some(service), Ok(result)),
         Err(error) => (None, Err(error)),
     };
@@ -115,10 +114,10 @@ async fn open(
 impl OpenCalls {
     fn new(service: Service, outbox: Outbox) -> Self {
         let (calls, numbers, tasks) = (HashMap::new(), HashMap::new(), JoinSet::new());
-        Self { service: Arc::new(service), outbox, calls, tasks, numbers }
+        Self { service: Arc::new(service), outbox, calls, tasks, numbers, is_closed: false }
     }
 
-    async fn serve(mut self, inbox: &mut Receiver<io::Result<Incoming>>) -> io::Result<()> {
+    async fn serve(mut self, inbox: &mut Inbox) -> io::Result<()> {
         let closing = loop {
             tokio::select! {
                 biased;
@@ -133,15 +132,25 @@ impl OpenCalls {
         };
         // A call that came just before the end has yet to begin.
         task::yield_now().await;
-        self.end_what_is_not_detached().await;
+        self.is_closed = true;
+        self.end_what_is_not_detached(inbox).await;
         if let Ok(Some(number)) = closing {
             let result = json!({"detached": self.detached_runs()});
             Call::new(number, self.outbox.clone()).finish(Ok(result)).await;
         }
-        while let Some(ended) = self.tasks.join_next_with_id().await {
-            self.forget(ended).await;
-        }
+        self.serve_until_only(inbox, |_| false).await;
         closing.map(drop)
+    }
+
+    /// Returns when only calls that `may_stay` are left. A client that has closed can still give orders.
+    async fn serve_until_only(&mut self, inbox: &mut Inbox, may_stay: fn(&Call) -> bool) {
+        while !self.calls.values().all(|call| may_stay(call)) {
+            tokio::select! {
+                Some(ended) = self.tasks.join_next_with_id() => self.forget(ended).await,
+                Some(Ok(message)) = inbox.recv() => self.take(message).await,
+                else => return,
+            }
+        }
     }
 
     async fn take(&mut self, message: Incoming) {
@@ -149,12 +158,14 @@ impl OpenCalls {
         if ORDERS.contains(&message.method.as_str()) {
             // An order may have crossed its call's result on the way.
             if let Some(call) = self.calls.get(&number) {
-                call.take_order(&message.method, message.params);
+                call.take_order(&message.method, message.params.unwrap_or_default());
             }
             return;
         }
         let call = Arc::new(Call::new(number, self.outbox.clone()));
-        if self.calls.contains_key(&number) {
+        if self.is_closed {
+            return call.finish(Err(Error::new(Code::Cancelled, "this client is closed"))).await;
+        } else if self.calls.contains_key(&number) {
             let why = format!("the number {number} is in use; give each call a new one");
             return call.finish(Err(Error::new(Code::Protocol, why))).await;
         } else if self.calls.len() >= MAX_OPEN_CALLS {
@@ -177,13 +188,9 @@ impl OpenCalls {
         }
     }
 
-    async fn end_what_is_not_detached(&mut self) {
+    async fn end_what_is_not_detached(&mut self, inbox: &mut Inbox) {
         self.calls.values().for_each(|call| call.lose_the_client());
-        while self.calls.values().any(|call| !call.is_detached())
-            && let Some(ended) = self.tasks.join_next_with_id().await
-        {
-            self.forget(ended).await;
-        }
+        self.serve_until_only(inbox, Call::is_detached).await;
         let (service, detached) = (&self.service, self.detached_runs());
         let Some(session) = service.session.as_ref().filter(|it| !it.is_named) else { return };
         if detached.is_empty() {

@@ -1,7 +1,7 @@
 //! What `open` sets up for all later calls: the runner, the policy and the session.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::{Value, json};
 use tokio::task::spawn_blocking;
@@ -28,7 +28,7 @@ pub(crate) struct Service {
     pub(crate) session: Option<Session>,
     /// Whether the client answers questions.
     pub(crate) approves: bool,
-    policy: Arc<Policy>,
+    load_policy: PolicyLoader,
     tier: Option<Tier>,
 }
 
@@ -53,13 +53,13 @@ impl Service {
         }
         let workspace = workspace(params.optional("workspace")?)?;
         let (tier, approves) = (params.parsed("sandbox")?, params.or_default("approves")?);
-        let policy = with_tier(policy(params.or_default("policy")?, &setup.default_policy)?, tier);
+        let (policy, load_policy) = policy(params.or_default("policy")?, setup.default_policy)?;
         let (shell, session) =
             (params.optional::<PathBuf>("shell")?, params.or_default("session")?);
         params.finish()?;
 
         // Runs outside a session have nothing in common, as on the command line.
-        let builder = setup.builder.workspace(&workspace).policy(policy.clone()).sharing(false);
+        let builder = setup.builder.workspace(&workspace).policy(policy).sharing(false);
         let runner = shell.into_iter().fold(builder, RunnerBuilder::shell).build();
         let session = Session::open(&runner, session, setup.holders)?;
         let result = json!({
@@ -68,15 +68,13 @@ impl Service {
             "workspace": workspace.to_string_lossy(),
             "session": session.as_ref().map(|it| &it.name),
         });
-        Ok((Self { runner, session, approves, policy: policy.into(), tier }, result))
+        Ok((Self { runner, session, approves, load_policy, tier }, result))
     }
 
     /// A policy's file is read for each run, so that a change to it holds from the next.
-    pub(crate) async fn policy(&self) -> std::result::Result<Arc<Policy>, PluginError> {
-        let (Some(file), tier) = (self.policy.source().map(PathBuf::from), self.tier) else {
-            return Ok(Arc::clone(&self.policy));
-        };
-        Ok(with_tier(spawn_blocking(|| Policy::load(file)).await??, tier).into())
+    pub(crate) async fn policy(&self) -> std::result::Result<Policy, PluginError> {
+        let load = Arc::clone(&self.load_policy);
+        Ok(self.tier.into_iter().fold(spawn_blocking(move || load()).await??, Policy::with_tier))
     }
 }
 
@@ -113,16 +111,25 @@ fn workspace(given: Option<PathBuf>) -> Result<PathBuf> {
     real.map_err(|error| Error::argument("workspace", format!("{given:?} cannot be used: {error}")))
 }
 
-fn policy(given: Value, default: &PolicyLoader) -> Result<Policy> {
+/// Gives the policy as it is now, and the way to get it for each run.
+fn policy(given: Value, default: PolicyLoader) -> Result<(Policy, PolicyLoader)> {
     let wrong = |why: &dyn std::fmt::Display| Error::argument("policy", why);
-    match given {
-        Value::Null => default().map_err(Error::failed),
-        Value::String(file) => Policy::load(file).map_err(|error| wrong(&error)),
-        Value::Object(_) => Policy::from_json(&given.to_string()).map_err(|error| wrong(&error)),
-        _ => Err(wrong(&"give a file's path, or the policy's keys")),
-    }
-}
-
-fn with_tier(policy: Policy, tier: Option<Tier>) -> Policy {
-    tier.into_iter().fold(policy, Policy::with_tier)
+    let (policy, without_a_file): (Policy, PolicyLoader) = match given {
+        Value::Null => (default().map_err(Error::failed)?, default),
+        Value::String(file) => (Policy::load(file).map_err(|error| wrong(&error))?, default),
+        Value::Object(_) => {
+            let policy = Policy::from_json(&given.to_string()).map_err(|error| wrong(&error))?;
+            (policy.clone(), Arc::new(move || Ok(policy.clone())))
+        }
+        _ => return Err(wrong(&"give a file's path, or the policy's keys")),
+    };
+    // Once a file has been read it is the one, so that removing it does not bring the default policy back.
+    let file: OnceLock<PathBuf> =
+        policy.source().map(PathBuf::from).map_or_else(OnceLock::new, OnceLock::from);
+    let load = move || {
+        let policy = file.get().map_or_else(|| without_a_file(), |file| Ok(Policy::load(file)?))?;
+        policy.source().map(|source| file.get_or_init(|| source.into()));
+        Ok(policy)
+    };
+    Ok((policy, Arc::new(load)))
 }

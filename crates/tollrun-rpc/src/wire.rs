@@ -21,8 +21,7 @@ const MAX_UNSENT: usize = 16;
 pub(crate) struct Incoming {
     pub(crate) call: u64,
     pub(crate) method: String,
-    #[serde(default)]
-    pub(crate) params: Params,
+    pub(crate) params: Option<Params>,
     bytes: Option<u64>,
     #[serde(skip)]
     pub(crate) payload: Option<Vec<u8>>,

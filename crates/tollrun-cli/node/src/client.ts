@@ -3,7 +3,7 @@
 import type { Completion } from "./completion.js";
 import { Connection } from "./connection.js";
 import { wrong } from "./errors.js";
-import { asBytes, checkOptions, request, toRun, withoutSignal } from "./request.js";
+import { asBytes, checkOptions, refuse, request, toRun, withoutSignal } from "./request.js";
 import type { Request } from "./request.js";
 import { Run } from "./run.js";
 import type * as Types from "./types.js";
@@ -39,7 +39,7 @@ async function open(options: Types.ClientOptions, session: string | boolean): Pr
   const { stateDir, approve, ...params } = options;
   if (stateDir !== undefined && typeof stateDir !== "string") throw wrong("stateDir", "give a path as text");
   if (approve !== undefined && typeof approve !== "function") throw wrong("approve", "give a function");
-  if ("session" in params) throw wrong("session", "there is no such option; use Session.open({ name })");
+  refuse(params, ["session", "protocol", "approves"]);
   const toOpen = request("open", { ...params, protocol: PROTOCOL, session, approves: approve !== undefined });
   const connection = new Connection(options);
   const opened = (await connection.during(connection.call(toOpen).result.promise)) as Opened;
@@ -104,11 +104,15 @@ export class Client implements AsyncDisposable {
 
   /** Waits until a run has settled. */
   async wait(id: string, options: Types.WaitOptions = {}): Promise<Completion> {
+    refuse(checkOptions(options), ["pattern", "port", "input"]);
     return (await this.#wait(id, options)).record as Completion;
   }
 
   /** Waits until a run meets the condition. It gives false if the run settles first. */
   async waitFor(id: string, condition: Types.Condition): Promise<boolean> {
+    if (checkOptions(condition).pattern === undefined && condition.port === undefined && !condition.input) {
+      throw wrong("condition", "give a pattern, a port, or input: true; `wait` waits for the run's end");
+    }
     return (await this.#wait(id, condition)).met;
   }
 

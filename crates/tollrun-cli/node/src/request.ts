@@ -32,10 +32,17 @@ export function request(method: string, params: object = {}, payload?: Uint8Arra
 
 export function toRun(command: CommandLine, options: Omit<RunOptions, "signal">, sync: boolean): Request {
   const { stdin, ...params } = options;
+  refuse(params, ["command", "sync"]);
   // Without this, a variable that is not set would be left out of the JSON, and the command would run without it.
   const unset = Object.entries(params.secrets ?? {}).find(([, value]) => value === undefined);
   if (unset) throw wrong("secrets", `the value of ${JSON.stringify(unset[0])} is undefined`);
   return request("run", { ...params, command, sync }, stdin === undefined ? undefined : asBytes("stdin", stdin));
+}
+
+/** The protocol has these parameters, so the binary would not refuse them, but they are no options of this call. */
+export function refuse(options: object, names: string[]): void {
+  const found = names.find((name) => name in options);
+  if (found) throw wrong(found, "this call takes no such option");
 }
 
 export function asBytes(name: string, value: unknown): Uint8Array {

@@ -46,6 +46,7 @@ export class Run implements AsyncIterable<Chunk>, AsyncDisposable {
       return completion as Completion;
     } finally {
       signal?.removeEventListener("abort", stop);
+      if (signal?.aborted) await this[Symbol.asyncDispose]();
     }
   }
 

@@ -107,7 +107,7 @@ export interface QueryOptions extends ReadOptions {
   literal?: boolean | undefined;
   ignoreCase?: boolean | undefined;
   context?: number | undefined;
-  /** The most characters to give. By default, and at most, it is a million. */
+  /** The most characters to give. It is from 200 to a million, which is the default. */
   budget?: number | undefined;
 }
 

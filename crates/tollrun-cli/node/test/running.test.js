@@ -114,6 +114,8 @@ test("an abort rejects once the command has stopped", async ({ shell }) => {
     alone: (command, options) => run(command, options),
     session: (command, options) => shell.run(command, options),
     wait: async (command, { id, signal }) => await (await shell.start(command, { id })).wait({ signal }),
+    timed: async (command, { id, signal }) =>
+      await (await shell.start(`trap "" TERM; ${command}`, { id })).wait({ signal, timeout: 60_000 }),
   };
   for (const [id, way] of Object.entries(ways)) {
     const [sleeper, controller] = [newSleeper(), new AbortController()];
@@ -133,6 +135,7 @@ test("a wrong argument names itself, and nothing runs", async () => {
     ["timeout", NaN],
     ["timeout", "soon"],
     ["timout", 1],
+    ["command", "true"],
     ["openStdin", "yes"],
     ["env", { A: 1 }],
     ["env", { A: "\udcff" }],

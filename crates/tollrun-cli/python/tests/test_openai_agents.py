@@ -40,3 +40,8 @@ async def test_nothing_follows_a_timeout(workspace):
     [[only]] = await what_the_model_sees({"commands": ["sleep 60", "touch ran"], "timeout_ms": 100})
     assert only["outcome"] == {"type": "timeout"}
     assert not (workspace / "ran").exists()
+
+
+async def test_output_that_fits_the_models_limit_is_whole():
+    [[only]] = await what_the_model_sees({"commands": ["seq 600"], "max_output_length": 2292})
+    assert only["stdout"].split() == [str(number) for number in range(1, 601)]

@@ -72,6 +72,42 @@ def test_closing_does_not_wait_for_a_detached_run(workspace):
     assert run.wait().exit_code == 0
 
 
+def test_a_detached_run_can_be_killed_after_its_client_is_closed(sleeper):
+    with tollrun.Client() as client:
+        run = client.start(sleeper.command)
+        run.detach()
+    run.kill()
+    assert run.wait().outcome == "cancelled"
+
+
+def test_a_program_that_cannot_start_a_thread_gets_an_error_and_exits(script):
+    program = script("""
+        import threading
+        threading.stack_size(1 << 60)
+        try:
+            tollrun.run("true")
+        except tollrun.TollrunError as error:
+            print(error)
+    """)
+    assert program.communicate(timeout=60)[0].startswith("a client needs two threads")
+
+
+def test_an_approver_that_never_answers_does_not_keep_a_program_alive(script):
+    program = script("""
+        import asyncio, threading
+        asked = threading.Event()
+        def approve(question):
+            asked.set()
+            threading.Event().wait()
+        async def main():
+            task = asyncio.create_task(tollrun.arun("touch a", policy={"commands": {"ask": ["touch"]}}, approve=approve))
+            await asyncio.to_thread(asked.wait)
+            task.cancel()
+        asyncio.run(main())
+    """)
+    assert program.communicate(timeout=60) == ("", "")
+
+
 def test_a_forked_childs_exit_leaves_the_parents_session_alone(script, sleeper):
     program = script(f"""
         import os, sys, warnings

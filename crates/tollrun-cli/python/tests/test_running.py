@@ -1,6 +1,8 @@
 import math
 import os
+import socket
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -74,8 +76,11 @@ def test_a_policy_file_is_read_for_each_run(tmp_path):
 def test_the_users_own_policy_is_the_default(tmp_path):
     policy = tmp_path / "home/.config/tollrun/policy.toml"
     policy.parent.mkdir(parents=True)
-    policy.write_text("commands.deny = ['true']")
-    assert tollrun.run("true").denied
+    with tollrun.Client() as opened_before:
+        policy.write_text("commands.deny = ['true']")
+        assert tollrun.run("true").denied and opened_before.run("true").denied
+        policy.unlink()
+        assert opened_before.run("true").denied
 
 
 def test_a_secret_is_in_no_command_line_and_no_output(shell):
@@ -138,6 +143,8 @@ def test_queries(shell):
     assert shell.query(id, grep="^50$", context=1).text == "49-49\n50:50\n51-51\n"
     assert shell.query(id, budget=300).truncated
     assert shell.narrate(id, budget=1000).endswith("1000\n")
+    with pytest.raises(tollrun.ArgumentError, match="budget: give at least 200"):
+        shell.query(id, budget=50)
     with pytest.raises(tollrun.NotFoundError):
         shell.show("never-ran")
 
@@ -165,6 +172,20 @@ def test_an_approver_that_raises_refuses_and_is_logged(caplog):
     assert "division by zero" in caplog.text
 
 
+def test_a_jobs_open_question_is_refused_when_its_command_ends(workspace):
+    def never_answer(question):
+        (workspace / "asked").write_text(question.host)
+        over.wait()
+
+    over = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        curl = f"curl -sf --noproxy '' http://localhost:{server.getsockname()[1]}/"
+        with tollrun.Session(policy={"network": {"unlisted": "ask"}}, approve=never_answer) as shell:
+            job = shell.run(f"{curl} & until [ -s asked ]; do sleep 0.01; done", timeout=10)
+            assert shell.wait(job.background, timeout=60).failed
+    over.set()
+
+
 def test_threads_share_a_session(shell):
     with ThreadPoolExecutor(8) as pool:
         tails = list(pool.map(lambda number: shell.run(f"echo {number}").tail, range(40)))
@@ -184,6 +205,7 @@ def test_threads_share_a_session(shell):
         ("open_stdin", "yes"),
         ("env", {"A": 1}),
         ("env", ["A=1"]),
+        ("env", {None: "x"}),
         ("env", {"A": "\udcff"}),
         ("env", {"A": "x" * (9 << 20)}),
         ("secrets", {"A": b"hunter2"}),

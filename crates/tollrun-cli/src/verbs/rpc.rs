@@ -29,6 +29,6 @@ pub(crate) async fn serve(state: &StateArgs) -> anyhow::Result<u8> {
         Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
             bail!("cannot start a thread: {error}; {}", limits::MORE_PROCESSES)
         }
-        served => Ok(served.map(|()| status)?),
+        ended => Ok(ended.map(|()| status)?),
     }
 }

@@ -80,7 +80,7 @@ fn a_byte_order_mark_blank_lines_and_crlf_change_nothing() {
     let user = User::default();
     let mut client = Client::unopened(&user);
     client.write("\u{feff}{\"call\":1,\"method\":\"open\",\"params\":{\"protocol\":1}}\r\n\r\n\n");
-    client.write("{\"call\":2,\"method\":\"list\"}\r\n");
+    client.write("{\"call\":2,\"method\":\"list\",\"params\":null}\r\n");
     client.receive();
     assert_eq!(client.receive(), json!({"call": 2, "result": []}));
     assert_eq!(client.hang_up(), Some(0));

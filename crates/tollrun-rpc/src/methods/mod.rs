@@ -20,6 +20,7 @@ pub(crate) async fn carry_out(
     message: Incoming,
 ) -> Result<Value> {
     let (Incoming { method, params, payload, .. }, runner) = (message, &service.runner);
+    let params = params.unwrap_or_default();
     match method.as_str() {
         // These two change files, so the client hears how they have ended even after a cancel.
         "run" => return run::run(service, call, params, payload).await,

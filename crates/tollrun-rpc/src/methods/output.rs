@@ -12,6 +12,9 @@ use crate::params::{Params, at_most_one};
 
 /// An answer is held whole, by both sides. More than this is for `stream`.
 const MOST_CHARACTERS: usize = 1_000_000;
+/// With a smaller budget, these two would go over it.
+const LEAST_FOR_A_QUERY: usize = 200;
+const LEAST_FOR_A_NARRATION: usize = 1000;
 
 pub(super) async fn stream(runner: &Runner, call: &Call, mut params: Params) -> Result<Value> {
     let follows = params.or_default("follow")?;
@@ -30,7 +33,7 @@ pub(super) async fn query(runner: &Runner, mut params: Params) -> Result<Value> 
         ("lines", range(&mut params, "lines")?.map(Query::Lines)),
         ("grep", search(&mut params)?.map(Query::Grep)),
     ])?;
-    let budget = budget(&mut params)?.unwrap_or(MOST_CHARACTERS);
+    let budget = budget(&mut params, LEAST_FOR_A_QUERY)?.unwrap_or(MOST_CHARACTERS);
     let Some(mut artifact) = open(runner, params).await?.artifact().await? else {
         return Ok(json!({"text": "", "truncated": false}));
     };
@@ -39,7 +42,8 @@ pub(super) async fn query(runner: &Runner, mut params: Params) -> Result<Value> 
 }
 
 pub(super) async fn narrate(runner: &Runner, mut params: Params) -> Result<Value> {
-    let narrator = budget(&mut params)?.map_or_else(Narrator::default, Narrator::new);
+    let narrator =
+        budget(&mut params, LEAST_FOR_A_NARRATION)?.map_or_else(Narrator::default, Narrator::new);
     let stored = open(runner, params).await?;
     let mut artifact = match stored.artifact().await {
         Err(LookupError::OutputRemoved(_)) => None,
@@ -66,11 +70,14 @@ async fn open(runner: &Runner, mut params: Params) -> Result<StoredOutput> {
     Ok(only.into_iter().fold(runner.output(&id).await?, StoredOutput::only))
 }
 
-fn budget(params: &mut Params) -> Result<Option<usize>> {
+fn budget(params: &mut Params, least: usize) -> Result<Option<usize>> {
     match params.optional("budget")? {
         Some(budget) if budget > MOST_CHARACTERS => {
             let why = format!("it is over {MOST_CHARACTERS}; stream the output instead");
             Err(Error::argument("budget", why))
+        }
+        Some(budget) if budget < least => {
+            Err(Error::argument("budget", format!("give at least {least}")))
         }
         budget => Ok(budget),
     }

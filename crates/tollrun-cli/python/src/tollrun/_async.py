@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import weakref
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _requests
+from ._approval import ask_in_a_thread
 from ._completion import Completion
 from ._connection import Call, Connection
-from ._errors import report_a_failed_approval
 from ._options import (
-    Approve,
     ClientOptions,
     CommandLine,
     Duration,
@@ -27,7 +25,7 @@ from ._options import (
 )
 from ._requests import Request, as_bytes, request
 from ._sync import Client
-from ._values import Change, Chunk, Excerpt, Question, Running, record_from_json, was_met
+from ._values import Change, Chunk, Excerpt, Running, record_from_json, was_met
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -116,7 +114,7 @@ class AsyncClient:
         timeout: Duration | None = None,
     ) -> bool:
         """See `Client.wait_for`."""
-        to_wait = request("wait", id=id, pattern=pattern, port=port, input=input, timeout=timeout)
+        to_wait = _requests.to_wait_for(id, pattern, port, input, timeout)
         return was_met(await self._call(to_wait))
 
     async def kill(self, id: str, signal: str | None = None) -> Running | Completion:
@@ -170,7 +168,7 @@ class AsyncClient:
 
     async def _send(self, request: Request) -> Call:
         await self._until_open()
-        return self._connection.call(request, partial(_ask_in_a_task, asyncio.get_running_loop(), self._approve))
+        return self._connection.call(request, partial(ask_in_a_thread, self._approve, asyncio.get_running_loop()))
 
     async def _call(self, request: Request) -> Any:
         call = await self._send(request)
@@ -277,33 +275,3 @@ async def _stop(call: Call) -> None:
         await asyncio.gather(asyncio.wrap_future(call.result), return_exceptions=True)
     finally:
         call.order("abort")
-
-
-# An event loop holds its tasks only weakly.
-_approvals: set[asyncio.Task[None]] = set()
-
-
-def _ask_in_a_task(
-    loop: asyncio.AbstractEventLoop, approve: Approve | None, question: Question, answer: Callable[[object], None]
-) -> None:
-    async def ask() -> None:
-        try:
-            # A plain function may wait for a person, which must not hold up the loop.
-            given = await asyncio.to_thread(approve, question) if approve else False
-            answer(await given if inspect.isawaitable(given) else given)
-        except asyncio.CancelledError as cancelled:
-            answer(cancelled)
-            raise
-        except Exception as error:
-            report_a_failed_approval(error)
-            answer(error)
-
-    def begin() -> None:
-        task = loop.create_task(ask())
-        _approvals.add(task)
-        task.add_done_callback(_approvals.discard)
-
-    try:
-        loop.call_soon_threadsafe(begin)
-    except RuntimeError as closed_loop:
-        answer(closed_loop)

@@ -17,6 +17,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeAlias
 
@@ -25,11 +26,13 @@ from ._errors import TollrunError
 from ._requests import Request, request
 from ._values import Chunk, Question
 
-Ask: TypeAlias = Callable[[Question, Callable[[object], None]], None]
-"""Takes a question, and a function to call with the answer or with the exception that came instead."""
+Ask: TypeAlias = Callable[[Question, Callable[[object], None], "Future[Any]"], None]
+"""Takes a question, a function to call with the answer or with the exception that came instead, and the run's result."""
 
 RECEIVED_AT_ONCE = 256 << 10
 _open_connections: set[Connection] = set()
+# A fork waits for this, since its child would keep the descriptors of a connection that is not listed yet.
+_starting = threading.RLock()
 
 
 def _new_future() -> Future[Any]:
@@ -74,7 +77,7 @@ class Call:
             filled.set_result(Chunk(message["chunk"], payload))
         elif "question" in message and self._ask:
             number = message["question"]["number"]
-            self._ask(Question.from_json(message["question"]), lambda answer: self._answer(number, answer))
+            self._ask(Question.from_json(message["question"]), partial(self._answer, number), self.result)
 
     def _answer(self, question: int, answer: object) -> None:
         reason = None
@@ -99,29 +102,30 @@ class Connection:
         if not isinstance(state_dir, str | os.PathLike | None):
             raise _errors.wrong("state_dir", f"give a path, not {type(state_dir).__name__}")
         words = [_binary.find(), "rpc", *([] if state_dir is None else [f"--state-dir={os.fspath(state_dir)}"])]
-        self._socket, theirs = socket.socketpair()
-        # A default timeout is for the program's own sockets, and would make these two non-blocking.
-        self._socket.setblocking(True)
-        theirs.setblocking(True)
-        with theirs:
-            end = theirs.fileno()
-            try:
-                # In a session of its own it misses the terminal's Ctrl-C, which is this program's to handle.
-                self._process = subprocess.Popen(
-                    words, bufsize=0, stdin=end, stdout=end, stderr=subprocess.PIPE, start_new_session=True
-                )
-            except OSError as error:
-                self._socket.close()
-                raise TollrunError(f"{words[0]} cannot be started: {error.strerror}") from error
         self._owner = os.getpid()
         self._numbers = itertools.count(1)
         self._calls: dict[int, Call] = {}
         self._unsent: SimpleQueue[bytes | None] = SimpleQueue()
         self._refusal: str | None = None
         self._closed: Future[None] = _new_future()
-        _open_connections.add(self)
-        for work in self._write, self._read:
-            threading.Thread(target=work, name="tollrun", daemon=True).start()
+        with _starting:
+            self._socket, self._process = _start_the_binary(words)
+            self._start_the_threads()
+
+    def _start_the_threads(self) -> None:
+        try:
+            _open_connections.add(self)
+            for work in self._write, self._read:
+                threading.Thread(target=work, name="tollrun", daemon=True).start()
+        except BaseException as error:
+            # The program's exit would otherwise wait for a reader that does not exist.
+            _open_connections.discard(self)
+            self._unsent.put(None)
+            self._process.kill()
+            self._process.wait()
+            if isinstance(error, RuntimeError):
+                raise TollrunError(f"a client needs two threads, and Python says: {error}") from error
+            raise
 
     def call(self, request: Request, ask: Ask | None = None) -> Call:
         self.check_the_process()
@@ -171,7 +175,8 @@ class Connection:
                 if "call" not in message:
                     continue
                 if "result" not in message and "error" not in message:
-                    self._calls[message["call"]]._take(message, payload)
+                    if call := self._calls.get(message["call"]):
+                        call._take(message, payload)
                 elif call := self._calls.pop(message["call"], None):
                     error = _errors.from_json(message["error"]) if "error" in message else None
                     call._finish(message.get("result"), error)
@@ -200,6 +205,21 @@ class Connection:
         self._closed.set_result(None)
         # That is the parent's child, so this process must not warn that it still runs.
         self._process.returncode = 0
+
+
+def _start_the_binary(words: list[str]) -> tuple[socket.socket, subprocess.Popen[bytes]]:
+    ours, theirs = socket.socketpair()
+    # A default timeout is for the program's own sockets, and would make these two non-blocking.
+    ours.setblocking(True)
+    theirs.setblocking(True)
+    with theirs:
+        try:
+            # In a session of its own it misses the terminal's Ctrl-C, which is this program's to handle.
+            end, pipe = theirs.fileno(), subprocess.PIPE
+            return ours, subprocess.Popen(words, bufsize=0, stdin=end, stdout=end, stderr=pipe, start_new_session=True)
+        except OSError as error:
+            ours.close()
+            raise TollrunError(f"{words[0]} cannot be started: {error.strerror}") from error
 
 
 def _messages(source: socket.socket) -> Iterator[tuple[dict[str, Any], bytes]]:
@@ -236,9 +256,10 @@ def _close_all() -> None:
 
 
 def _forget_all() -> None:
+    _starting.release()
     while _open_connections:
         _open_connections.pop()._forget_in_a_forked_child()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_all)
+    os.register_at_fork(before=_starting.acquire, after_in_parent=_starting.release, after_in_child=_forget_all)

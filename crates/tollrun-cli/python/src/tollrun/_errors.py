@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from typing import Any
 
@@ -28,8 +27,3 @@ def from_json(error: dict[str, Any]) -> TollrunError:
     if "argument" in error:
         return wrong(error["argument"], error["message"])
     return (NotFoundError if error["code"] == "notFound" else TollrunError)(error["message"])
-
-
-def report_a_failed_approval(error: BaseException) -> None:
-    """A refusal's reason is stored and may be shown to a model, so the error's own text goes to the log instead."""
-    logging.getLogger("tollrun").error("the approve function raised, so the answer is no", exc_info=error)

@@ -84,4 +84,4 @@ class QueryOptions(TypedDict, total=False):
     context: int | None
     stream: StreamName | None
     budget: int | None
-    """The most characters to give. By default, and at most, it is a million."""
+    """The most characters to give. It is from 200 to a million, which is the default."""

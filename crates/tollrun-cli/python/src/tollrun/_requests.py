@@ -74,6 +74,12 @@ def to_query(id: str, options: Mapping[str, Any]) -> Request:
     return request("query", id=id, **options)
 
 
+def to_wait_for(id: str, pattern: object, port: object, input: object, timeout: object) -> Request:
+    if pattern is None and port is None and not input:
+        raise wrong("pattern", "give one, or a port, or input=True; `wait` waits for the run's end")
+    return request("wait", id=id, pattern=pattern, port=port, input=input, timeout=timeout)
+
+
 def for_one_run(command: object, options: Mapping[str, Any]) -> tuple[dict[str, Any], Request]:
     """Gives the client's options, and the request."""
     check_names(options, OneRunOptions)
@@ -100,6 +106,8 @@ def as_bytes(name: str, value: object) -> bytes | None:
 
 def _member(name: str, value: object) -> bytes:
     key = re.sub("_(.)", lambda after: after[1].upper(), name)
+    if isinstance(value, Mapping) and not all(isinstance(it, str) for it in value):
+        raise wrong(name, "each key must be text")
     try:
         text = json.dumps("none" if value == math.inf else value, ensure_ascii=False, allow_nan=False, default=_plain)
     except (TypeError, ValueError, RecursionError) as error:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from . import _requests
+from ._approval import ask_in_a_thread
 from ._completion import Completion
 from ._connection import Call, Connection
-from ._errors import report_a_failed_approval
 from ._options import (
-    Approve,
     ClientOptions,
     CommandLine,
     Duration,
@@ -24,7 +22,7 @@ from ._options import (
     StrPath,
 )
 from ._requests import Request, as_bytes, request
-from ._values import Change, Chunk, Excerpt, Question, Running, record_from_json, was_met
+from ._values import Change, Chunk, Excerpt, Running, record_from_json, was_met
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -52,7 +50,7 @@ class Client:
     def _open(self, options: Mapping[str, Any], session: str | bool) -> dict[str, Any]:
         to_open = _requests.to_open(options, session)
         self._approve = options.get("approve")
-        self._ask = partial(_ask_in_a_thread, self._approve)
+        self._ask = partial(ask_in_a_thread, self._approve, None)
         self._connection = Connection(options.get("state_dir"))
         weakref.finalize(self, self._connection.close)
         opened: dict[str, Any] = self._call(to_open)
@@ -110,7 +108,7 @@ class Client:
 
         It gives `False` if the run settles first. After `timeout` it raises `TimeoutError`, and the run goes on.
         """
-        return was_met(self._call(request("wait", id=id, pattern=pattern, port=port, input=input, timeout=timeout)))
+        return was_met(self._call(_requests.to_wait_for(id, pattern, port, input, timeout)))
 
     def kill(self, id: str, signal: str | None = None) -> Running | Completion:
         """Cancels a run and waits for its completion, or else only sends it a signal such as "HUP"."""
@@ -263,16 +261,3 @@ def _stop(call: Call) -> None:
         call.result.exception()
     finally:
         call.order("abort")
-
-
-def _ask_in_a_thread(approve: Approve | None, question: Question, answer: Callable[[object], None]) -> None:
-    """This is no method, so that an open call does not keep its client from being dropped."""
-
-    def ask() -> None:
-        try:
-            answer(approve and approve(question))
-        except BaseException as error:
-            report_a_failed_approval(error)
-            answer(error)
-
-    threading.Thread(target=ask, name="tollrun-approve", daemon=True).start()

@@ -12,14 +12,13 @@ from agents import ShellCallOutcome, ShellCommandOutput, ShellCommandRequest, Sh
 
 from ._async import AsyncClient
 from ._completion import Completion
+from ._errors import wrong
 from ._frameworks import exit_status, with_notes
 from ._options import StreamName
 
 __all__ = ["shell_executor"]
 
-MOST_CHARACTERS = 1_000_000
-# The SDK cuts a result's end off at the length that the model asks for, so this much is left for the notes there.
-ROOM_FOR_NOTES = 500
+LEFT_OUT = "[earlier output is left out]\n"
 
 
 def shell_executor(
@@ -27,24 +26,28 @@ def shell_executor(
 ) -> Callable[[ShellCommandRequest], Awaitable[ShellResult]]:
     """Gives an executor that runs each of a call's commands in `shell`, and stops after one that times out.
 
-    Each stream of a command is cut to its last `max_output` characters, or fewer if the model asks for that.
+    A command's output is cut to its last `max_output` characters, or to its share of what the model asks for.
     """
+    if not 200 <= max_output <= 1_000_000:
+        raise wrong("max_output", "give from 200 to a million characters")
 
-    async def read(done: Completion, stream: StreamName, budget: int) -> str:
+    async def read(done: Completion, stream: StreamName) -> str:
         if not done.output_bytes:
             return ""
-        excerpt = await shell.query(done.id, stream=stream, tail=done.output_lines, budget=budget)
-        return ("[earlier output is left out]\n" if excerpt.truncated else "") + excerpt.text
+        excerpt = await shell.query(done.id, stream=stream, tail=done.output_lines, budget=max_output)
+        return (LEFT_OUT if excerpt.truncated else "") + excerpt.text
 
     async def execute(request: ShellCommandRequest) -> ShellResult:
         action, outputs = request.data.action, []
-        budget = min(max_output, MOST_CHARACTERS)
-        if action.max_output_length and action.commands:
-            budget = min(budget, max(action.max_output_length // len(action.commands) - ROOM_FOR_NOTES, 0) // 2)
         for command in action.commands:
             timeout = action.timeout_ms / 1000 if action.timeout_ms else None
             done = await shell.run(command, timeout=timeout, split=True, tail=0)
-            stdout, stderr = await read(done, "stdout", budget), await read(done, "stderr", budget)
+            # The SDK would cut the end off what is too long, and the notes are there.
+            share = (action.max_output_length or 0) // len(action.commands) or max_output
+            room = max(min(share, max_output) - len(with_notes(" ", done)) + 1, 0)
+            stdout, stderr = await read(done, "stdout"), await read(done, "stderr")
+            stderr = _last(stderr, max(room // 2, room - len(stdout)))
+            stdout = _last(stdout, room - len(stderr))
             outcome = ShellCallOutcome("timeout") if done.timed_out else ShellCallOutcome("exit", exit_status(done))
             outputs.append(ShellCommandOutput(stdout, with_notes(stderr, done), outcome, command, {"id": done.id}))
             if done.timed_out:
@@ -52,3 +55,9 @@ def shell_executor(
         return ShellResult(outputs)
 
     return execute
+
+
+def _last(text: str, characters: int) -> str:
+    if len(text) <= characters:
+        return text
+    return (LEFT_OUT + text[len(text) - characters + len(LEFT_OUT) :])[:characters]
