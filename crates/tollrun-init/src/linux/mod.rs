@@ -32,8 +32,8 @@ pub use shared::denials::{BoundPorts, CallLog, LoggedCall, Observation, Operatio
 pub use shared::masked_read::{CLOSED_DIRECTORY, CLOSED_FILE, MaskedRead, WRITING_FLAGS};
 pub use shared::pid_namespace::{PidNamespace, ReaperLog};
 pub use shared::plan::{
-    Action, CStringArray, Clues, Command, Confinement, Copies, FILE_RIGHTS, JobPlan, MAX_TREES,
-    Plan,
+    Action, CStringArray, Clues, Command, Confinement, Copies, FILE_RIGHTS, JobPlan,
+    MAX_LOWER_LAYERS, MAX_TREES, Plan,
 };
 pub use shared::question::{Answer, Question};
 pub use shared::results::{Consumed, FailedAt, Failure, Results};

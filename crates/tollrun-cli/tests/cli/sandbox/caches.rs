@@ -1,8 +1,10 @@
 //! Package caches.
 
+use std::process::Stdio;
+
 use tollrun_tests::{eventually, host_has};
 
-use crate::User;
+use crate::{TOLLRUN, User};
 
 const HOST_FILES: &str = "cd ~; find . -printf '%p %s %T@\\n' | sort";
 
@@ -49,6 +51,34 @@ fn what_a_run_wrote_beside_another_is_kept() {
     user.done(&first.wait_with_output().unwrap().into()).prints("");
     user.sandboxed("cd ~/.cache; echo * */*")
         .prints("both kept redone both/first both/second kept/a kept/b redone/b\n");
+}
+
+#[test]
+fn many_runs_at_once_each_have_the_hosts_files_and_a_cache() {
+    for cache in ["home/.cache/hosts", "home/hosts"].into_iter().filter(|_| host_has(&["full"])) {
+        for state in ["state", "home/.local/state"] {
+            let user = User::default();
+            user.0.write(cache, "");
+            let start = |number: u32| {
+                let write =
+                    "mkdir -p ${XDG_CACHE_HOME:-~/.cache} && : >${XDG_CACHE_HOME:-~/.cache}/$0";
+                let text =
+                    format!("ls ../{cache} && {write}; echo $? >$0.new; mv $0.new $0; read -r _");
+                let mut run = user.command(&TOLLRUN);
+                run.env("TOLLRUN_STATE_DIR", user.0.path(state)).stdin(Stdio::piped());
+                let run =
+                    run.args(["run", "--stdin", "--", "sh", "-c", &text, &number.to_string()]);
+                let mut run = run.spawn().unwrap();
+                let status = user.0.path(&format!("workspace/{number}"));
+                eventually(|| status.exists() || run.try_wait().unwrap().is_some());
+                assert_eq!(user.file(&number.to_string()), "0\n", "{cache} {state} {number}");
+                run
+            };
+            for run in (0..5).map(start).collect::<Vec<_>>() {
+                run.wait_with_output().unwrap();
+            }
+        }
+    }
 }
 
 #[test]

@@ -2,13 +2,14 @@
 
 use alloc::ffi::CString;
 use core::ffi::CStr;
+use core::iter;
 
 use syscalls::Errno;
 
 use crate::linux::bytes::text::{self, Text};
 use crate::linux::kernel::sys::{self, Fd};
 use crate::linux::shared::Descriptors;
-use crate::linux::shared::plan::{Action, Copies, FILE_RIGHTS, MAX_TREES, Plan};
+use crate::linux::shared::plan::{Action, Copies, FILE_RIGHTS, MAX_LOWER_LAYERS, MAX_TREES, Plan};
 use crate::linux::shared::results::{FailedAt, Failure};
 
 /// How often a mount is tried on a file that the host keeps replacing, as `git config` does.
@@ -115,11 +116,14 @@ fn cover(locate_the_source: impl Fn() -> sys::Result<Fd>, target: &CStr) -> sys:
 /// The layers are named by descriptor, so that no character in a path can be taken for an option.
 fn overlay(lowers: &[CString], upper: &CStr, work: &CStr, target: &CStr) -> sys::Result<usize> {
     // Without `volatile`, unmounting would sync the whole disk.
-    let mut options = Text::<256>::join(&[b"userxattr,volatile"]).ok_or(Errno::E2BIG)?;
-    let lowers = [",lowerdir=", ":"].into_iter().zip(lowers.iter().map(CString::as_c_str));
+    let mut options = Text::<512>::join(&[b"userxattr,volatile"]).ok_or(Errno::E2BIG)?;
+    let lowers =
+        iter::once(",lowerdir=").chain(iter::repeat(":")).zip(lowers.iter().map(CString::as_c_str));
     let layers = lowers.chain([(",upperdir=", upper), (",workdir=", work)]);
-    let mut kept_open = [const { None }; 4];
-    for ((option, path), kept) in layers.zip(&mut kept_open) {
+    let mut kept_open = [const { None }; MAX_LOWER_LAYERS + 2];
+    let mut free = kept_open.iter_mut();
+    for (option, path) in layers {
+        let kept = free.next().ok_or(Errno::E2BIG)?;
         let layer = text::descriptor_path(kept.insert(sys::locate(path)?).raw());
         let pushed =
             layer.and_then(|it| options.push(option.as_bytes()).and(options.push(it.as_bytes())));

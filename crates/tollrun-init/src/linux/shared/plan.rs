@@ -16,6 +16,8 @@ use crate::linux::kernel::sys::{RawFd, Ruleset};
 /// How many trees of mounts can be detached at once. Each takes a descriptor, of which a process
 /// usually has 1024.
 pub const MAX_TREES: usize = 256;
+/// Each layer of an overlay slows its mount and each look-up in it.
+pub const MAX_LOWER_LAYERS: usize = 17;
 
 /// The Landlock rights that can be granted on a file that is no directory: `WRITE_FILE`,
 /// `READ_FILE`, `TRUNCATE` and `IOCTL_DEV`.
@@ -99,7 +101,7 @@ pub struct JobPlan {
 pub enum Action {
     /// Mounts a new file system of this kind, such as `tmpfs`.
     Mount { kind: &'static CStr, target: CString, options: &'static CStr },
-    /// Mounts an overlay with one or two lower layers.
+    /// Mounts an overlay with up to [`MAX_LOWER_LAYERS`], from the topmost.
     Overlay { lowers: Vec<CString>, upper: CString, work: CString, target: CString },
     /// Mounts the FUSE file system that has the masks. It sends the host two descriptors: the one by which to
     /// serve that, and the sandbox's `/tmp`.

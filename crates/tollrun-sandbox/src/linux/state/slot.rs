@@ -9,12 +9,13 @@ use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
+use tollrun_init::MAX_LOWER_LAYERS;
 use tollrun_spawn::unix::{make_accessible, remove_tree};
 
 use super::directories::make_directories;
 
-/// Each layer slows a mount and a look-up, so only this many of the first slots are seen by all runs.
-const MOST_STACKED: usize = 16;
+/// Only this many of the first slots are seen by all runs. The host's own directory is one more layer.
+const MOST_STACKED: usize = MAX_LOWER_LAYERS - 1;
 
 pub(crate) struct Slot {
     directory: PathBuf,
