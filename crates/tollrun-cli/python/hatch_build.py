@@ -13,8 +13,9 @@ class AddTheBinary(BuildHookInterface[Any]):
         # An installer comes here only if no wheel fits its machine.
         if not binary or not processor:
             raise SystemExit(
-                f"tollrun has wheels for Linux on x86-64 and arm64, and this is {platform.system()} on "
-                f"{platform.machine()}. Use it in a Linux container or virtual machine, and install it from a wheel."
+                f"tollrun installs only from its wheels, which are for Linux on x86-64 and arm64. This is "
+                f"{platform.system()} on {platform.machine()}. If that is one of them, let your installer use wheels. "
+                "If not, use tollrun in a Linux container or virtual machine."
             )
         # The binary needs no C library, so one wheel serves both glibc and musl.
         platforms = [f"{kind}_{processor}" for kind in ("manylinux2014", "manylinux_2_17", "musllinux_1_1")]

@@ -2,7 +2,8 @@
  * A tool for the AI SDK, which needs the package `ai`.
  *
  * ```js
- * await generateText({ model, prompt, tools: { shell: shellTool(await Session.open()) } });
+ * const tools = { shell: shellTool(await Session.open()) };
+ * await generateText({ model, prompt, tools, stopWhen: stepCountIs(20) });
  * ```
  *
  * @module

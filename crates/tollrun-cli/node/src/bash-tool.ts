@@ -80,8 +80,9 @@ function succeeded(done: Completion): Completion {
 }
 
 /** What a model needs to hear and the output does not say, such as which rule has stopped the command. */
-function notes({ outcome, reason, killedBy, diagnostics }: Completion): string {
-  const ending = outcome === "exited" ? [] : [[outcome, reason ?? killedBy].filter(Boolean).join(": ")];
+function notes({ outcome, reason, killedBy, diagnostics, durationMs }: Completion): string {
+  const detail = outcome === "timeout" ? `the command was stopped after ${(durationMs / 1000).toFixed(1)} s` : reason;
+  const ending = outcome === "exited" ? [] : [[outcome, detail ?? killedBy].filter(Boolean).join(": ")];
   return [...ending, ...diagnostics.filter((note) => note !== reason)].map((note) => `tollrun: ${note}\n`).join("");
 }
 

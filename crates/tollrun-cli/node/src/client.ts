@@ -56,9 +56,13 @@ export class Client implements AsyncDisposable {
   readonly workspace: string;
   readonly #connection: Connection;
 
-  protected constructor({ connection, workspace }: Opened) {
-    this.#connection = connection;
-    this.workspace = workspace;
+  protected constructor(opened: Opened) {
+    // Only TypeScript's users are kept from calling this.
+    if (!((opened as Partial<Opened> | undefined)?.connection instanceof Connection)) {
+      throw new TypeError(`use \`await ${new.target.name}.open()\` in place of \`new\``);
+    }
+    this.#connection = opened.connection;
+    this.workspace = opened.workspace;
   }
 
   static async open(options: Types.ClientOptions = {}): Promise<Client> {
@@ -92,7 +96,7 @@ export class Client implements AsyncDisposable {
     return new Run(id, { client: this, connection, call });
   }
 
-  /** Where a run stands. */
+  /** Where a run stands. Test `"exitCode" in record` to tell the two kinds apart. */
   async show(id: string): Promise<Types.Running | Completion> {
     return await this.call("show", id);
   }
@@ -108,8 +112,9 @@ export class Client implements AsyncDisposable {
     return (await this.#wait(id, options)).record as Completion;
   }
 
-  /** Waits until a run meets the condition. It gives false if the run settles first. */
-  async waitFor(id: string, condition: Types.Condition): Promise<boolean> {
+  /** Waits until a run meets the condition. Text stands for a pattern. It gives false if the run settles first. */
+  async waitFor(id: string, condition: Types.Condition | string): Promise<boolean> {
+    if (typeof condition === "string") condition = { pattern: condition };
     if (checkOptions(condition).pattern === undefined && condition.port === undefined && !condition.input) {
       throw wrong("condition", "give a pattern, a port, or input: true; `wait` waits for the run's end");
     }

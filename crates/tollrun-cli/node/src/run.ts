@@ -9,7 +9,7 @@ import type { Chunk, Condition, SendOptions, WaitOptions } from "./types.js";
 interface Lookup {
   show(id: string): Promise<unknown>;
   wait(id: string, options: WaitOptions): Promise<Completion>;
-  waitFor(id: string, condition: Condition): Promise<boolean>;
+  waitFor(id: string, condition: Condition | string): Promise<boolean>;
   send(id: string, text: string | Uint8Array, options: SendOptions): Promise<void>;
   stream(id: string): AsyncGenerator<Chunk, void>;
 }
@@ -73,8 +73,8 @@ export class Run implements AsyncIterable<Chunk>, AsyncDisposable {
     await this.#client.send(this.id, text, options);
   }
 
-  /** Waits until the condition is met. It gives false if the run settles first. */
-  async waitFor(condition: Condition): Promise<boolean> {
+  /** Waits until the condition is met. Text stands for a pattern. It gives false if the run settles first. */
+  async waitFor(condition: Condition | string): Promise<boolean> {
     return await this.#client.waitFor(this.id, condition);
   }
 

@@ -80,7 +80,7 @@ test("a terminal can be typed into and looked at", async ({ shell }) => {
   const started = await shell.start("read -p 'Name: ' name; echo hello, $name; sleep 60", { tty: true });
   await started.waitFor({ input: true });
   await started.send("Ada", { keys: ["enter"] });
-  assert(await started.waitFor({ pattern: "hello" }));
+  assert(await started.waitFor("hello"));
   assert.match(await shell.screen(started.id), /^Name: Ada\nhello, Ada/);
   await assert.rejects(started.wait({ timeout: 20 }), { name: "TimeoutError" });
   assert.deepEqual((await shell.runs({ running: true })).map((it) => it.id), [started.id]);
@@ -156,6 +156,7 @@ test("a wrong argument names itself, and nothing runs", async () => {
     await assert.rejects(run("touch ran", { [name]: value }), isRight, name);
   }
   for (const command of [undefined, [], [1]]) await assert.rejects(run(command), /^TypeError: command: /);
+  assert.throws(() => new Session({ workspace: "." }), /Session\.open/);
   await assert.rejects(Client.open({ name: "dev" }), /^TypeError: name: /);
   assert(!fs.existsSync("ran"));
 });

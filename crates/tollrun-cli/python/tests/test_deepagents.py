@@ -96,3 +96,13 @@ async def test_cancelling_the_task_stops_the_command(shell, sleeper):
     task.cancel()
     await asyncio.wait([task])
     assert not sleeper.runs()
+
+
+def test_a_glob_without_a_path_searches_the_workspace(shell, workspace):
+    (workspace / "only.txt").touch()
+    assert [os.path.basename(it["path"]) for it in TollrunSandbox(shell).glob("*.txt").matches] == ["only.txt"]
+
+
+def test_an_asyncio_session_is_refused_by_name():
+    with pytest.raises(tollrun.ArgumentError, match="session: "):
+        TollrunSandbox(tollrun.AsyncSession())

@@ -6,7 +6,7 @@ import tollrun
 from tollrun.openai_agents import shell_executor
 
 
-async def what_the_model_sees(*actions, **options):
+async def what_the_model_sees(*actions, kind=tollrun.AsyncSession, **options):
     """Has a model make one shell call for each action, and gives the output of each."""
     fixed = {"type": "shell_call", "status": "completed"}
     calls = [
@@ -14,9 +14,8 @@ async def what_the_model_sees(*actions, **options):
         for number, action in enumerate(actions)
     ]
     model = ScriptedModel([*calls, [assistant_message("done")]])
-    async with tollrun.AsyncSession(**options) as shell:
-        agent = Agent(name="coder", model=model, tools=[ShellTool(executor=shell_executor(shell))])
-        await Runner.run(agent, "go", run_config=RunConfig(tracing_disabled=True))
+    agent = Agent(name="coder", model=model, tools=[ShellTool(executor=shell_executor(kind(**options)))])
+    await Runner.run(agent, "go", run_config=RunConfig(tracing_disabled=True))
     return [item["output"] for item in model.calls[-1].input if item.get("type") == "shell_call_output"]
 
 
@@ -43,5 +42,5 @@ async def test_nothing_follows_a_timeout(workspace):
 
 
 async def test_output_that_fits_the_models_limit_is_whole():
-    [[only]] = await what_the_model_sees({"commands": ["seq 600"], "max_output_length": 2292})
+    [[only]] = await what_the_model_sees({"commands": ["seq 600"], "max_output_length": 2292}, kind=tollrun.Session)
     assert only["stdout"].split() == [str(number) for number in range(1, 601)]

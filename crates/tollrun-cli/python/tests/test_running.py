@@ -2,6 +2,7 @@ import math
 import os
 import socket
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -54,7 +55,7 @@ def test_a_session_keeps_its_directory_and_variables_and_a_client_does_not(shell
 def test_a_named_session_is_the_command_lines_too():
     with tollrun.Session("dev") as shell:
         shell.run("export A=kept")
-    words = [os.environ["TOLLRUN_BINARY"], "run", "--session", "dev", "-c", "echo $A"]
+    words = [sys.executable, "-m", "tollrun", "run", "--session", "dev", "-c", "echo $A"]
     try:
         assert subprocess.run(words, capture_output=True).stdout == b"kept\n"
     finally:
@@ -229,6 +230,6 @@ def test_threads_share_a_session(shell):
 def test_a_wrong_argument_names_itself_and_nothing_runs(name, value, workspace):
     with pytest.raises(tollrun.ArgumentError) as raised:
         tollrun.run(**{"command": "touch ran", name: value})
-    assert str(raised.value).replace("_s", "S").startswith(name.replace("_s", "S") + ": ")
+    assert str(raised.value).startswith(f"{name}: ")
     assert "hunter2" not in str(raised.value)
     assert not (workspace / "ran").exists()

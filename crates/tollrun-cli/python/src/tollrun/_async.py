@@ -47,6 +47,8 @@ class AsyncClient:
     workspace: str
     """The workspace's real path. It is known after `async with`, or the first call."""
 
+    _owner: Client
+
     def __init__(self, **options: Unpack[ClientOptions]) -> None:
         self._open(options, session=False)
 
@@ -59,10 +61,11 @@ class AsyncClient:
 
     @classmethod
     def _beside(cls, client: Client) -> Self:
-        """Gives the same client for asyncio. It is of use for as long as `client` is kept."""
+        """Gives the same client, for asyncio."""
         self = cls.__new__(cls)
         self._approve, self._connection, self._opening = client._approve, client._connection, None
-        self.workspace = client.workspace
+        # The connection closes when that client is dropped.
+        self.workspace, self._owner = client.workspace, client
         return self
 
     async def close(self) -> None:

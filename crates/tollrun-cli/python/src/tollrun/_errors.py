@@ -19,11 +19,11 @@ class NotFoundError(TollrunError, LookupError):
 
 
 def wrong(argument: str, why: object) -> ArgumentError:
-    snake_case = re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), argument)
-    return ArgumentError(f"{snake_case}: {why}")
+    return ArgumentError(f"{argument}: {why}")
 
 
 def from_json(error: dict[str, Any]) -> TollrunError:
     if "argument" in error:
-        return wrong(error["argument"], error["message"])
+        snake_case = re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), error["argument"])
+        return wrong(snake_case, error["message"])
     return (NotFoundError if error["code"] == "notFound" else TollrunError)(error["message"])

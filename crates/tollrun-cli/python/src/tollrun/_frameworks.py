@@ -22,7 +22,9 @@ def exit_status(done: Completion) -> int:
 def with_notes(output: str, done: Completion) -> str:
     """Adds what a model needs to hear and the output does not say, such as which rule has stopped the command."""
     notes = [note for note in done.diagnostics if note != done.reason]
-    if done.outcome != "exited":
+    if done.timed_out:
+        notes.insert(0, f"timeout: the command was stopped after {done.duration_ms / 1000:.1f} s")
+    elif done.outcome != "exited":
         notes.insert(0, ": ".join(filter(None, [done.outcome, done.reason or done.killed_by])))
     gap = "\n" if notes and output and not output.endswith("\n") else ""
     return output + gap + "".join(f"tollrun: {note}\n" for note in notes)

@@ -12,11 +12,12 @@ import posixpath
 import stat
 from contextlib import closing
 
-from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse
+from deepagents.backends.protocol import ExecuteResponse, FileDownloadResponse, FileUploadResponse, GlobResult
 from deepagents.backends.sandbox import BaseSandbox
 
 from ._async import AsyncClient
 from ._completion import Completion
+from ._errors import wrong
 from ._frameworks import exit_status, with_notes
 from ._sync import Session
 
@@ -44,6 +45,8 @@ class TollrunSandbox(BaseSandbox):
     """
 
     def __init__(self, session: Session) -> None:
+        if not isinstance(session, Session):
+            raise wrong("session", "give a tollrun.Session, which also serves an agent that uses asyncio")
         self._session = session
 
     @property
@@ -57,6 +60,13 @@ class TollrunSandbox(BaseSandbox):
         # In a thread, as the base class has it, the command would go on after its task was cancelled.
         done = await AsyncClient._beside(self._session).run(command, timeout=_seconds(timeout), tail=0)
         return await asyncio.to_thread(self._response, done)
+
+    def glob(self, pattern: str, path: str | None = None) -> GlobResult:
+        # The base class would search the whole machine.
+        return super().glob(pattern, path or self._session.workspace)
+
+    async def aglob(self, pattern: str, path: str | None = None) -> GlobResult:
+        return await super().aglob(pattern, path or self._session.workspace)
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
         return [FileUploadResponse(path, self._upload(path, content)) for path, content in files]
