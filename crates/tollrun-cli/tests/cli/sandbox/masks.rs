@@ -216,6 +216,18 @@ fn a_hidden_file_stays_hidden_when_the_host_replaces_a_directory_above_it() {
 }
 
 #[test]
+fn a_mask_that_is_in_place_is_not_mounted_again_even_without_statx() {
+    if host_has(&["full", "strace"]) {
+        let count = "wc -l </proc/self/mountinfo";
+        let printed = user_with_secrets().outside(&format!(
+            "strace -f -o /dev/null -e trace=statx -e inject=statx:error=ENOSYS $TOLLRUN run --timeout 60 -c '
+                before=$({count}); for _ in $(seq 100); do : >file; done; sleep 0.3; echo $(($({count}) - before))'"
+        ));
+        assert_eq!(printed, "0\n");
+    }
+}
+
+#[test]
 fn reads_are_watched_where_a_file_in_the_workspace_is_hidden() {
     if host_has(&["full", "python3"]) {
         let user = User::default();

@@ -58,7 +58,9 @@ impl<'a> MaskKeeper<'a> {
     }
 
     pub(super) fn put_back(&self) {
-        for (name, target) in masks_in(self.actions).filter(|(_, it)| !sys::is_a_mount_point(it)) {
+        for (name, target) in
+            masks_in(self.actions).filter(|(_, it)| is_a_mount_point(it) != Some(true))
+        {
             // A directory may have taken a file's place, or the reverse. After an error, or if the path is gone, the
             // timer brings another try.
             let [file, directory] = [CLOSED_FILE, CLOSED_DIRECTORY].map(text::decimal);
@@ -70,6 +72,14 @@ impl<'a> MaskKeeper<'a> {
         let wait = if self.do_all_directories_signal.get() { Duration::ZERO } else { PERIOD };
         let _ = sys::set_timer(self.timer.raw(), wait, Duration::ZERO);
     }
+}
+
+fn is_a_mount_point(target: &CStr) -> Option<bool> {
+    let parent: Text = Text::join(&[path::parent(target.to_bytes())?])?;
+    let name = Text::<256>::join(&[path::file_name(target.to_bytes())?])?;
+    let parent = sys::locate(parent.as_c_str()).ok()?;
+    let found = sys::locate_within_a_mount(parent.raw(), name.as_c_str()).map(Fd::from_result);
+    Some(matches!(found, Err(Errno::EXDEV)))
 }
 
 /// Each mask's name, and the path that it hides.

@@ -4,6 +4,8 @@
 //! command, one epoll stands in for most of the descriptors. The calls' own descriptor is never in there: only
 //! `poll` lets the kernel wake init on the caller's processor.
 
+use core::time::Duration;
+
 use libc::pollfd;
 
 use crate::linux::kernel::sys::{self, Fd};
@@ -32,16 +34,21 @@ impl Waiter {
                 let mut few = [*first, *second, sys::readable(epoll.raw())];
                 sys::poll(&mut few)?;
                 let [one, two, epoll] = few;
-                // The second source reports each event only once, so another `poll` would lose it. The rest can wait.
-                if epoll.revents == 0 || two.revents != 0 {
-                    (*first, *second) = (one, two);
+                if epoll.revents == 0 {
                     for source in others {
                         source.revents = 0;
                     }
+                } else {
+                    // The first two are not asked again, since the second reports each event only once.
+                    sys::poll_for(others, &mut sys::timespec(Duration::ZERO))?;
+                }
+                (*first, *second) = (one, two);
+                if sources.iter().any(|source| source.revents != 0) {
                     return Ok(());
                 }
             }
         }
+        // This also comes when the epoll is ready for a source that is not wanted just now.
         sys::poll(sources).map(drop)
     }
 

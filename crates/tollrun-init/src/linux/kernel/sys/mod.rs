@@ -257,9 +257,10 @@ calls! {
 
     fn mount(kind: &CStr, target: &CStr, flags: u64, options: &CStr)
         = mount(kind, target, kind, flags, options);
-    /// The kernel's `struct statx`, with only the fields that are always there. The number is `AT_STATX_DONT_SYNC`.
-    fn describe_from_the_cache(file: RawFd, description: &mut [u64; 32])
-        = statx(file, c"", libc::AT_EMPTY_PATH | 0x4000, 0, description);
+    /// It fails with `EXDEV` if the name is a mount point, and then asks that file system nothing.
+    fn locate_within_a_mount(directory: RawFd, name: &CStr) = openat2(
+        directory, name, &[(libc::O_PATH | libc::O_NOFOLLOW | libc::O_CLOEXEC) as u64, 0, libc::RESOLVE_NO_XDEV], 24
+    );
     /// The kernel's `struct statfs`, whose eleventh word has the mount's flags.
     fn describe_mount(path: &CStr, description: &mut [u64; 15]) = statfs(path, description);
     fn pick_file_system(path: &CStr) = fspick(AT_FDCWD, path, FSPICK_CLOEXEC);
@@ -342,15 +343,6 @@ pub(crate) fn open(path: &CStr, flags: i32) -> Result<Fd> {
 /// Opens exactly this path. It had no links when the host looked, and must not have gained any.
 pub(crate) fn locate(path: &CStr) -> Result<Fd> {
     openat2(path, libc::O_PATH | libc::O_NOFOLLOW, libc::RESOLVE_NO_SYMLINKS).map(Fd::from_result)
-}
-
-/// It asks no file system for the attributes, so it does not wait for a FUSE server.
-pub(crate) fn is_a_mount_point(path: &CStr) -> bool {
-    const STATX_ATTR_MOUNT_ROOT: u64 = 0x2000;
-    let mut description = [0; 32];
-    let described = locate(path).and_then(|it| describe_from_the_cache(it.raw(), &mut description));
-    let [_, attributes, ..] = description;
-    described.is_ok() && attributes & STATX_ATTR_MOUNT_ROOT != 0
 }
 
 pub(crate) fn file_mode(directory: RawFd, path: &CStr) -> Result<u32> {
