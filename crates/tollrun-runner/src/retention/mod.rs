@@ -191,7 +191,7 @@ async fn remove_output(
         // Read after each page, since others may be collecting too.
         let mut total =
             config.call_plugin(LEDGER, async { config.ledger.output_bytes().await }).await?;
-        let mut is_over = page.is_empty();
+        let (mut is_over, was_too_much) = (page.is_empty(), total > most_bytes);
         // A damaged record's times mean nothing. Its output is collected as an orphan's.
         for entry in page.into_iter().filter(|entry| entry.damage.is_none()) {
             if is_over {
@@ -228,7 +228,12 @@ async fn remove_output(
                 .call_plugin(LEDGER, async { config.ledger.clear_output(&cleared).await })
                 .await?;
         }
-        if is_over || freed.outputs >= BATCH.into() && is_shutting_down() {
+        // What another collector has cleared since the page was read has been taken off the total twice.
+        let may_have_stopped_short =
+            is_over && was_too_much && !cleared.is_empty() && failures.is_empty();
+        if may_have_stopped_short && !is_shutting_down() {
+            pages = Pages::new(Selection::WithOutput, 1);
+        } else if is_over || freed.outputs >= BATCH.into() && is_shutting_down() {
             return Ok((freed, failures.into_iter().next()));
         }
     }
