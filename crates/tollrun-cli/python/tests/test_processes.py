@@ -33,6 +33,9 @@ def test_a_finished_script_exits_and_leaves_nothing(script, sleeper):
 @pytest.mark.parametrize("call", ["shell.run({!r}, id='it')", "shell.start({!r}, id='it').wait()"])
 def test_ctrl_c_stops_the_command_and_the_session_goes_on(script, sleeper, call):
     program = script(f"""
+        import signal
+        # If the tests run in a shell's background, this has inherited an ignored SIGINT.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         shell = tollrun.Session()
         shell.run("export A=kept")
         try:
