@@ -12,6 +12,7 @@ mod imports;
 mod init;
 mod layers;
 mod packages;
+mod readme;
 mod reexports;
 mod release;
 mod soak;

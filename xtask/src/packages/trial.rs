@@ -4,11 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cargo_metadata::semver::Version;
 
 use super::{NODE, PYTHON};
-use crate::{output, root};
+use crate::output;
+use crate::readme::first_example;
 
 /// The last line of each README's first example prints this, which only a sandbox gives.
 const DENIED: &str = "filesystem.allow_write";
@@ -47,13 +48,6 @@ pub(super) fn run(version: &Version, dist: &Path) -> Result<()> {
         r#"tar -xzf "$DIST"/tollrun-*-"$(uname -m)"-*.tar.gz; tollrun-*/tollrun --version"#,
         &own_version,
     )
-}
-
-fn first_example(package: &str, language: &str) -> Result<String> {
-    let readme = fs::read_to_string(root().join(package).join("README.md"))?;
-    let example =
-        readme.split_once(&format!("```{language}\n")).and_then(|(_, rest)| rest.split_once("```"));
-    Ok(example.with_context(|| format!("{package}/README.md has no example"))?.0.to_owned())
 }
 
 /// A version manager's stand-ins for Python may need the user's own home, so the real one's directory comes first.

@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::Package;
 
+use crate::readme::first_example;
 use crate::{command, finish, metadata, output, root};
 
 pub(super) fn run(packages: &[Package]) -> Result<()> {
@@ -45,11 +46,8 @@ pub(super) fn run(packages: &[Package]) -> Result<()> {
         )?;
     }
 
-    let readme = fs::read_to_string(root().join("README.md"))?;
-    let example =
-        readme.split_once("```rust,no_run\n").and_then(|(_, rest)| rest.split_once("```"));
     fs::create_dir_all(scratch.join("fresh/src"))?;
-    fs::write(scratch.join("fresh/src/main.rs"), example.context("the README has no example")?.0)?;
+    fs::write(scratch.join("fresh/src/main.rs"), first_example(".", "rust,no_run")?)?;
     let manifest = format!(
         "package = {{ name = 'fresh', edition = '2024' }}\n[dependencies]\ntollrun = '{version}'\n\
          tokio = {{ version = '1', features = ['macros', 'rt-multi-thread'] }}"
