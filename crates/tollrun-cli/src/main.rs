@@ -36,6 +36,11 @@ use process::background::Background;
 use process::{exit_status, home, limits, stdio};
 use verbs::dispatch;
 
+/// musl's own allocator maps and unmaps memory over a hundred times in one short run.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: dlmalloc::GlobalDlmalloc = dlmalloc::GlobalDlmalloc;
+
 /// A thread that has had no work for this long ends. An idle holder then wakes up no more.
 const IDLE_THREAD: Duration = Duration::from_millis(500);
 

@@ -45,7 +45,7 @@ pub(super) fn last_sequence(connection: &Connection) -> Result<i64, SqliteError>
     const LAST: &str = "SELECT max(
         coalesce((SELECT seq FROM sqlite_sequence WHERE name = 'attempts'), 0),
         coalesce((SELECT max(sequence) FROM attempts), 0))";
-    Ok(connection.query_one(LAST, [], |row| row.get(0))?)
+    Ok(connection.prepare_cached(LAST)?.query_one([], |row| row.get(0))?)
 }
 
 /// Reports damage that was noted earlier, and rows that are missing at the end of the table.

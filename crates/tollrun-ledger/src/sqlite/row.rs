@@ -54,7 +54,7 @@ pub(super) fn select(
     rest: &str,
     values: impl Params,
 ) -> Result<Vec<Row>, SqliteError> {
-    let mut query = connection.prepare(&format!("{SELECT} {rest}"))?;
+    let mut query = connection.prepare_cached(&format!("{SELECT} {rest}"))?;
     Ok(query.query_map(values, Row::read)?.collect::<Result<_, _>>()?)
 }
 
@@ -123,7 +123,7 @@ impl Row {
         let record = self.record_with_checksums();
         let values =
             params![sequence, id, attempt, named, lease, output, fingerprint, workspace, record];
-        Ok(connection.execute(INSERT, values)? == 1)
+        Ok(connection.prepare_cached(INSERT)?.execute(values)? == 1)
     }
 
     pub(super) fn update(&mut self, connection: &Connection) -> Result<(), SqliteError> {
@@ -134,7 +134,7 @@ impl Row {
         let Self { lease, settled_ms, output_bytes, trace, sequence, .. } = &*self;
         let record = self.record_with_checksums();
         let values = params![lease, settled_ms, output_bytes, trace, record, sequence];
-        Ok(connection.execute(UPDATE, values).map(drop)?)
+        Ok(connection.prepare_cached(UPDATE)?.execute(values).map(drop)?)
     }
 
     pub(super) fn set_running(
