@@ -26,11 +26,17 @@ fn every_kind_of_write_is_refused_and_reported() {
         let user = User::default();
         user.0.write("out/file", "kept");
         user.outside("ln -s ../out/file link; ln -s ../out/new dangling; echo >own");
+        user.outside(
+            "mkdir -p a/b/c; ln -s ../../../out a/b/out; ln -s ../../../../out/file a/b/c/link",
+        );
         let listing = || user.outside("ls -lA --full-time ../out");
         let before = listing();
         for (text, target) in [
             ("echo >link", "file"),
             ("echo >dangling", "new"),
+            ("echo >a/b/out/file", "file"),
+            ("echo >a/b/c/link", "file"),
+            ("echo >a/b/c/../out/new", "new"),
             ("truncate -s0 ../out/file", "file"),
             ("chmod 777 link", "file"),
             ("chown $(id -u) ../out/file", "file"),

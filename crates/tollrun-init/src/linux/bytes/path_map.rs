@@ -37,8 +37,17 @@ impl<T: Copy> PathMap<T> {
     }
 
     /// The value at `path`, or else at the nearest directory above it.
-    pub fn nearest(&self, path: &[u8]) -> Option<T> {
-        path::ancestors(path).find_map(|path| self.get(path))
+    pub fn nearest(&self, mut path: &[u8]) -> Option<T> {
+        loop {
+            let not_later = self.0.partition_point(|(key, _)| key.as_slice() <= path);
+            let (key, value) = self.0.get(..not_later)?.last()?;
+            if key == path {
+                return Some(*value);
+            }
+            // A directory above `path` that has an entry sorts no later than this key, so the key starts with it too.
+            let shared = key.iter().zip(path).take_while(|(one, other)| one == other).count();
+            path = path::ancestors(path).skip(1).find(|above| above.len() <= shared)?;
+        }
     }
 
     /// The entries strictly below `directory`.
@@ -74,6 +83,20 @@ mod tests {
         assert_eq!(below(b"/").len(), 5);
         assert_eq!(map.nearest(b"/a/b/cd"), Some("/a/b"));
         assert_eq!(map.nearest(b"/abc"), None);
+    }
+
+    #[test]
+    fn the_nearest_is_the_first_that_a_search_upwards_finds() {
+        let paths =
+            ["/", "/a", "/a.b", "/a/b", "/a/b.c", "/a/b/c", "/a/c", "/ab"].map(str::as_bytes);
+        for chosen in 0..1 << paths.len() {
+            let entries = paths.into_iter().enumerate().filter(|(bit, _)| chosen >> bit & 1 == 1);
+            let map: PathMap<usize> = entries.map(|(bit, path)| (path.into(), bit)).collect();
+            for path in paths.into_iter().chain([&b"/a/b/c/d"[..], b"/a/bc", b"/b"]) {
+                let expected = path::ancestors(path).find_map(|above| map.get(above));
+                assert_eq!(map.nearest(path), expected, "{map:?} {path:?}");
+            }
+        }
     }
 
     #[test]

@@ -61,10 +61,11 @@ impl<'a> Tracker<'a> {
             _ => PendingChange::Write,
         };
         let place = match located {
-            Ok(place) => Some(place).filter(|place| self.follows(caller, place, intent))?,
+            Ok(place) => place,
             Err(errno) => return self.unless_it_fails_too(errno),
         };
-        if self.known.contains(place.as_bytes(), Known::New) {
+        if self.known.contains(place.as_bytes(), Known::New) || !self.follows(caller, place, intent)
+        {
             return None;
         }
         let creates = matches!(

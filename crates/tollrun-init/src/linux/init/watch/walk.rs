@@ -8,10 +8,10 @@ use syscalls::Errno;
 use super::call::Name;
 use super::caller::Caller;
 use super::memory;
-use crate::linux::bytes::path::last_slash;
+use crate::linux::bytes::path::{last_slash, names};
 use crate::linux::bytes::text::{self, Text};
 use crate::linux::kernel::procfs::in_proc;
-use crate::linux::kernel::sys;
+use crate::linux::kernel::sys::{self, Fd};
 use crate::linux::shared::zones::{Zone, Zones};
 
 const MAX_LINKS: usize = 40;
@@ -80,7 +80,8 @@ pub(super) fn is_in_proc(place: &Text) -> bool {
 /// Moves `place` along `path`. While this runs, the root is the empty text.
 fn walk(caller: &Caller<'_>, place: &mut Text, path: &mut Text, follow: bool) -> sys::Result<()> {
     let (thread, zones) = (caller.thread, &caller.plan.zones);
-    let (mut walked, mut links, mut link) = (0_usize, 0, Text::new());
+    let mut walked = pass_plain_directories(zones, place, path).unwrap_or(0);
+    let (mut links, mut link) = (0, Text::new());
     // While this is set, `place` has the caller's id as init knows it. In a session, the `/proc` that
     // the caller sees has other ids.
     let mut is_in_own_entry = false;
@@ -148,6 +149,29 @@ fn walk(caller: &Caller<'_>, place: &mut Text, path: &mut Text, follow: bool) ->
             Err(errno) => return Err(errno),
         }
     }
+}
+
+/// Most paths lead through no link, and one look can tell that for all of their directories. If so, this moves `place`
+/// to the last of those, and gives how much of `path` that has used up.
+fn pass_plain_directories(zones: &Zones, place: &mut Text, path: &Text) -> Option<usize> {
+    let directories = path.as_bytes().get(..last_slash(path.as_bytes())?)?;
+    // That look takes as long as two at single names.
+    names(directories).nth(2)?;
+    let start = place.as_bytes().len();
+    let is_plain = names(directories)
+        .all(|name| !matches!(name, b"." | b"..") && place.push_name(name).is_some())
+        && !matches!(zones.at(place.as_bytes()), Zone::Hidden | Zone::Private)
+        && sys::openat2(
+            place.as_c_str(),
+            libc::O_PATH | libc::O_DIRECTORY,
+            libc::RESOLVE_NO_SYMLINKS,
+        )
+        .map(Fd::from_result)
+        .is_ok();
+    if !is_plain {
+        place.truncate(start);
+    }
+    is_plain.then_some(directories.len())
 }
 
 /// Whether the kernel stops at `..` in this directory. It leaves the top of a served mask without asking.
