@@ -94,7 +94,10 @@ impl Finder {
             }
             let bytes = blocks.rest_of_block(self.offset).await?;
             blocks.read_ahead(block + 1).await;
-            if let Some(hit) = self.consume_block(&bytes, blocks.block_bytes) {
+            if blocks.start_of(block).line_feeds == blocks.start_of(block + 1).line_feeds {
+                self.offset += bytes.len() as u64;
+                self.pass_a_block_of_the_line(&bytes, blocks.block_bytes);
+            } else if let Some(hit) = self.consume_block(&bytes, blocks.block_bytes) {
                 return Ok(Some(hit));
             }
         }
