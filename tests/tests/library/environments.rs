@@ -56,6 +56,20 @@ async fn protection_follows_the_workspace_from_one_run_to_the_next() {
 }
 
 #[tokio::test]
+async fn each_workspace_has_its_own_caches_in_one_environment() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let host = Host::new();
+    let environment = prepare(&host).await;
+    host.scratch.write("other/file", "");
+    assert!(succeeds(&host, &*environment, Request::shell("touch ~/.cache/own")).await);
+    let look = host.at_home(Request::shell("test -e ~/.cache/own"));
+    let elsewhere = Launch::new(look, Policy::default(), host.scratch.path("other"));
+    assert_eq!(environment.spawn(elsewhere).await.unwrap().wait().await.unwrap(), Exit::Code(1));
+}
+
+#[tokio::test]
 async fn each_run_of_an_environment_has_the_tier_of_its_own_policy() {
     if !host_has(&["full"]) {
         return;

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod approval;
+mod caches;
 mod ending;
 mod environments;
 mod executor;

@@ -3,16 +3,19 @@
 //! The runs of one environment share a user namespace, a `/tmp` and a loopback, which are made once.
 //! In the landlock tier they share only the knowledge of which sockets are theirs.
 //! They also share its forwarded ports, which are open while it has a run. See [`SharedNamespaces`].
+//! A run that soon follows another takes over the overlays on its caches.
 //! The runs of a session also share a PID namespace, or in the landlock tier a `TMPDIR`.
 //!
-//! The rest is renewed for each run. The [`Layout`] of mounts, rules and caches is, because
+//! The rest is renewed for each run. The [`Layout`] of mounts and rules is, because
 //! protection follows the workspace: after `git init` in one run, the next must find the hooks
 //! protected. The proxy's listener in [`RunNetwork`] is, so that each denial goes to the run that
 //! earned it.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
+use nix::errno::Errno;
 use tollrun_completion::{Reason, Sandbox};
 use tollrun_init::Isolation;
 use tollrun_policy::{Policy, Tier};
@@ -24,8 +27,8 @@ use tollrun_spawn::{
 
 use super::failure::StartFailure;
 use super::host::{CacheMethod, Host, LandlockVersion};
-use super::layout::Layout;
 use super::layout::temporary::SessionDirectory;
+use super::layout::{FromEarlierRuns, Layout};
 use super::missing_tier::{self, MissingTier};
 use super::network::{RunNetwork, SharedNamespaces};
 use super::no_broker::NoBroker;
@@ -140,12 +143,14 @@ impl SandboxEnvironment {
                 Err(StartFailure::Masks(errno)) => {
                     self.host.no_fuse.get_or_init(|| errno);
                 }
+                Err(StartFailure::KeptOverlay) => {
+                    self.host.cannot_keep_overlays.store(true, Relaxed);
+                }
                 // Another run may have merged one of the layers away meanwhile.
-                Err(StartFailure::Overlay(nix::errno::Errno::ENOENT))
-                    if retries.next().is_some() => {}
+                Err(StartFailure::Overlay(Errno::ENOENT)) if retries.next().is_some() => {}
                 Err(StartFailure::Overlay(errno)) => {
                     method = method.next_best();
-                    if missing_tier::LASTING.contains(&errno) {
+                    if errno != Errno::ENOENT && missing_tier::LASTING.contains(&errno) {
                         *self.host.cache_method() = method;
                     }
                 }
@@ -165,7 +170,7 @@ impl SandboxEnvironment {
             return Err(StartFailure::MissingTier(MissingTier::no_landlock()));
         }
         if !proc_is_ours() {
-            let missing = nix::errno::Errno::ENOENT.into();
+            let missing = Errno::ENOENT.into();
             return Err(StartFailure::of_the_system("find itself in /proc", missing));
         }
         // Another run could read a secret from a shared `/tmp`, or be sent one over the loopback.
@@ -175,10 +180,12 @@ impl SandboxEnvironment {
         let session = self.session.as_deref().filter(|_| may_share);
 
         let network = RunNetwork::open(host, launch, isolation, shared)?;
+        let overlays = network.overlay_keeper(host).and_then(|keeper| keeper.take());
         // Init comes before the layout, so that it makes its namespaces while the files are examined.
-        let run = StartingRun::spawn_init(host, launch, isolation, network)?;
+        let run = StartingRun::spawn_init(host, launch, isolation, network, overlays.as_ref())?;
+        let earlier = FromEarlierRuns { session, overlays };
         let layout =
-            Layout::new(host, launch, isolation, method, run.network(), session, run.terminal())?;
+            Layout::new(host, launch, isolation, method, run.network(), earlier, run.terminal())?;
         let job = session.map(|_| run::job_plan(launch));
         run.start_command(host, launch, layout, tier.in_a_completion, job)
     }

@@ -13,6 +13,8 @@ pub(super) enum StartFailure {
     MissingTier(MissingTier),
     /// An overlay could not be mounted, so the package caches need another method.
     Overlay(Errno),
+    /// The overlays could not be kept or taken over, so each run has to mount its own.
+    KeptOverlay,
     /// The masks could not be mounted, so reads have to be watched.
     Masks(Errno),
     /// The command's calls could not be sent to a broker, so it has to do without.

@@ -40,17 +40,42 @@ fn what_a_run_wrote_beside_another_is_kept() {
         return;
     }
     let user = User::default();
-    user.sandboxed("cd ~/.cache; mkdir kept redone; touch kept/a redone/a gone").prints("");
+    user.0.write("home/.cache/hosts/a", "");
+    user.sandboxed("cd ~/.cache; mkdir kept redone; touch kept/a redone/a gone; rm -r hosts")
+        .prints("");
     let text = ": >ready; until [ -e go ]; do sleep 0.01; done; mkdir -p ~/.cache/both/first";
     let first = user.confined(&["--json", "-c", text]).spawn().unwrap();
     eventually(|| user.0.path("workspace/ready").exists());
-    let text = "cd ~/.cache; rm -r gone redone; mkdir -p redone both/second; touch kept/b redone/b
+    let text =
+        "cd ~/.cache; rm -r gone redone; mkdir -p hosts redone both/second; touch kept/b redone/b
         chmod 555 both both/second kept";
     user.sandboxed(text).prints("");
     user.outside(": >go");
     user.done(&first.wait_with_output().unwrap().into()).prints("");
     user.sandboxed("cd ~/.cache; echo * */*")
-        .prints("both kept redone both/first both/second kept/a kept/b redone/b\n");
+        .prints("both hosts kept redone both/first both/second kept/a kept/b redone/b\n");
+}
+
+/// A session's runs take each other's overlays over, unless another process has come between them.
+#[test]
+fn the_runs_of_a_session_see_the_writes_of_the_host_and_of_other_runs() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let user = User::default();
+    user.0.write("home/.cache/first", "");
+    let in_the_session =
+        |text: &str| user.sandboxed_with(&["--session", "dev"], &format!("(cd ~/.cache; {text})"));
+    let before = in_the_session("touch own; cat hosts 2>/dev/null; echo *");
+    user.0.write("home/.cache/hosts", "host\n");
+    let after_the_host = in_the_session("cat hosts; echo own >>hosts");
+    let other = user.sandboxed("cd ~/.cache; rm own; echo other >>hosts");
+    let after_the_other = in_the_session("echo own >>first; echo *; cat hosts");
+    assert_eq!(user.script("$TOLLRUN session end dev").parts().0, 0);
+    before.prints("first own\n");
+    after_the_host.prints("host\n");
+    other.prints("");
+    after_the_other.prints("first hosts\nhost\nown\nother\n");
 }
 
 #[test]

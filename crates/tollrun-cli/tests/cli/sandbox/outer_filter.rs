@@ -112,3 +112,18 @@ fn without_process_vm_readv_denials_are_reported_and_files_are_written() {
         assert_eq!(user.file("inside"), "a\n");
     }
 }
+
+/// A run needs that call to take an earlier run's overlays over.
+#[test]
+fn without_fspick_each_run_of_a_session_still_has_its_caches() {
+    if !host_has(&["full", "python3"]) {
+        return;
+    }
+    let user = User::default();
+    let args = ["--json", "--session", "dev", "-c", "echo -n x >>~/.cache/file; cat ~/.cache/file"];
+    let runs = [(); 3].map(|()| Ran::of(&mut refusing(&user, libc::SYS_fspick, &args)));
+    assert_eq!(user.script("$TOLLRUN session end dev").parts().0, 0);
+    for (ran, expected) in runs.iter().zip(["x", "xx", "xxx"]) {
+        user.done(ran).prints(expected);
+    }
+}

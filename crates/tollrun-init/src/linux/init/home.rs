@@ -10,6 +10,7 @@
 use core::ffi::CStr;
 use core::time::Duration;
 
+use super::setup::refresh_overlay;
 use crate::linux::bytes::text::Text;
 use crate::linux::kernel::sys::{self, Blank, Fd, RawFd};
 
@@ -56,8 +57,7 @@ impl<'a> HomeRefresher<'a> {
 
     fn refresh(&self) {
         // If this fails, the view stays as it was, which is no danger.
-        let overlay = sys::pick_file_system(self.path).map(Fd::from_result);
-        let _ = overlay.and_then(|overlay| sys::reconfigure(overlay.raw()));
+        let _ = refresh_overlay(self.path);
     }
 }
 

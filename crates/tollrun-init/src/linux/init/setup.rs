@@ -7,7 +7,7 @@ use core::iter;
 use syscalls::Errno;
 
 use crate::linux::bytes::text::{self, Text};
-use crate::linux::kernel::sys::{self, Fd};
+use crate::linux::kernel::sys::{self, Fd, RawFd};
 use crate::linux::shared::Descriptors;
 use crate::linux::shared::plan::{Action, Copies, FILE_RIGHTS, MAX_LOWER_LAYERS, MAX_TREES, Plan};
 use crate::linux::shared::results::{FailedAt, Failure};
@@ -15,26 +15,34 @@ use crate::linux::shared::results::{FailedAt, Failure};
 /// How often a mount is tried on a file that the host keeps replacing, as `git config` does.
 const TRIES: usize = 4;
 
+/// The descriptors that one action leaves for a later one.
+struct Held {
+    trees: [Option<Fd>; MAX_TREES],
+    /// The root of the masks' file system.
+    masks: Option<Fd>,
+    kept_overlays: Option<Fd>,
+}
+
 /// Gives the root of the masks' file system, if that was mounted.
 pub(super) fn perform_all(
     descriptors: &Descriptors,
     plan: &Plan,
     ruleset: Option<&Fd>,
 ) -> Result<Option<Fd>, Failure> {
-    let (mut trees, mut masks) = ([const { None }; MAX_TREES], None);
+    let kept_overlays = descriptors.kept_overlays.map(Fd::own);
+    let mut held = Held { trees: [const { None }; MAX_TREES], masks: None, kept_overlays };
     for (index, action) in (0..plan.actions.len()).zip(&plan.actions) {
-        let performed = perform(action, descriptors, &plan.copies, &mut trees, &mut masks, ruleset);
+        let performed = perform(action, descriptors, &plan.copies, &mut held, ruleset);
         performed.map_err(|errno| Failure { at: FailedAt::Action(index), errno })?;
     }
-    Ok(masks)
+    Ok(held.masks)
 }
 
 fn perform(
     action: &Action,
     descriptors: &Descriptors,
     copies: &Copies,
-    trees: &mut [Option<Fd>],
-    masks: &mut Option<Fd>,
+    Held { trees, masks, kept_overlays }: &mut Held,
     ruleset: Option<&Fd>,
 ) -> sys::Result<usize> {
     match action {
@@ -42,7 +50,18 @@ fn perform(
         Action::Mount { kind, target, options } => {
             sys::mount(kind, target, libc::MS_NOSUID, options)
         }
-        Action::Overlay { lowers, upper, work, target } => overlay(lowers, upper, work, target),
+        Action::Overlay { lowers, upper, work, target } => {
+            // This unmounts the kept ones, which may have the same upper layer.
+            *kept_overlays = None;
+            overlay(lowers, upper, work, target)
+        }
+        Action::CopyNamespace => sys::unshare(libc::CLONE_NEWNS),
+        Action::ReuseOverlay { target } => {
+            let namespace = kept_overlays.as_ref().ok_or(Errno::EBADF)?;
+            let tree = detach_from(namespace.raw(), target)?;
+            sys::attach_tree(tree.raw(), sys::locate(target)?.raw())?;
+            refresh_overlay(target)
+        }
         Action::MountMasks { target, options } => {
             mount_masks(descriptors, target, options)?;
             *masks = Some(sys::locate(target)?);
@@ -55,13 +74,8 @@ fn perform(
             Ok(0)
         }
         Action::DetachFrom { tree, namespace, source } => {
-            let own = sys::open(c"self/ns/mnt", libc::O_RDONLY)?;
-            sys::setns(*namespace, libc::CLONE_NEWNS)?;
-            let detached = detach(&sys::locate(source)?, libc::MOUNT_ATTR_NOSUID)?;
-            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detached);
-            sys::setns(own.raw(), libc::CLONE_NEWNS)?;
-            // Entering a mount namespace has changed the working directory.
-            sys::chdir(c"/proc")
+            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detach_from(*namespace, source)?);
+            Ok(0)
         }
         Action::Attach { tree, target } => {
             let tree = trees.get_mut(*tree).and_then(Option::take).ok_or(Errno::EBADF)?;
@@ -87,6 +101,15 @@ fn perform(
 /// In a shared `/tmp`, an earlier run may have made the same file.
 fn unless_it_exists(made: sys::Result<usize>) -> sys::Result<usize> {
     if made == Err(Errno::EEXIST) { Ok(0) } else { made }
+}
+
+fn detach_from(namespace: RawFd, source: &CStr) -> sys::Result<Fd> {
+    let own = sys::open(c"self/ns/mnt", libc::O_RDONLY)?;
+    sys::setns(namespace, libc::CLONE_NEWNS)?;
+    let detached = detach(&sys::locate(source)?, libc::MOUNT_ATTR_NOSUID)?;
+    sys::setns(own.raw(), libc::CLONE_NEWNS)?;
+    // Entering a mount namespace has changed the working directory.
+    sys::chdir(c"/proc").map(|_| detached)
 }
 
 fn detach(source: &Fd, attributes: u64) -> sys::Result<Fd> {
@@ -115,8 +138,8 @@ fn cover(locate_the_source: impl Fn() -> sys::Result<Fd>, target: &CStr) -> sys:
 
 /// The layers are named by descriptor, so that no character in a path can be taken for an option.
 fn overlay(lowers: &[CString], upper: &CStr, work: &CStr, target: &CStr) -> sys::Result<usize> {
-    // Without `volatile`, unmounting would sync the whole disk.
-    let mut options = Text::<512>::join(&[b"userxattr,volatile"]).ok_or(Errno::E2BIG)?;
+    // Without `volatile`, unmounting would sync the whole disk. With an index, no other overlay could use its layers.
+    let mut options = Text::<512>::join(&[b"userxattr,volatile,index=off"]).ok_or(Errno::E2BIG)?;
     let lowers =
         iter::once(",lowerdir=").chain(iter::repeat(":")).zip(lowers.iter().map(CString::as_c_str));
     let layers = lowers.chain([(",upperdir=", upper), (",workdir=", work)]);
@@ -130,6 +153,12 @@ fn overlay(lowers: &[CString], upper: &CStr, work: &CStr, target: &CStr) -> sys:
         pushed.ok_or(Errno::E2BIG)?;
     }
     sys::mount(c"overlay", target, libc::MS_NOSUID | libc::MS_NODEV, options.as_c_str())
+}
+
+/// An overlay remembers what each name led to, and does not notice changes in its layers. To reconfigure it makes it
+/// forget all names that are not in use.
+pub(super) fn refresh_overlay(path: &CStr) -> sys::Result<usize> {
+    sys::reconfigure(Fd::from_result(sys::pick_file_system(path)?).raw())
 }
 
 /// The kernel takes the device only from a process in the user namespace that mounts, so the host cannot open it.

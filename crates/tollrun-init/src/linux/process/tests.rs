@@ -65,6 +65,7 @@ fn memory_is_kept_if_init_died_while_it_was_starting_the_command() {
                 questions: -1,
                 host_root: fd,
                 joined_mounts: None,
+                kept_overlays: None,
                 journal: None,
                 masks: None,
                 stdio: [fd; 3],

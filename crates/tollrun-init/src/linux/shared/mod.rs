@@ -70,6 +70,8 @@ pub struct Descriptors {
     /// If init starts in [`Namespaces`](crate::Namespaces) that exist already, this is the mount
     /// namespace that has their `/tmp`.
     pub joined_mounts: Option<RawFd>,
+    /// The mount namespace in which an earlier run's overlays are still mounted, if there is one.
+    pub kept_overlays: Option<RawFd>,
     /// The journal of the command's changes, open for appending, if they are tracked.
     pub journal: Option<RawFd>,
     /// Init's end of the socket pair for [masked reads](crate::MaskedRead), if the host may serve the masks.

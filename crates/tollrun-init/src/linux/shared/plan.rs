@@ -103,6 +103,11 @@ pub enum Action {
     Mount { kind: &'static CStr, target: CString, options: &'static CStr },
     /// Mounts an overlay with up to [`MAX_LOWER_LAYERS`], from the topmost.
     Overlay { lowers: Vec<CString>, upper: CString, work: CString, target: CString },
+    /// Goes on in a copy of its mount namespace. The host can then keep the original, with the overlays in it.
+    CopyNamespace,
+    /// Mounts the overlay that the [kept namespace](crate::Descriptors::kept_overlays) has at `target`, and has it
+    /// forget the names that it has looked up.
+    ReuseOverlay { target: CString },
     /// Mounts the FUSE file system that has the masks. It sends the host two descriptors: the one by which to
     /// serve that, and the sandbox's `/tmp`.
     MountMasks { target: CString, options: CString },

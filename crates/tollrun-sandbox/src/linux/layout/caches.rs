@@ -1,21 +1,22 @@
 //! Lets commands write to package caches without touching the host's copies.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use tollrun_init::{Action, Zone};
+use tollrun_init::Zone;
 
 use super::known_caches::{self, KnownCache, MAVEN_OPTIONS, Need};
 use super::marks::Mark;
-use super::paths::c_path;
+use super::overlays::Overlays;
 use super::rules::Rules;
 use super::variables::{Variables, path_in};
 use crate::linux::files;
 use crate::linux::host::CacheMethod;
 use crate::linux::state::directories::make_directories;
+use crate::linux::state::overlays::MountedOverlays;
 use crate::linux::state::slot::Slot;
 
 /// An overlay stands in only for a home with at most this many directories, since each takes a mount.
@@ -23,16 +24,9 @@ const MAX_DIRECTORIES_IN_THE_HOME: usize = 100;
 
 #[derive(Default)]
 pub(super) struct Caches {
-    pub(super) overlays: Vec<Action>,
-    /// For each directory that an overlay stands in for, where that overlay shows it. A directory that is
-    /// to be the host's own, although an overlay stands in for the home around it, is its own source.
-    pub(super) sources: BTreeMap<PathBuf, PathBuf>,
-    /// The home directory, if an overlay stands in for it.
-    pub(super) overlaid_home: Option<PathBuf>,
+    pub(super) overlays: Overlays,
     /// Whether conda or mamba is installed.
     pub(super) has_conda: bool,
-    /// This must be held until the overlays are unmounted.
-    pub(super) slot: Option<Slot>,
 }
 
 impl Caches {
@@ -43,6 +37,7 @@ impl Caches {
         method: CacheMethod,
         cache_directory: &Path,
         can_download: bool,
+        earlier: Option<MountedOverlays>,
         rules: &mut Rules,
         variables: &mut Variables,
     ) -> io::Result<Self> {
@@ -112,46 +107,16 @@ impl Caches {
         if overlaid.is_empty() {
             return Ok(Self { has_conda, ..Self::default() });
         }
-        let mut caches = Self::overlay(&overlaid, overlaid_home, Slot::take(cache_directory)?)?;
+        let slot = Slot::take(cache_directory)?;
+        let mut overlays = Overlays::plan(&overlaid, overlaid_home, slot, earlier)?;
         // An overlay would not show the host's later changes in these.
-        for directory in
-            hosts_directories.into_iter().flatten().filter(|_| caches.overlaid_home.is_some())
+        for directory in hosts_directories.into_iter().flatten().filter(|_| overlays.home.is_some())
         {
             if matches!(rules.marks.zone(&directory), Zone::ReadOnly(_)) {
-                caches.sources.insert(directory.clone(), directory);
+                overlays.sources.insert(directory.clone(), directory);
             }
         }
-        Ok(Self { has_conda, ..caches })
-    }
-
-    fn overlay(places: &BTreeSet<PathBuf>, home: Option<&Path>, slot: Slot) -> io::Result<Self> {
-        let mut caches = Self::default();
-        let mut merged: BTreeMap<&Path, PathBuf> = BTreeMap::new();
-        for place in places {
-            let covering = merged.keys().copied().find(|lower| place.starts_with(lower));
-            let lower = covering.or(home.filter(|home| place.starts_with(home))).unwrap_or(place);
-            if covering.is_none() {
-                let (work, target) = slot.work_and_mount_point(merged.len())?;
-                let lowers = slot.below(lower).into_iter().chain([lower.to_owned()]);
-                caches.overlays.push(Action::Overlay {
-                    lowers: lowers.map(c_path).collect(),
-                    upper: c_path(slot.upper(lower)?),
-                    work: c_path(work),
-                    target: c_path(&target),
-                });
-                merged.insert(lower, target);
-            }
-            slot.upper(place)?;
-            let root = &merged[lower];
-            let within = place.strip_prefix(lower).unwrap_or(place);
-            caches.sources.insert(place.clone(), root.iter().chain(within).collect());
-            if !place.exists() {
-                // A mount needs a target, and only the overlay's view of the home has one.
-                caches.sources.insert(lower.to_owned(), root.clone());
-                caches.overlaid_home = Some(lower.to_owned());
-            }
-        }
-        Ok(Self { slot: Some(slot), ..caches })
+        Ok(Self { overlays, has_conda })
     }
 }
 

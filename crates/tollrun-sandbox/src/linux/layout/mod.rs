@@ -13,6 +13,7 @@ mod landlock;
 mod marks;
 pub(super) mod masks;
 mod mounts;
+pub(super) mod overlays;
 pub(super) mod paths;
 pub(super) mod remedies;
 mod rules;
@@ -43,12 +44,14 @@ use super::locking::lock;
 use super::network::RunNetwork;
 use super::sockets;
 use super::state::directories;
+use super::state::overlays::MountedOverlays;
 use super::state::slot::Slot;
 use caches::Caches;
 use guarded::Guarded;
 use marks::Mark;
 use masks::Masks;
 use mounts::SharedMounts;
+use overlays::ReusableOverlays;
 use paths::c_path;
 use remedies::FileRemedies;
 use rules::Rules;
@@ -71,6 +74,7 @@ pub(super) struct Layout {
     pub(super) clues: Clues,
     /// The home directory, if an overlay stands in for it.
     pub(super) overlaid_home: Option<CString>,
+    pub(super) reusable_overlays: Option<ReusableOverlays>,
     pub(super) guarded: Guarded,
     pub(super) remedies: FileRemedies,
     /// What the completion is to say of this layout.
@@ -95,6 +99,12 @@ pub(super) struct RunDirectories {
     _lock_on_the_caches: Option<File>,
 }
 
+/// What a run may take over from the earlier ones of its environment.
+pub(super) struct FromEarlierRuns<'a> {
+    pub(super) session: Option<&'a SessionDirectory>,
+    pub(super) overlays: Option<MountedOverlays>,
+}
+
 impl RunDirectories {
     /// This is the only part of dropping them that waits for a disk.
     pub(super) fn remove_temporary(&self) {
@@ -109,7 +119,7 @@ impl Layout {
         isolation: Isolation,
         method: CacheMethod,
         network: &RunNetwork,
-        session: Option<&SessionDirectory>,
+        FromEarlierRuns { session, overlays }: FromEarlierRuns<'_>,
         terminal: Option<&Path>,
     ) -> Result<Self, SpawnError> {
         if isolation == Isolation::Unconfined {
@@ -144,20 +154,32 @@ impl Layout {
         let hosts = launch.policy().network();
         let can_download =
             hosts.unrestricted || network.proxy().is_some() || !hosts.host_ports.is_empty();
-        let mut caches =
-            Caches::arrange(method, &cache_directory, can_download, &mut rules, &mut variables)
-                .map_err(|error| host.bad_state(error))?;
+        let mut caches = Caches::arrange(
+            method,
+            &cache_directory,
+            can_download,
+            overlays,
+            &mut rules,
+            &mut variables,
+        )
+        .map_err(|error| host.bad_state(error))?;
 
         let zones = rules.zones();
-        let mut actions = mem::take(&mut caches.overlays);
+        let mut actions = mem::take(&mut caches.overlays.actions);
         let mut masks = (host.may_serve_masks(launch, isolation)
             && !needs_watched_reads(launch, &caches, &variables, &zones))
         .then(Masks::new);
         let landlock = if isolation == Isolation::Namespaces {
             let tmp = network.namespaces().map(|namespaces| namespaces.mounts);
             let shared = SharedMounts { tmp, proc: network.pid_namespace().and(tmp) };
-            let mounts =
-                mounts::actions(&zones, &caches, &rules.copies, shared, terminal, masks.as_mut());
+            let mounts = mounts::actions(
+                &zones,
+                &caches.overlays,
+                &rules.copies,
+                shared,
+                terminal,
+                masks.as_mut(),
+            );
             actions.extend(mounts.map_err(|error| SpawnError::refused(error.to_string()))?);
             landlock::for_full_tier(host.landlock, &zones, network, terminal.is_some())
         } else {
@@ -186,7 +208,8 @@ impl Layout {
             zones: zones.into_zones(masks.is_some()),
             masks,
             clues: clues::gather(launch, &rules.origin, network),
-            overlaid_home: caches.overlaid_home.map(c_path),
+            overlaid_home: caches.overlays.home.map(c_path),
+            reusable_overlays: caches.overlays.reusable,
             copies: Copies(rules.copies.into_iter().map(|(path, it)| (c_path(path), it)).collect()),
             remedies: FileRemedies::new(rules.marks, rules.origin, rules.sensitive),
             notes: rules.notes,
@@ -195,7 +218,7 @@ impl Layout {
             secret_files,
             shell_file,
             directories: RunDirectories {
-                cache_slot: caches.slot,
+                cache_slot: caches.overlays.slot,
                 cgroup: None,
                 temporary: Mutex::new(temporary),
                 _lock_on_the_caches: Some(lock),
@@ -217,6 +240,7 @@ impl Layout {
             masks: None,
             clues: Clues::default(),
             overlaid_home: None,
+            reusable_overlays: None,
             guarded: Guarded::default(),
             remedies: FileRemedies::default(),
             notes: Vec::new(),

@@ -13,8 +13,8 @@ use nix::libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use rustix::process::{getegid, geteuid};
 use tollrun_init::{Action, MAX_TREES, Zone};
 
-use super::caches::Caches;
 use super::masks::{self, Inode, Masks};
+use super::overlays::Overlays;
 use super::paths::{c_path, path_of};
 use super::zones::{ZoneMap, is_made_by_us};
 use crate::builtin::{DEVICES, TERMINAL};
@@ -57,7 +57,7 @@ pub(super) struct SharedMounts {
 /// If there are `masks`, this adds to them what it mounts from there.
 pub(super) fn actions(
     zones: &ZoneMap,
-    caches: &Caches,
+    overlays: &Overlays,
     copies: &BTreeMap<PathBuf, Vec<u8>>,
     shared: SharedMounts,
     terminal: Option<&Path>,
@@ -85,13 +85,13 @@ pub(super) fn actions(
         view.mount_the_masks_file_system();
     }
 
-    let stand_ins = caches.sources.keys().map(PathBuf::as_path);
+    let stand_ins = overlays.sources.keys().map(PathBuf::as_path);
     let paths: BTreeSet<&Path> =
         zones.boundaries().map(|(path, _)| path).chain(stand_ins).collect();
     // These directories are hidden, but lead to something that is not.
     let mut passages = Vec::new();
     for path in paths {
-        let source = caches.sources.get(path).map_or(path, PathBuf::as_path);
+        let source = overlays.sources.get(path).map_or(path, PathBuf::as_path);
         match (zones.of_parent(path), zones.at(path)) {
             (_, Zone::Private) => {}
             _ if copies.contains_key(path) => view.make_mount_point(path, false),
@@ -102,7 +102,7 @@ pub(super) fn actions(
             }
             (_, Zone::Writable | Zone::Cache) => view.bind(source, path, WRITABLE),
             (Zone::Writable | Zone::Cache, Zone::ReadOnly(_)) => view.cover(path, path),
-            (Zone::ReadOnly(_), Zone::ReadOnly(_)) if !caches.sources.contains_key(path) => {}
+            (Zone::ReadOnly(_), Zone::ReadOnly(_)) if !overlays.sources.contains_key(path) => {}
             (_, Zone::ReadOnly(_)) => view.bind(source, path, READ_ONLY),
         }
     }

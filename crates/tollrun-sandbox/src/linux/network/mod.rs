@@ -11,6 +11,7 @@ mod trust;
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use tollrun_completion::Denial;
@@ -22,6 +23,7 @@ use tollrun_spawn::{Launch, Report, SpawnError};
 use super::failure::StartFailure;
 use super::host::Host;
 use super::remedy::Wording;
+use super::state::overlays::OverlayKeeper;
 pub(super) use brokered::BrokeredNetwork;
 pub(super) use credentials::Credentials;
 use shared::Membership;
@@ -100,6 +102,12 @@ impl RunNetwork {
     pub(super) fn namespaces(&self) -> Option<Namespaces> {
         let all = self.membership.as_ref()?.namespaces.descriptors();
         Some(Namespaces { network: all.network.filter(|_| !self.has_host_network), ..all })
+    }
+
+    /// What holds the overlays for the runs that share its namespaces, if any do and this host allows it.
+    pub(super) fn overlay_keeper(&self, host: &Host) -> Option<&Arc<OverlayKeeper>> {
+        let may_keep = self.is_shared && !host.cannot_keep_overlays.load(Relaxed);
+        Some(&self.membership.as_ref().filter(|_| may_keep)?.namespaces.overlays)
     }
 
     /// The PID namespace of the run's session, and the id of its reaper.

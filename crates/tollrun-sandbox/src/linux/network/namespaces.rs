@@ -19,6 +19,7 @@ use tollrun_spawn::unix::above_stdio;
 
 use crate::linux::failure::{StartFailure, io_error};
 use crate::linux::identity;
+use crate::linux::state::overlays::OverlayKeeper;
 
 /// These descriptors keep the namespaces alive, so no process has to.
 pub(crate) struct OpenNamespaces {
@@ -28,6 +29,8 @@ pub(crate) struct OpenNamespaces {
     /// The `/tmp` is mounted in this one. Each run mounts it again in its own.
     mounts: OwnedFd,
     pids: Option<OpenPidNamespace>,
+    /// They are kept here, since only a run in this user namespace can use them.
+    pub(super) overlays: Arc<OverlayKeeper>,
 }
 
 struct OpenPidNamespace {
@@ -77,7 +80,13 @@ impl OpenNamespaces {
         identity::map(first)?;
         let open = |kind: &str| open_namespace(first, kind);
         let network = own_network.then(|| open("net")).transpose()?;
-        Ok(Self { user: open("user")?, network, mounts: open("mnt")?, pids: None })
+        Ok(Self {
+            user: open("user")?,
+            network,
+            mounts: open("mnt")?,
+            pids: None,
+            overlays: Arc::default(),
+        })
     }
 
     /// Adds the `/tmp` and the loopback.

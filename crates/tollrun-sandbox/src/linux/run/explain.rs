@@ -26,6 +26,7 @@ pub(super) fn failure(failure: Failure, actions: &[Action], launch: &Launch) -> 
     let is_first_mount = is_first && !matches!(action, Action::Grant { .. });
     let path = match action {
         Action::Overlay { .. } => return StartFailure::Overlay(errno),
+        Action::CopyNamespace | Action::ReuseOverlay { .. } => return StartFailure::KeptOverlay,
         Action::MountMasks { .. } => return StartFailure::Masks(errno),
         Action::DetachFrom { source, .. } => {
             let what = format!("share a {}", source.to_string_lossy());

@@ -48,6 +48,14 @@ pub(super) struct Init {
     directories: Option<Arc<RunDirectories>>,
 }
 
+/// The [`Descriptors`] that only some runs have.
+#[derive(Clone, Copy)]
+pub(super) struct Lent<'a> {
+    pub(super) journal: Option<&'a OwnedFd>,
+    pub(super) masks: Option<&'a OwnedFd>,
+    pub(super) kept_overlays: Option<&'a OwnedFd>,
+}
+
 /// What must stay until init has ended.
 struct InitResources {
     process: Process,
@@ -62,8 +70,7 @@ impl Init {
         joined: Option<Namespaces>,
         pid_namespace: Option<PidNamespace>,
         ends: &CommandEnds,
-        journal: Option<&OwnedFd>,
-        masks: Option<&OwnedFd>,
+        Lent { journal, masks, kept_overlays }: Lent<'_>,
     ) -> io::Result<Self> {
         // Only `read` and `write` are used on it, since an outer sandbox may refuse socket calls.
         let (ours, theirs) = UnixStream::pair()?;
@@ -82,6 +89,7 @@ impl Init {
                 questions: asking_end.as_raw_fd(),
                 host_root: root.as_raw_fd(),
                 joined_mounts: joined.map(|namespaces| namespaces.mounts),
+                kept_overlays: kept_overlays.map(AsRawFd::as_raw_fd),
                 journal: journal.map(AsRawFd::as_raw_fd),
                 masks: masks.map(AsRawFd::as_raw_fd),
                 stdio: ends.stdio().map(|end| end.as_raw_fd()),

@@ -43,12 +43,13 @@ use super::layout::masks::Masks;
 use super::layout::paths::c_path;
 use super::network::RunNetwork;
 use super::remedy::Wording;
+use super::state::overlays::MountedOverlays;
 use super::state::slot::Slot;
 use account::Account;
 use census::Census;
 pub(super) use denials::NOT_REPORTED;
 use hosts_tmp::MissedFiles;
-use init::Init;
+use init::{Init, Lent};
 use limits::Limits;
 use masks::MaskServer;
 use questions::Answerer;
@@ -69,6 +70,7 @@ impl StartingRun {
         launch: &Launch,
         isolation: Isolation,
         network: RunNetwork,
+        overlays: Option<&MountedOverlays>,
     ) -> Result<Self, StartFailure> {
         let (pipes, ends) = Pipes::open(launch).map_err(SpawnError::cannot_start)?;
         let (has_host_network, joined) =
@@ -81,16 +83,10 @@ impl StartingRun {
         let journal = tracking::journal(launch, isolation);
         let sockets = host.may_serve_masks(launch, isolation).then(init::socket_pair).transpose();
         let (masks, inits_end) = sockets.map_err(SpawnError::cannot_start)?.unzip();
-        let init = Init::spawn(
-            isolation,
-            has_host_network,
-            joined,
-            pid_namespace,
-            &ends,
-            journal.as_ref(),
-            inits_end.as_ref(),
-        )
-        .map_err(|error| StartFailure::of_the_system(what, error))?;
+        let kept_overlays = overlays.map(|it| &it.namespace);
+        let lent = Lent { journal: journal.as_ref(), masks: inits_end.as_ref(), kept_overlays };
+        let init = Init::spawn(isolation, has_host_network, joined, pid_namespace, &ends, lent)
+            .map_err(|error| StartFailure::of_the_system(what, error))?;
         let has_new_user_namespace = isolation == Isolation::Namespaces && joined.is_none();
         if has_new_user_namespace && let Err(error) = identity::map(init.pid) {
             // If init has already failed and exited, that is the real cause.
@@ -140,6 +136,9 @@ impl StartingRun {
             layout.masks.zip(masks).map(|(masks, socket)| serve(masks, socket, &init));
         let missed_files = missed_files.transpose().map_err(SpawnError::cannot_start)?;
         let tracking = Tracking::begin(launch, &init.shared, &layout.zones);
+        let keeper = network.overlay_keeper(host);
+        let overlays = (keeper.zip(layout.reusable_overlays))
+            .and_then(|(keeper, it)| it.hold_on(keeper, init.pid, &mut layout.actions));
         let plan = Plan {
             ruleset: layout.ruleset,
             broker: layout.broker,
@@ -166,20 +165,19 @@ impl StartingRun {
         let directories = Arc::new(layout.directories);
         let started = SystemTime::now();
         init.start(plan, Arc::clone(&directories));
-        if let Some(trash) = directories.cache_slot.as_ref().map(Slot::trash) {
+        if let Some(trash) = directories.cache_slot.as_ref().and_then(Slot::trash) {
             tokio::task::spawn_blocking(move || trash.empty());
         }
         init.wait_for_start();
 
         if let Some(&failure) = init.results().failure.get() {
-            let child = matches!(failure.at, FailedAt::Exec)
-                .then(|| exec.failed_child(&io_error(failure.errno), launch, sandbox));
-            let actions = init.shared.plan.get().map_or(&[][..], |plan| &plan.actions);
-            let child = child.flatten().ok_or_else(|| explain::failure(failure, actions, launch));
-            init.reap();
-            return Ok(child?.with_unenforced(layout.unenforced));
+            let child = after_a_failure(init, failure, &exec, launch, sandbox)?;
+            return Ok(child.with_unenforced(layout.unenforced));
         }
 
+        if let Some((keeper, overlays)) = keeper.zip(overlays) {
+            keeper.keep(overlays);
+        }
         tracking.iter().for_each(Tracking::check_that_init_watches);
         let open_input = pipes.take_open_input(init.pid);
         let (stdin, output, pipes) = pipes.into_parts();
@@ -226,6 +224,22 @@ impl StartingRun {
             None => child,
         })
     }
+}
+
+/// A program that cannot be executed gives a child that fails as it would in a shell. Any other failure gives none.
+fn after_a_failure(
+    init: Init,
+    failure: Failure,
+    exec: &Exec,
+    launch: &Launch,
+    sandbox: Sandbox,
+) -> Result<Child, StartFailure> {
+    let child = matches!(failure.at, FailedAt::Exec)
+        .then(|| exec.failed_child(&io_error(failure.errno), launch, sandbox));
+    let actions = init.shared.plan.get().map_or(&[][..], |plan| &plan.actions);
+    let child = child.flatten().ok_or_else(|| explain::failure(failure, actions, launch));
+    init.reap();
+    child
 }
 
 /// Init mounts the masks while it builds the sandbox, so this must come before its start.

@@ -9,6 +9,7 @@ use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
+use rustix::fs::XattrFlags;
 use tollrun_init::MAX_LOWER_LAYERS;
 use tollrun_spawn::unix::{make_accessible, remove_tree};
 
@@ -16,17 +17,21 @@ use super::directories::make_directories;
 
 /// Only this many of the first slots are seen by all runs. The host's own directory is one more layer.
 const MOST_STACKED: usize = MAX_LOWER_LAYERS - 1;
+/// The attribute of a directory that replaces the one below it.
+const OPAQUE: &str = "user.overlay.opaque";
 
 pub(crate) struct Slot {
     directory: PathBuf,
     lock: File,
+    /// Whether another slot was merged into it when it was taken.
+    pub(crate) has_merged: bool,
 }
 
 impl Slot {
     /// Locks the first free slot among one workspace's caches.
     pub(crate) fn take(caches: &Path) -> io::Result<Self> {
         let mut number = 0;
-        let slot = loop {
+        let mut slot = loop {
             make_directories(&caches.join(number.to_string()))?;
             match Self::try_take(caches, number)? {
                 Some(slot) => break slot,
@@ -37,11 +42,12 @@ impl Slot {
             for number in
                 (1..).take_while(|number: &usize| caches.join(number.to_string()).exists())
             {
-                if let Some(other) = Self::try_take(caches, number)? {
-                    merge(
-                        &other.directory.join("upper"),
-                        &ensure_directory(slot.directory.join("upper"))?,
-                    );
+                if let Some(other) = Self::try_take(caches, number)?
+                    && let layer = other.directory.join("upper")
+                    && layer.exists()
+                {
+                    merge(&layer, &ensure_directory(slot.directory.join("upper"))?);
+                    slot.has_merged = true;
                 }
             }
         }
@@ -52,7 +58,7 @@ impl Slot {
         let directory = caches.join(number.to_string());
         let lock = File::open(&directory)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Some(Self { directory, lock })),
+            Ok(()) => Ok(Some(Self { directory, lock, has_merged: false })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error),
         }
@@ -85,23 +91,30 @@ impl Slot {
         layers
     }
 
-    pub(crate) fn trash(&self) -> Trash {
-        Trash(self.directory.clone())
+    /// It gives `None` if there is none.
+    pub(crate) fn trash(&self) -> Option<Trash> {
+        self.directory.join("trash-0").exists().then(|| Trash(self.directory.clone()))
     }
 
-    /// The work directory and the mount point of the run's nth overlay.
-    pub(crate) fn work_and_mount_point(&self, nth: usize) -> io::Result<(PathBuf, PathBuf)> {
-        let work = self.directory.join(format!("work-{nth}"));
+    /// The mount point of the run's nth overlay.
+    pub(crate) fn mount_point(&self, nth: usize) -> PathBuf {
+        self.directory.join(format!("merged-{nth}"))
+    }
+
+    /// The work directory of the run's nth overlay.
+    pub(crate) fn work(&self, nth: usize) -> PathBuf {
+        self.directory.join(format!("work-{nth}"))
+    }
+
+    /// Makes the mount point and a new work directory for the run's nth overlay.
+    pub(crate) fn prepare_to_mount(&self, nth: usize) -> io::Result<()> {
         // A volatile overlay leaves a mark that would stop the next mount.
-        let trash = self.directory.join(format!("trash-{nth}"));
+        let (work, trash) = (self.work(nth), self.directory.join(format!("trash-{nth}")));
         if fs::rename(&work, &trash).is_err() {
             remove_tree(&trash);
             remove_tree(&work);
         }
-        Ok((
-            ensure_directory(work)?,
-            ensure_directory(self.directory.join(format!("merged-{nth}")))?,
-        ))
+        make_directories(&work).and_then(|()| make_directories(&self.mount_point(nth)))
     }
 }
 
@@ -159,8 +172,9 @@ fn merge(layer: &Path, into: &Path) {
             }
             if meets_directory {
                 remove_tree(&target);
-            } else {
-                let _ = fs::remove_file(&target);
+            } else if fs::remove_file(&target).is_ok() && is_directory {
+                // What was there has hidden the host's directory of this name.
+                let _ = rustix::fs::lsetxattr(&source, OPAQUE, b"y", XattrFlags::empty());
             }
             // A whiteout with nothing left to hide would show up in listings.
             let on_the_host = Path::new("/").join(source.strip_prefix(layer).unwrap_or(&source));
@@ -172,7 +186,6 @@ fn merge(layer: &Path, into: &Path) {
     remove_tree(layer);
 }
 
-/// Whether the directory replaces the one below it.
 fn is_opaque(directory: &Path) -> bool {
-    rustix::fs::lgetxattr(directory, "user.overlay.opaque", &mut [0_u8; 1]).is_ok()
+    rustix::fs::lgetxattr(directory, OPAQUE, &mut [0_u8; 1]).is_ok()
 }

@@ -242,7 +242,8 @@ impl Rules {
 
     pub(in crate::linux::layout) fn is_unprotected(&self, path: &Path) -> bool {
         self.marks.reaches(path, Mark::Unprotect)
-            || path.ancestors().any(|above| self.unprotected.contains(above))
+            || !self.unprotected.is_empty()
+                && path.ancestors().any(|above| self.unprotected.contains(above))
     }
 
     fn has_unprotected_part(&self, directory: &Path) -> bool {

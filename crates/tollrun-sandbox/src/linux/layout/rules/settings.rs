@@ -109,7 +109,8 @@ impl Rules {
             } else {
                 env::var_os(variable).map(PathBuf::from)
             };
-            let places = hosts.as_deref().into_iter().chain(path_in(variables, variable));
+            let commands = path_in(variables, variable).filter(|it| Some(*it) != hosts.as_deref());
+            let places = hosts.as_deref().into_iter().chain(commands);
             for place in places.filter(|place| place.is_absolute()) {
                 files.extend(IN_THE_HOME.iter().filter_map(|&(usual, format)| {
                     let below = Path::new(usual).strip_prefix(moved).ok()?;

@@ -1,0 +1,86 @@
+//! Keeps the overlays on a run's package caches mounted for a moment, so that the next run can take them over.
+//!
+//! To mount and unmount them takes a fifth of a short run's time. They stay in a mount namespace that only a descriptor
+//! keeps alive, and they hold no [slot](super::slot). The next run takes a slot as usual, and uses them only if it would
+//! mount the very same directories. Any other run that has had the slot meanwhile has replaced its work directories.
+
+use std::fs::File;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep_until};
+use tollrun_spawn::unix::above_stdio;
+
+use crate::linux::locking::lock;
+
+/// A run that starts later than this after the mount gets new overlays.
+const KEPT_FOR: Duration = Duration::from_secs(1);
+
+/// A directory's device and inode, or `None` if it is missing. No other can get these while an overlay holds it.
+type Identity = Option<(u64, u64)>;
+
+/// Overlays that outlast the run which has mounted them. Dropping this unmounts them, unless a run is using them.
+pub(crate) struct MountedOverlays {
+    pub(crate) namespace: OwnedFd,
+    /// Their layers, their work directories, and the host's caches in them.
+    directories: Vec<PathBuf>,
+    identities: Vec<Identity>,
+    expires: Instant,
+}
+
+/// Holds an environment's overlays between its runs.
+#[derive(Default)]
+pub(crate) struct OverlayKeeper(Mutex<Option<MountedOverlays>>);
+
+impl MountedOverlays {
+    /// Whether they are made of these directories, and none of those has been replaced.
+    pub(crate) fn are_made_of(&self, directories: &[PathBuf]) -> bool {
+        self.directories == directories && self.identities == identities_of(directories)
+    }
+}
+
+impl OverlayKeeper {
+    /// Holds on to the mount namespace in which this init is about to mount overlays that are made of `directories`.
+    pub(crate) fn adopt(
+        self: &Arc<Self>,
+        init: i32,
+        directories: Vec<PathBuf>,
+    ) -> Option<MountedOverlays> {
+        let namespace =
+            above_stdio(File::open(format!("/proc/{init}/ns/mnt")).ok()?.into()).ok()?;
+        let (keeper, expires) = (Arc::downgrade(self), Instant::now() + KEPT_FOR);
+        tokio::spawn(async move {
+            sleep_until(expires).await;
+            let overlays = lock(&keeper.upgrade()?.0).take_if(|kept| kept.expires <= expires)?;
+            // To unmount can wait for the disk.
+            spawn_blocking(move || drop(overlays)).await.ok()
+        });
+        let identities = identities_of(&directories);
+        Some(MountedOverlays { namespace, directories, identities, expires })
+    }
+
+    /// Call this once a run has started with them. It blocks.
+    pub(crate) fn keep(&self, overlays: MountedOverlays) {
+        let mut kept = lock(&self.0);
+        let replaced =
+            if Instant::now() < overlays.expires { kept.replace(overlays) } else { None };
+        // The executor takes this lock too, and must not wait while those are unmounted.
+        drop(kept);
+        drop(replaced);
+    }
+
+    /// It blocks.
+    pub(crate) fn take(&self) -> Option<MountedOverlays> {
+        let kept = lock(&self.0).take();
+        // A runtime that was idle has not removed them yet.
+        kept.filter(|kept| Instant::now() < kept.expires)
+    }
+}
+
+fn identities_of(directories: &[PathBuf]) -> Vec<Identity> {
+    directories.iter().map(|it| it.metadata().ok().map(|it| (it.dev(), it.ino()))).collect()
+}
