@@ -7,13 +7,18 @@
 //   built    Each run builds its mounts and installs its filter. This is what tollrun does.
 //   copied   Each run copies a finished set of mounts, and gets its own /proc, /dev/shm, terminals and filter.
 //   forked   One process is confined once, and forks each command. Runs then share mounts, PID namespace and filter.
+//
+// The last figure is for a run with no sandbox. It has a session of its own, a process that keeps its timeout, a look at
+// its start time for the record, and a look for leftovers.
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
 #include <linux/mount.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
@@ -143,6 +148,40 @@ static void bare(void) { run_to_its_end(bare_command, 0, stacks[0]); }
 static void built(void) { run_to_its_end(building_init, OF_A_RUN, stacks[0]); }
 static void copied(void) { run_to_its_end(copying_init, OF_A_RUN, stacks[0]); }
 
+static int command_in_a_session(void *unused) {
+    CHECK(setsid());
+    return bare_command(NULL);
+}
+
+static int timer(void *leader) {
+    CHECK(setpgid(0, 0));
+    CHECK(syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE));
+    struct pollfd watched[] = {{syscall(SYS_pidfd_open, *(int *)leader, 0), POLLIN}, {syscall(SYS_pidfd_open, getppid(), 0), POLLIN}};
+    poll(watched, 2, -1);
+    return poll(watched + 1, 1, -1);
+}
+
+static void read_file(const char *format, int id) {
+    char path[64], content[1024];
+    snprintf(path, sizeof path, format, id);
+    int file = CHECK(open(path, O_RDONLY | O_CLOEXEC));
+    CHECK(read(file, content, sizeof content));
+    close(file);
+}
+
+static void unconfined(void) {
+    int leader = CHECK(clone(command_in_a_session, stacks[0] + sizeof *stacks, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL));
+    int keeper = CHECK(clone(timer, stacks[1] + sizeof *stacks, CLONE_VM | CLONE_FILES | SIGCHLD, &leader));
+    read_file("/proc/%d/stat", leader);
+    siginfo_t end;
+    CHECK(waitid(P_PID, leader, &end, WEXITED | WNOWAIT));
+    if (end.si_status != 0) errx(1, "a run has failed");
+    read_file("/proc/sys/kernel/ns_last_pid", 0);
+    CHECK(kill(keeper, SIGKILL));
+    CHECK(waitpid(keeper, NULL, 0));
+    CHECK(waitpid(leader, NULL, 0));
+}
+
 static long time_of(void (*run)(void)) {
     struct timespec start, end;
     clock_gettime(CLOCK_MONOTONIC, &start);
@@ -190,9 +229,12 @@ int main(int count, char **arguments) {
     write_file("/proc/self/gid_map", "%u %u 1", group);
     struct server copying = start_a_server(copied, 0), forking = start_a_server(bare, 1);
     for (int round = atoi(arguments[1]); round > 0; round--, runs_so_far++) {
+        // This one takes the cost of what the last round has left the kernel to clear up.
+        bare();
         printf("%ld", time_of(bare));
         printf(" %ld", time_of(built));
         printf(" %ld", ask(copying));
-        printf(" %ld\n", ask(forking));
+        printf(" %ld", ask(forking));
+        printf(" %ld\n", time_of(unconfined));
     }
 }

@@ -40,15 +40,19 @@ fn designs(bench: &Bench) {
     // An overlay leaves directories that not even their owner may enter.
     bench.shell("chmod -R u+rwX ../layers");
 
-    let mut times = [(); 4].map(|()| Times::default());
+    let mut times = [(); 5].map(|()| Times::default());
     for round in String::from_utf8(output.stdout).unwrap().lines() {
         for (times, nanoseconds) in times.iter_mut().zip(round.split(' ')) {
             times.0.push(Duration::from_nanos(nanoseconds.parse().unwrap()));
         }
     }
     let [bare, designs @ ..] = &times;
-    let names =
-        ["each run builds its mounts", "each run copies them", "a confined process forks each run"];
+    let names = [
+        "each run builds its mounts",
+        "each run copies them",
+        "a confined process forks each run",
+        "no sandbox",
+    ];
     for (name, times) in names.into_iter().zip(designs) {
         row((&format!("floor: {name}"), times), ("a bare spawn", bare), None);
     }
