@@ -196,18 +196,31 @@ impl<'a> Undoing<'a> {
 
     /// A directory that holds others' files stays, unless `must_go`.
     fn remove(&mut self, path: &Path, must_go: bool) -> io::Result<()> {
-        let Some(found) = self.plan.files.find(path)? else { return Ok(()) };
-        if !self.plan.scope().contains(path) {
-            return Err(ErrorKind::PermissionDenied.into());
-        }
-        for inside in found.list().into_iter().flatten() {
-            let inside = path.join(inside?.file_name());
-            let is_a_socket =
-                || Node::of(self.plan.files.find(&inside)?.as_ref()).map(|it| it.is_absent());
-            if must_go || is_a_socket()? {
-                self.remove(&inside, true)?;
+        // A tree can be too deep for recursion. A directory comes up twice: to be listed, and then to be removed.
+        let mut ahead = vec![(path.to_owned(), false)];
+        while let Some((next, is_listed)) = ahead.pop() {
+            let Some(found) = self.plan.files.find(&next)? else { continue };
+            if !self.plan.scope().contains(&next) {
+                return Err(ErrorKind::PermissionDenied.into());
+            }
+            if is_listed || !found.metadata.is_dir() {
+                self.remove_name(&next, &found, must_go)?;
+                continue;
+            }
+            ahead.push((next.clone(), true));
+            for inside in found.list().into_iter().flatten() {
+                let inside = next.join(inside?.file_name());
+                let is_a_socket =
+                    || Node::of(self.plan.files.find(&inside)?.as_ref()).map(|it| it.is_absent());
+                if must_go || is_a_socket()? {
+                    ahead.push((inside, false));
+                }
             }
         }
+        Ok(())
+    }
+
+    fn remove_name(&mut self, path: &Path, found: &Handle, must_go: bool) -> io::Result<()> {
         let (_directory, name) = self.reach(path)?;
         self.announce_removal(path);
         match if found.metadata.is_dir() { fs::remove_dir(name) } else { fs::remove_file(name) } {

@@ -95,6 +95,18 @@ fn one_file_of_a_very_deep_tree_can_be_undone() {
 }
 
 #[test]
+fn a_forced_undo_removes_a_deep_tree_with_few_descriptors() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let user = User::default();
+    user.outside("echo kept >a");
+    user.sandboxed("rm a").prints("");
+    user.outside(&format!("mkdir -p {}", "a/".repeat(150)));
+    assert_eq!(user.outside("ulimit -n 100; $TOLLRUN undo --last --force >&2; cat a"), "kept\n");
+}
+
+#[test]
 fn a_file_named_like_an_undos_own_is_kept_and_a_name_that_git_refuses_spoils_no_patch() {
     for tier in tiers() {
         let user = User::default();
