@@ -17,7 +17,7 @@ use crate::reply::CallError;
 
 pub(crate) const TAIL_CHARACTERS: usize = 1000;
 
-type PolicyLoader = dyn Fn() -> Result<Policy, PluginError> + Send + Sync;
+type LoadPolicy = dyn Fn() -> Result<Policy, PluginError> + Send + Sync;
 
 /// What the tools' owner gives every command. No argument can change it.
 #[derive(Clone, Default)]
@@ -25,7 +25,7 @@ pub(crate) struct CallDefaults {
     pub(crate) session: Option<SessionName>,
     pub(crate) variables: Vec<(OsString, OsString)>,
     pub(crate) secrets: Vec<Secret>,
-    pub(crate) load_policy: Option<Arc<PolicyLoader>>,
+    pub(crate) load_policy: Option<Arc<LoadPolicy>>,
     pub(crate) granted: Granted,
 }
 

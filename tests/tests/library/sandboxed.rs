@@ -53,3 +53,29 @@ fn an_idle_runtime_does_not_lift_a_detached_runs_timeout() {
         assert_eq!(completion.tail(), "");
     }
 }
+
+#[tokio::test]
+async fn a_caller_that_stops_waiting_is_told_the_sandbox_of_the_run() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let host = Host::with(|builder| builder.policy(Policy::default()));
+    let request = host.at_home(Request::shell("sleep 100").with_id("x".parse().unwrap()));
+    let mut owner = host.runner.start(request.clone());
+    owner.started().await;
+    // The ledger is told of the start a moment after the owner.
+    while host.runner.status(owner.id()).await.unwrap().details().sandbox
+        != tollrun::completion::Sandbox::Full
+    {
+        tokio::task::yield_now().await;
+    }
+    let mut waiter = host.runner.start(request);
+    waiter.started().await;
+    waiter.cancel();
+    let left = waiter.wait().await;
+    assert_eq!(
+        (left.outcome().name(), left.details().sandbox),
+        ("cancelled", tollrun::completion::Sandbox::Full)
+    );
+    host.runner.shutdown().await;
+}

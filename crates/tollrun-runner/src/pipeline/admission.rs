@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use tollrun_completion::{Outcome, Reason, RunId, Running, Status, Stopped};
+use tollrun_completion::{Outcome, Reason, RunId, Running, Sandbox, Status, Stopped};
 use tollrun_gate::DirectoryName;
 use tollrun_ledger::{Claim, Entry, Lease};
 
@@ -110,14 +110,14 @@ impl Admitting<'_> {
             control.note_start(Running::new(&theirs));
             following = Some(OutputReplay::start(config, &last, self.live));
         }
-        let output = last.output.clone();
+        let (output, sandbox) = (last.output.clone(), last.status.details().sandbox);
         let waited = match following {
             Some(_) => control.unless_cancelled(wait::until_settled(config, last)).await,
             None => Some(wait::until_settled(config, last).await),
         };
         let Some(Settled { entry: last, completion, was_settled_here }) = waited.transpose()?
         else {
-            return Ok(Some(self.stop_waiting(output)));
+            return Ok(Some(self.stop_waiting(output, sandbox)));
         };
 
         // Those who waited for a verdict share it, so that nobody is asked twice.
@@ -149,8 +149,9 @@ impl Admitting<'_> {
         }
     }
 
-    /// Ends a call that was cancelled while it waited for the attempt that has this output.
-    fn stop_waiting(&mut self, output: Option<String>) -> Ending {
+    /// Ends a call that was cancelled while it waited for the attempt that has this output and this sandbox.
+    fn stop_waiting(&mut self, output: Option<String>, sandbox: Sandbox) -> Ending {
+        self.facts.sandbox = Some(sandbox);
         (self.facts.replayed, self.facts.artifact_ref) = (Some(true), output.map(Verbatim));
         self.facts.diagnostics.push("this call stopped waiting; the run itself goes on".to_owned());
         Ending::Unrecorded(Outcome::Cancelled { stopped: Some(Stopped::new(None, None)) })
