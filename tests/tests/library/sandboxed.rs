@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tollrun::completion::Details;
 use tollrun::ledger::SqliteLedger;
 use tollrun::spool::FileStore;
 use tollrun::{AllowAll, Policy, Request, Tier};
@@ -55,27 +56,25 @@ fn an_idle_runtime_does_not_lift_a_detached_runs_timeout() {
 }
 
 #[tokio::test]
-async fn a_caller_that_stops_waiting_is_told_the_sandbox_of_the_run() {
-    if !host_has(&["full"]) {
-        return;
+async fn a_caller_that_stops_waiting_is_told_how_the_run_is_confined() {
+    for tier in tiers() {
+        let host = Host::with(|builder| builder.policy(Policy::default().with_tier(tier)));
+        let request = host.at_home(Request::shell("sleep 100").with_id("x".parse().unwrap()));
+        let [mut one, mut other] = [request.clone(), request].map(|it| host.runner.start(it));
+        // The second finds the first one's record before that has a sandbox.
+        let (first, second) = (one.started().await, other.started().await);
+        let (owner, waiter) =
+            if second.details().replayed { (first, &mut other) } else { (second, &mut one) };
+        let confinement = |it: &Details| (it.sandbox, it.unenforced.clone());
+        let recorded = async {
+            let status = async || host.runner.status(&owner.details().id).await.unwrap();
+            while confinement(status().await.details()) != confinement(owner.details()) {}
+        };
+        tokio::time::timeout(Duration::from_mins(1), recorded).await.unwrap();
+        waiter.cancel();
+        let left = waiter.wait().await;
+        assert_outcome(&left, "cancelled");
+        assert_eq!(confinement(left.details()), confinement(owner.details()));
+        host.runner.shutdown().await;
     }
-    let host = Host::with(|builder| builder.policy(Policy::default()));
-    let request = host.at_home(Request::shell("sleep 100").with_id("x".parse().unwrap()));
-    let mut owner = host.runner.start(request.clone());
-    owner.started().await;
-    // The ledger is told of the start a moment after the owner.
-    while host.runner.status(owner.id()).await.unwrap().details().sandbox
-        != tollrun::completion::Sandbox::Full
-    {
-        tokio::task::yield_now().await;
-    }
-    let mut waiter = host.runner.start(request);
-    waiter.started().await;
-    waiter.cancel();
-    let left = waiter.wait().await;
-    assert_eq!(
-        (left.outcome().name(), left.details().sandbox),
-        ("cancelled", tollrun::completion::Sandbox::Full)
-    );
-    host.runner.shutdown().await;
 }

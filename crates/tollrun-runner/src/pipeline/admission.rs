@@ -1,8 +1,9 @@
 //! The phase that decides what a request's id allows: a new attempt, or an earlier one's answer.
 
 use std::num::NonZeroU32;
+use std::time::Duration;
 
-use tollrun_completion::{Outcome, Reason, RunId, Running, Sandbox, Status, Stopped};
+use tollrun_completion::{Outcome, Reason, RunId, Running, Status, Stopped};
 use tollrun_gate::DirectoryName;
 use tollrun_ledger::{Claim, Entry, Lease};
 
@@ -18,6 +19,8 @@ use crate::plugins::LEDGER;
 
 /// Each lost race means that another attempt was made, so only a broken ledger gets this far.
 const MAX_RACES: usize = 1000;
+/// A cancelled call waits no longer than this for the latest record of the run that it leaves.
+const LAST_LOOK: Duration = Duration::from_secs(1);
 
 pub(super) enum Admission {
     /// This call owns a new attempt, for as long as it holds the lease.
@@ -110,14 +113,14 @@ impl Admitting<'_> {
             control.note_start(Running::new(&theirs));
             following = Some(OutputReplay::start(config, &last, self.live));
         }
-        let (output, sandbox) = (last.output.clone(), last.status.details().sandbox);
+        let before = last.clone();
         let waited = match following {
             Some(_) => control.unless_cancelled(wait::until_settled(config, last)).await,
             None => Some(wait::until_settled(config, last).await),
         };
         let Some(Settled { entry: last, completion, was_settled_here }) = waited.transpose()?
         else {
-            return Ok(Some(self.stop_waiting(output, sandbox)));
+            return Ok(Some(self.stop_waiting(before).await));
         };
 
         // Those who waited for a verdict share it, so that nobody is asked twice.
@@ -149,10 +152,16 @@ impl Admitting<'_> {
         }
     }
 
-    /// Ends a call that was cancelled while it waited for the attempt that has this output and this sandbox.
-    fn stop_waiting(&mut self, output: Option<String>, sandbox: Sandbox) -> Ending {
-        self.facts.sandbox = Some(sandbox);
-        (self.facts.replayed, self.facts.artifact_ref) = (Some(true), output.map(Verbatim));
+    /// Ends a call that was cancelled while it waited for an attempt, which was as `before` when the wait began.
+    async fn stop_waiting(&mut self, before: Entry) -> Ending {
+        let details = before.status.details();
+        let look = read::entry(&self.call.config, &details.id, Some(details.attempt));
+        let latest = tokio::time::timeout(LAST_LOOK, look).await.ok().and_then(|it| it.ok()?);
+        let entry = latest.filter(|it| it.damage.is_none()).unwrap_or(before);
+        let details = entry.status.details();
+        self.facts.sandbox = Some(details.sandbox);
+        self.facts.unenforced = details.unenforced.iter().cloned().map(Verbatim).collect();
+        (self.facts.replayed, self.facts.artifact_ref) = (Some(true), entry.output.map(Verbatim));
         self.facts.diagnostics.push("this call stopped waiting; the run itself goes on".to_owned());
         Ending::Unrecorded(Outcome::Cancelled { stopped: Some(Stopped::new(None, None)) })
     }
