@@ -36,13 +36,15 @@ pub(crate) fn start(bench: &Bench) {
     make_files(&large, 100_000);
     bench.shell("sync");
     let bubblewrap = bench.command(&[&BUBBLEWRAP[..], &TRUE].concat());
-    let mut in_a_session = bench.sandboxed(&TRUE);
+    // In one workspace with the others, each of its runs would have to mount the caches anew.
+    let apart = Bench::new();
+    let mut in_a_session = apart.sandboxed(&TRUE);
     in_a_session.env("TOLLRUN_SESSION", "dev");
     let mut synced = bench.sandboxed(&TRUE);
     synced.env("TOLLRUN_SYNC", "all");
     let mut all = [bench.sandboxed(&TRUE), bubblewrap, large.sandboxed(&TRUE), in_a_session];
     let times = in_turns(500, &mut all, || {});
-    run(&mut bench.command(&[TOLLRUN, "session", "end", "dev"]));
+    run(&mut apart.command(&[TOLLRUN, "session", "end", "dev"]));
     row(("`tollrun run`", &times[0]), ("bubblewrap", &times[1]), Some(1.0));
     row(("the same among 100,000 files", &times[2]), ("among none", &times[0]), Some(1.2));
     row(("the same in a session", &times[3]), ("bubblewrap", &times[1]), Some(0.7));

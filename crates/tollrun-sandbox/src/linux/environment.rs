@@ -12,7 +12,6 @@
 //! earned it.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use nix::errno::Errno;
@@ -131,9 +130,9 @@ impl SandboxEnvironment {
             Isolation::Namespaces => *self.host.cache_method(),
             Isolation::LandlockOnly | Isolation::Unconfined => CacheMethod::Variables,
         };
-        let mut retries = 0..MOST_LOST_LAYERS;
+        let (mut retries, mut may_keep_overlays) = (0..MOST_LOST_LAYERS, true);
         loop {
-            match self.start_once(tier, method, launch) {
+            match self.start_once(tier, method, may_keep_overlays, launch) {
                 Ok(child) => return Ok(Ok(child)),
                 Err(StartFailure::MissingTier(why)) => return Ok(Err(why)),
                 Err(StartFailure::Final(error)) => return Err(error),
@@ -143,9 +142,7 @@ impl SandboxEnvironment {
                 Err(StartFailure::Masks(errno)) => {
                     self.host.no_fuse.get_or_init(|| errno);
                 }
-                Err(StartFailure::KeptOverlay) => {
-                    self.host.cannot_keep_overlays.store(true, Relaxed);
-                }
+                Err(StartFailure::KeptOverlay) => may_keep_overlays = false,
                 // Another run may have merged one of the layers away meanwhile.
                 Err(StartFailure::Overlay(Errno::ENOENT)) if retries.next().is_some() => {}
                 Err(StartFailure::Overlay(errno)) => {
@@ -163,6 +160,7 @@ impl SandboxEnvironment {
         &self,
         tier: SandboxTier,
         method: CacheMethod,
+        may_keep_overlays: bool,
         launch: &Launch,
     ) -> Result<Child, StartFailure> {
         let (host, isolation) = (&*self.host, tier.isolation);
@@ -180,14 +178,15 @@ impl SandboxEnvironment {
         let session = self.session.as_deref().filter(|_| may_share);
 
         let network = RunNetwork::open(host, launch, isolation, shared)?;
-        let overlays = network.overlay_keeper(host).and_then(|keeper| keeper.take());
+        let keeper = network.overlay_keeper().filter(|_| may_keep_overlays);
+        let overlays = keeper.as_ref().and_then(|keeper| keeper.take());
         // Init comes before the layout, so that it makes its namespaces while the files are examined.
         let run = StartingRun::spawn_init(host, launch, isolation, network, overlays.as_ref())?;
         let earlier = FromEarlierRuns { session, overlays };
         let layout =
             Layout::new(host, launch, isolation, method, run.network(), earlier, run.terminal())?;
         let job = session.map(|_| run::job_plan(launch));
-        run.start_command(host, launch, layout, tier.in_a_completion, job)
+        run.start_command(host, launch, layout, tier.in_a_completion, job, keeper.as_ref())
     }
 }
 

@@ -13,7 +13,7 @@ pub(super) enum StartFailure {
     MissingTier(MissingTier),
     /// An overlay could not be mounted, so the package caches need another method.
     Overlay(Errno),
-    /// The overlays could not be kept or taken over, so each run has to mount its own.
+    /// The overlays could not be kept or taken over, so this run has to do without that.
     KeptOverlay,
     /// The masks could not be mounted, so reads have to be watched.
     Masks(Errno),

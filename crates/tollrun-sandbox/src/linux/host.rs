@@ -1,7 +1,6 @@
 //! What one spawner knows about this machine. All of its environments share that.
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::{env, io};
 
@@ -31,8 +30,6 @@ pub(crate) struct Host {
     pub(super) no_broker: OnceLock<NoBroker>,
     /// Why a sandbox could not mount a FUSE file system, once one has failed to.
     pub(super) no_fuse: OnceLock<Errno>,
-    /// This is set once a run has failed to leave its overlays to the next, or to take them over.
-    pub(super) cannot_keep_overlays: AtomicBool,
 }
 
 /// The version of Landlock's interface. Each constant is the first version that has that feature.
@@ -85,7 +82,6 @@ impl Host {
             cache_method: Mutex::default(),
             no_broker: OnceLock::new(),
             no_fuse: OnceLock::new(),
-            cannot_keep_overlays: AtomicBool::new(false),
         }
     }
 

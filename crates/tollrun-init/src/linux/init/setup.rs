@@ -51,16 +51,16 @@ fn perform(
             sys::mount(kind, target, libc::MS_NOSUID, options)
         }
         Action::Overlay { lowers, upper, work, target } => {
-            // This unmounts the kept ones, which may have the same upper layer.
+            // The kept ones may have the same upper layer, and go with their last descriptor.
             *kept_overlays = None;
             overlay(lowers, upper, work, target)
         }
         Action::CopyNamespace => sys::unshare(libc::CLONE_NEWNS),
         Action::ReuseOverlay { target } => {
             let namespace = kept_overlays.as_ref().ok_or(Errno::EBADF)?;
-            let tree = detach_from(namespace.raw(), target)?;
-            sys::attach_tree(tree.raw(), sys::locate(target)?.raw())?;
-            refresh_overlay(target)
+            // The refresh also fails if nothing is mounted there.
+            let take = || refresh_overlay(target).and_then(|_| detach_shared(target));
+            sys::attach_tree(within(namespace.raw(), take)?.raw(), sys::locate(target)?.raw())
         }
         Action::MountMasks { target, options } => {
             mount_masks(descriptors, target, options)?;
@@ -74,7 +74,8 @@ fn perform(
             Ok(0)
         }
         Action::DetachFrom { tree, namespace, source } => {
-            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? = Some(detach_from(*namespace, source)?);
+            *trees.get_mut(*tree).ok_or(Errno::EMFILE)? =
+                Some(within(*namespace, || detach_shared(source))?);
             Ok(0)
         }
         Action::Attach { tree, target } => {
@@ -103,13 +104,18 @@ fn unless_it_exists(made: sys::Result<usize>) -> sys::Result<usize> {
     if made == Err(Errno::EEXIST) { Ok(0) } else { made }
 }
 
-fn detach_from(namespace: RawFd, source: &CStr) -> sys::Result<Fd> {
+/// Does `work` in another mount namespace.
+fn within(namespace: RawFd, work: impl FnOnce() -> sys::Result<Fd>) -> sys::Result<Fd> {
     let own = sys::open(c"self/ns/mnt", libc::O_RDONLY)?;
     sys::setns(namespace, libc::CLONE_NEWNS)?;
-    let detached = detach(&sys::locate(source)?, libc::MOUNT_ATTR_NOSUID)?;
+    let result = work()?;
     sys::setns(own.raw(), libc::CLONE_NEWNS)?;
     // Entering a mount namespace has changed the working directory.
-    sys::chdir(c"/proc").map(|_| detached)
+    sys::chdir(c"/proc").map(|_| result)
+}
+
+fn detach_shared(source: &CStr) -> sys::Result<Fd> {
+    detach(&sys::locate(source)?, libc::MOUNT_ATTR_NOSUID)
 }
 
 fn detach(source: &Fd, attributes: u64) -> sys::Result<Fd> {

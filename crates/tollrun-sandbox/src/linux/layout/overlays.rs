@@ -35,9 +35,9 @@ pub(crate) enum ReusableOverlays {
 }
 
 impl ReusableOverlays {
-    /// Gives them in the form that can be kept. For new ones, `init` has to leave the namespace in which it has mounted
-    /// them, and this adds that to its `actions`.
-    pub(crate) fn hold_on(
+    /// Gives what the keeper is to hold once the run has started. If they are new, `init` has to leave the namespace
+    /// in which it has mounted them, so this adds that step to its `actions`.
+    pub(crate) fn prepare_to_keep(
         self,
         keeper: &Arc<OverlayKeeper>,
         init: i32,
@@ -77,9 +77,9 @@ impl Overlays {
         }
 
         let others: Vec<Vec<PathBuf>> = lowers.iter().map(|lower| slot.below(lower)).collect();
-        let is_alone = others.iter().all(Vec::is_empty);
-        let earlier =
-            earlier.filter(|it| is_alone && !slot.has_merged && it.are_made_of(&directories));
+        let has_no_other_layers = others.iter().all(Vec::is_empty);
+        let earlier = earlier
+            .filter(|it| has_no_other_layers && !slot.has_merged && it.are_made_of(&directories));
         for (nth, (lower, others)) in lowers.into_iter().zip(others).enumerate() {
             let target = c_path(slot.mount_point(nth));
             overlays.actions.push(if earlier.is_some() {
@@ -93,7 +93,7 @@ impl Overlays {
         }
         let reusable =
             earlier.map_or(ReusableOverlays::New(directories), ReusableOverlays::Mounted);
-        Ok(Self { slot: Some(slot), reusable: is_alone.then_some(reusable), ..overlays })
+        Ok(Self { slot: Some(slot), reusable: has_no_other_layers.then_some(reusable), ..overlays })
     }
 
     /// Has the command find the cache at `place` in the overlay on `lower`, which is mounted at `root`.

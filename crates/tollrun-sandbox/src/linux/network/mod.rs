@@ -11,7 +11,6 @@ mod trust;
 
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use tollrun_completion::Denial;
@@ -104,10 +103,9 @@ impl RunNetwork {
         Some(Namespaces { network: all.network.filter(|_| !self.has_host_network), ..all })
     }
 
-    /// What holds the overlays for the runs that share its namespaces, if any do and this host allows it.
-    pub(super) fn overlay_keeper(&self, host: &Host) -> Option<&Arc<OverlayKeeper>> {
-        let may_keep = self.is_shared && !host.cannot_keep_overlays.load(Relaxed);
-        Some(&self.membership.as_ref().filter(|_| may_keep)?.namespaces.overlays)
+    /// What holds the overlays for the runs that share its namespaces, if any do.
+    pub(super) fn overlay_keeper(&self) -> Option<Arc<OverlayKeeper>> {
+        Some(Arc::clone(&self.membership.as_ref().filter(|_| self.is_shared)?.namespaces.overlays))
     }
 
     /// The PID namespace of the run's session, and the id of its reaper.

@@ -43,7 +43,7 @@ use super::layout::masks::Masks;
 use super::layout::paths::c_path;
 use super::network::RunNetwork;
 use super::remedy::Wording;
-use super::state::overlays::MountedOverlays;
+use super::state::overlays::{MountedOverlays, OverlayKeeper};
 use super::state::slot::Slot;
 use account::Account;
 use census::Census;
@@ -116,6 +116,7 @@ impl StartingRun {
         mut layout: Layout,
         sandbox: Sandbox,
         job: Option<JobPlan>,
+        keeper: Option<&Arc<OverlayKeeper>>,
     ) -> Result<Child, StartFailure> {
         let Self { mut init, network, mut pipes, masks } = self;
         let isolation = init.shared.isolation;
@@ -136,9 +137,8 @@ impl StartingRun {
             layout.masks.zip(masks).map(|(masks, socket)| serve(masks, socket, &init));
         let missed_files = missed_files.transpose().map_err(SpawnError::cannot_start)?;
         let tracking = Tracking::begin(launch, &init.shared, &layout.zones);
-        let keeper = network.overlay_keeper(host);
         let overlays = (keeper.zip(layout.reusable_overlays))
-            .and_then(|(keeper, it)| it.hold_on(keeper, init.pid, &mut layout.actions));
+            .and_then(|(keeper, it)| it.prepare_to_keep(keeper, init.pid, &mut layout.actions));
         let plan = Plan {
             ruleset: layout.ruleset,
             broker: layout.broker,

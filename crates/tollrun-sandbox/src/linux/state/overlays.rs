@@ -34,7 +34,11 @@ pub(crate) struct MountedOverlays {
 
 /// Holds an environment's overlays between its runs.
 #[derive(Default)]
-pub(crate) struct OverlayKeeper(Mutex<Option<MountedOverlays>>);
+pub(crate) struct OverlayKeeper {
+    kept: Mutex<Option<MountedOverlays>>,
+    /// When the last ones that it has adopted expire.
+    busy_until: Mutex<Option<Instant>>,
+}
 
 impl MountedOverlays {
     /// Whether they are made of these directories, and none of those has been replaced.
@@ -45,17 +49,25 @@ impl MountedOverlays {
 
 impl OverlayKeeper {
     /// Holds on to the mount namespace in which this init is about to mount overlays that are made of `directories`.
+    ///
+    /// It gives `None` if the last ones were given up before their time. Other runs are then likely to go on using the
+    /// slot, and to keep overlays in vain costs time, and has the kernel warn when the next is mounted.
     pub(crate) fn adopt(
         self: &Arc<Self>,
         init: i32,
         directories: Vec<PathBuf>,
     ) -> Option<MountedOverlays> {
+        let (now, mut busy_until) = (Instant::now(), lock(&self.busy_until));
+        if busy_until.is_some_and(|it| now < it) {
+            return None;
+        }
+        let expires = *busy_until.insert(now + KEPT_FOR);
         let namespace =
             above_stdio(File::open(format!("/proc/{init}/ns/mnt")).ok()?.into()).ok()?;
-        let (keeper, expires) = (Arc::downgrade(self), Instant::now() + KEPT_FOR);
+        let keeper = Arc::downgrade(self);
         tokio::spawn(async move {
             sleep_until(expires).await;
-            let overlays = lock(&keeper.upgrade()?.0).take_if(|kept| kept.expires <= expires)?;
+            let overlays = lock(&keeper.upgrade()?.kept).take_if(|kept| kept.expires <= expires)?;
             // To unmount can wait for the disk.
             spawn_blocking(move || drop(overlays)).await.ok()
         });
@@ -65,7 +77,7 @@ impl OverlayKeeper {
 
     /// Call this once a run has started with them. It blocks.
     pub(crate) fn keep(&self, overlays: MountedOverlays) {
-        let mut kept = lock(&self.0);
+        let mut kept = lock(&self.kept);
         let replaced =
             if Instant::now() < overlays.expires { kept.replace(overlays) } else { None };
         // The executor takes this lock too, and must not wait while those are unmounted.
@@ -75,7 +87,7 @@ impl OverlayKeeper {
 
     /// It blocks.
     pub(crate) fn take(&self) -> Option<MountedOverlays> {
-        let kept = lock(&self.0).take();
+        let kept = lock(&self.kept).take();
         // A runtime that was idle has not removed them yet.
         kept.filter(|kept| Instant::now() < kept.expires)
     }

@@ -1,6 +1,6 @@
 //! Where a workspace's writes to package caches are kept.
 //!
-//! Two overlays must not share an upper layer, so each run locks a slot. Slot 0 holds the lasting
+//! Two overlays must not be in use on one upper layer, so each run locks a slot. Slot 0 holds the lasting
 //! copy. A run that finds it busy takes a later slot, which is merged into it when both are free. Until
 //! then, each run has the other slots below its own, since a session's job may hold one for hours.
 
@@ -91,7 +91,7 @@ impl Slot {
         layers
     }
 
-    /// It gives `None` if there is none.
+    /// The previous run's work directories, if any remain.
     pub(crate) fn trash(&self) -> Option<Trash> {
         self.directory.join("trash-0").exists().then(|| Trash(self.directory.clone()))
     }
