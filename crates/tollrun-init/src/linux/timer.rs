@@ -5,6 +5,8 @@
 use alloc::sync::Arc;
 use core::time::Duration;
 
+use syscalls::Errno;
+
 use super::kernel::sys;
 use crate::deadline::{Deadline, GRACE};
 
@@ -27,7 +29,11 @@ impl Timer {
         sys::setsid()?;
         sys::unshare_and_close_all()?;
         sys::set_name(c"tollrun-timer")?;
-        let watch = |pid| sys::pidfd_open(pid).map(|pidfd| sys::readable(sys::to_int(pidfd)));
+        let watch = |pid| match sys::pidfd_open(pid) {
+            // The host may have been killed before this process had its first turn.
+            Err(Errno::ESRCH) => Ok(sys::readable(-1)),
+            opened => opened.map(|pidfd| sys::readable(sys::to_int(pidfd))),
+        };
         let mut watched = [watch(self.leader)?, watch(self.host)?];
 
         let Some(leader_runs) = wait(&mut watched, self.wait_before_sigterm)? else {

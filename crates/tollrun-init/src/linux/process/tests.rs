@@ -3,6 +3,8 @@
 use alloc::sync::Weak;
 use std::io::{self, PipeReader, PipeWriter};
 use std::os::fd::AsRawFd;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::Command;
 
 use super::*;
 use crate::{Descriptors, Results};
@@ -78,4 +80,20 @@ fn memory_is_kept_if_init_died_while_it_was_starting_the_command() {
         drop(init);
         assert_eq!(Arc::strong_count(&shared) > 1, was_starting);
     }
+}
+
+/// On a busy machine, the host can be killed before its timer has had a first turn.
+#[test]
+fn a_timer_whose_host_is_already_gone_still_keeps_the_timeout() {
+    let mut gone = Command::new("true").spawn().unwrap();
+    gone.wait().unwrap();
+    let mut leader = Command::new("sleep").arg("20").process_group(0).spawn().unwrap();
+    let timer = Timer {
+        deadline: Arc::default(),
+        wait_before_sigterm: Duration::from_millis(10),
+        leader: leader.id().cast_signed(),
+        host: gone.id().cast_signed(),
+    };
+    let _timer = Process::start(Memory::new(Program::Timer(timer)).unwrap(), libc::CLONE_FILES);
+    assert_eq!(leader.wait().unwrap().signal(), Some(libc::SIGTERM));
 }
