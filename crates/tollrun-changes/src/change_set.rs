@@ -50,19 +50,14 @@ impl ChangeSet {
     /// A patch for `git apply`, in one piece for each change. Taking a piece reads files.
     ///
     /// A file that cannot be shown has a line that starts with `#`, and says why. Such a file is binary, is over
-    /// 4 MiB, holds a secret, lies outside the workspace, or was not kept.
-    ///
-    /// # Errors
-    /// The workspace is gone.
-    pub fn diff(&self) -> Result<impl Iterator<Item = Vec<u8>>, ChangesError> {
-        let opened = self.saved.as_ref().map(|(directory, manifest)| {
-            let workspace = manifest.header.scope.workspace();
-            let files = Files::new(workspace).map_err(ChangesError::at(workspace))?;
-            Ok(manifest.entries.iter().filter_map(move |entry| {
-                diff::of(entry, &manifest.header.scope, KeptContent { directory, files: &files })
-            }))
-        });
-        Ok(opened.transpose()?.into_iter().flatten())
+    /// 4 MiB, holds a secret, lies outside the workspace, or was not kept. The workspace itself need not exist any more.
+    pub fn diff(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.saved.iter().flat_map(|(directory, Manifest { header, entries, .. })| {
+            let files = Files::new(header.scope.workspace()).ok();
+            entries.iter().filter_map(move |entry| {
+                diff::of(entry, &header.scope, KeptContent { directory, files: files.as_ref() })
+            })
+        })
     }
 
     /// Works out how to put things back, and changes nothing. It waits while the store has another plan.

@@ -158,7 +158,8 @@ impl Keeper {
 #[derive(Clone, Copy)]
 pub(crate) struct KeptContent<'a> {
     pub(crate) directory: &'a Path,
-    pub(crate) files: &'a Files,
+    /// This is `None` if the workspace is gone, and with it the files that were only moved.
+    pub(crate) files: Option<&'a Files>,
 }
 
 impl KeptContent<'_> {
@@ -178,9 +179,8 @@ impl KeptContent<'_> {
             Kept::Copied(number) | Kept::Linked(number) => {
                 open_kept(&self.directory.join(number.to_string()))?
             }
-            Kept::Moved(path) => {
-                open_kept(&self.name_in_transit(state)).or_else(|_| self.files.get(path)?.open())?
-            }
+            Kept::Moved(path) => open_kept(&self.name_in_transit(state))
+                .or_else(|error| self.files.ok_or(error)?.get(path)?.open())?,
         };
         let found = file.metadata()?;
         // These two can be written by whoever has them open, or knows their name.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io, mem};
 
 use tollrun_scrub::Secrets;
@@ -27,6 +28,13 @@ pub(crate) struct Concealment {
     pub(crate) secrets: Option<Secrets>,
     /// The paths that an undo takes over from the run that it undoes, with the names to show.
     pub(crate) paths: HashMap<PathBuf, String>,
+}
+
+/// A path that the run has touched.
+struct Touched {
+    path: Arc<Path>,
+    /// Whether it is new, and lies in a skipped tree.
+    is_skipped: bool,
 }
 
 struct Finishing<'a> {
@@ -57,7 +65,7 @@ impl Recording {
         if let Err(error) = self.find_other_names() {
             self.note_gap(format!("the other names of a hard link could not be found: {error}"));
         }
-        let own = self.find_skipped_trees();
+        let touched = self.touched_paths();
         let (scope, examined) = (self.start.scope.clone(), now());
         let mut finishing = Finishing {
             header: Header::new(scope, self.start.started, ended.unwrap_or(examined), examined),
@@ -69,7 +77,7 @@ impl Recording {
             needed: HashSet::new(),
         };
         let before = mem::take(&mut finishing.recording.before);
-        finishing.compare_all(&before, &own);
+        finishing.compare_all(&before, &touched);
         finishing.close(&before, is_recovered)
     }
 
@@ -106,32 +114,26 @@ impl Recording {
         Ok(())
     }
 
-    /// A tree that the run has made shows only now what it is. It gives the new paths that are in such trees,
-    /// as a flag for each path in `before`.
-    fn find_skipped_trees(&mut self) -> Vec<bool> {
+    /// They are in order. A tree that the run has made shows only now whether it is to be skipped.
+    fn touched_paths(&mut self) -> Vec<Touched> {
         self.rules.forget();
-        let (mut flags, mut last) = (Vec::with_capacity(self.before.len()), None::<PathBuf>);
-        // The look at each path needs `self`, so no iterator can be kept.
-        while let Some((path, is_new)) = self.next_path(last.as_deref()) {
-            flags.push(is_new && self.skipped_tree(&path).is_some());
-            last = Some(path);
-        }
-        flags
-    }
-
-    fn next_path(&self, last: Option<&Path>) -> Option<(PathBuf, bool)> {
-        use std::ops::Bound::{Excluded, Unbounded};
-        let mut rest = self.before.range::<Path, _>((last.map_or(Unbounded, Excluded), Unbounded));
-        rest.next().map(|(path, before)| (path.clone(), matches!(before, Before::Absent)))
+        let mut paths: Vec<Arc<Path>> = self.before.keys().cloned().collect();
+        paths.sort_unstable();
+        let touched = |path: Arc<Path>| {
+            let is_new = matches!(self.before[&path], Before::Absent);
+            Touched { is_skipped: is_new && self.skipped_tree(&path).is_some(), path }
+        };
+        paths.into_iter().map(touched).collect()
     }
 }
 
 impl Finishing<'_> {
-    fn compare_all(&mut self, before: &BTreeMap<PathBuf, Before>, is_skipped: &[bool]) {
+    fn compare_all(&mut self, before: &HashMap<Arc<Path>, Before>, touched: &[Touched]) {
         let may_have_moved = self.recording.originals.iter().any(|it| is_unsettled(&it.state));
         // A file that was only moved has no copy, so its entry waits until its new place has been seen.
         let mut waiting = Vec::new();
-        for ((path, before), &is_skipped) in before.iter().zip(is_skipped) {
+        for &Touched { ref path, is_skipped } in touched {
+            let before = &before[path];
             let compared = match before {
                 _ if is_skipped && may_have_moved => self.look_for_a_moved_file(path),
                 _ if is_skipped => Ok(()),
@@ -245,7 +247,7 @@ impl Finishing<'_> {
     }
 
     fn kept_content(&self) -> KeptContent<'_> {
-        KeptContent { directory: &self.recording.directory, files: &self.recording.files }
+        KeptContent { directory: &self.recording.directory, files: Some(&self.recording.files) }
     }
 
     /// Secrets are stored nowhere, so this is the last moment at which they can be looked for.
@@ -281,7 +283,7 @@ impl Finishing<'_> {
         }
     }
 
-    fn close(mut self, before: &BTreeMap<PathBuf, Before>, is_recovered: bool) -> Recorded {
+    fn close(mut self, before: &HashMap<Arc<Path>, Before>, is_recovered: bool) -> Recorded {
         let Recording { originals, keeper, skipped, moved_trees, files, gap, not_kept, .. } =
             &mut self.recording;
         for (index, original) in originals.iter_mut().enumerate() {
@@ -292,7 +294,8 @@ impl Finishing<'_> {
             }
         }
         let came_and_went = |tree: &PathBuf| {
-            matches!(before.get(tree), Some(Before::Absent)) && matches!(files.find(tree), Ok(None))
+            matches!(before.get(tree.as_path()), Some(Before::Absent))
+                && matches!(files.find(tree), Ok(None))
         };
         let skipped = mem::take(skipped).into_iter().filter(|tree| !came_and_went(tree));
         let secrets = self.concealment.secrets.clone().unwrap_or_default();

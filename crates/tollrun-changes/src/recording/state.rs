@@ -1,8 +1,9 @@
 //! What a run's journal says so far.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::content::{Keeper, NotKept};
 use crate::files::Files;
@@ -24,7 +25,7 @@ pub(crate) struct Recording {
     pub(super) keeper: Keeper,
     pub(super) rules: SkipRules,
     /// What was at each path that the run has touched.
-    pub(super) before: BTreeMap<PathBuf, Before>,
+    pub(super) before: HashMap<Arc<Path>, Before>,
     /// The length of all those paths.
     bytes_of_paths: usize,
     pub(super) originals: Vec<Original>,
@@ -67,7 +68,7 @@ impl Recording {
             start,
             journal,
             directory,
-            before: BTreeMap::new(),
+            before: HashMap::new(),
             bytes_of_paths: 0,
             originals: Vec::new(),
             by_inode: HashMap::new(),
@@ -131,7 +132,7 @@ impl Recording {
                 Some(tree) => drop(self.skipped.insert(tree)),
                 None => self.apply(Record::Found(path, Node::Absent)),
             },
-            Record::Found(path, _) if self.before.contains_key(&path) => {}
+            Record::Found(path, _) if self.before.contains_key(&*path) => {}
             Record::Found(..) if self.is_full() => {
                 self.gap.get_or_insert_with(|| {
                     format!(
@@ -146,7 +147,7 @@ impl Recording {
                     other => Before::Other(other.into()),
                 };
                 self.bytes_of_paths += path.as_os_str().len();
-                self.before.insert(path, before);
+                self.before.insert(path.into(), before);
             }
             Record::Content(Content { inode, kept, checksum, is_written }) => {
                 let Some(&index) = self.by_inode.get(&inode) else { return };
@@ -165,7 +166,7 @@ impl Recording {
             Record::Skipped(tree) => drop(self.skipped.insert(tree)),
             Record::MovedTree(tree) => {
                 self.skipped.extend([tree.from.clone(), tree.to.clone()]);
-                let is_the_runs_own = matches!(self.before.get(&tree.from), Some(Before::Absent));
+                let is_the_runs_own = matches!(self.before.get(&*tree.from), Some(Before::Absent));
                 let earlier = self.moved_trees.get_mut(&tree.inode);
                 if let Some(earlier) = earlier.filter(|earlier| earlier.to == tree.from) {
                     earlier.to = tree.to;

@@ -34,6 +34,7 @@ pub(super) struct Plan<'a> {
 
 struct Planning<'a> {
     manifest: &'a Manifest,
+    files: &'a Files,
     kept: KeptContent<'a>,
     shared: HashSet<PathBuf>,
     steps: BTreeMap<PathBuf, Entry>,
@@ -62,7 +63,8 @@ impl<'a> Plan<'a> {
 
         let mut planning = Planning {
             manifest,
-            kept: KeptContent { directory, files: &files },
+            files: &files,
+            kept: KeptContent { directory, files: Some(&files) },
             shared: overlap::shared_paths(directory, manifest).map_err(ChangesError::at(store))?,
             steps: BTreeMap::new(),
             restored: HashMap::new(),
@@ -105,7 +107,7 @@ impl<'a> Plan<'a> {
     }
 
     pub(super) fn kept(&self) -> KeptContent<'_> {
-        KeptContent { directory: self.directory, files: &self.files }
+        KeptContent { directory: self.directory, files: Some(&self.files) }
     }
 
     pub(super) fn step(&self, path: &Path) -> Option<&Entry> {
@@ -142,7 +144,7 @@ fn select<'a>(
 impl Planning<'_> {
     fn consider(&mut self, entry: &Entry) -> io::Result<()> {
         let name = name_of(entry, &self.manifest.header.scope);
-        let found = self.kept.files.find(&entry.path)?;
+        let found = self.files.find(&entry.path)?;
         let now = Node::of(found.as_ref())?;
         let is = |node: &Node| {
             node.equals(&now, |then, now| {
@@ -188,7 +190,7 @@ impl Planning<'_> {
             if self.steps.get(above).is_some_and(|step| step.after.is_directory()) {
                 break;
             }
-            match Node::of(self.kept.files.find(above)?.as_ref())? {
+            match Node::of(self.files.find(above)?.as_ref())? {
                 now if now.is_directory() => break,
                 _ if !scope.contains(above) => return Err(io::ErrorKind::NotFound.into()),
                 now => missing.push((above, now)),
@@ -201,7 +203,7 @@ impl Planning<'_> {
                 continue;
             }
             self.obstacles.add(Obstacle::ChangedSince, scope.shown(path));
-            let like_the_workspace = Access::of(&self.kept.files.get(scope.workspace())?.metadata);
+            let like_the_workspace = Access::of(&self.files.get(scope.workspace())?.metadata);
             let (path, after) = (path.to_owned(), Node::Directory(like_the_workspace));
             let step =
                 Entry { path: path.clone(), before: now, after, staged: None, concealed: None };
@@ -216,7 +218,7 @@ impl Planning<'_> {
         let mut ahead =
             Vec::from_iter((is_in_the_way && found.is_some()).then(|| entry.path.clone()));
         while let Some(path) = ahead.pop() {
-            match self.kept.files.find(&path)? {
+            match self.files.find(&path)? {
                 Some(it)
                     if self.manifest.entry(&path).is_none()
                         && !Node::of(Some(&it))?.is_absent() =>
@@ -266,7 +268,7 @@ impl Planning<'_> {
     /// A later branch, commit or push may rest on the objects that the run has added, so removing those would
     /// corrupt the repository. Where that may be so they stay, which does no harm.
     fn spare_git_objects(&mut self, is_whole: bool) {
-        let (manifest, files) = (self.manifest, self.kept.files);
+        let (manifest, files) = (self.manifest, self.files);
         let is_clean = is_whole && self.obstacles.is_empty();
         let mut verdicts: HashMap<PathBuf, bool> = HashMap::new();
         let mut may_be_needed = |repository: &Path| {

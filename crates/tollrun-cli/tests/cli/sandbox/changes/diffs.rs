@@ -29,6 +29,15 @@ fn git_applies_each_kind_of_change() {
 }
 
 #[test]
+fn a_patch_outlasts_its_workspace() {
+    let user = User::default();
+    user.outside("mkdir project; echo old >project/edited");
+    user.sandboxed_with(&["--id", "x", "--workspace", "project"], "echo new >edited").prints("");
+    let patch = user.outside("rm -r project; \"$TOLLRUN\" changes x --diff");
+    assert!(patch.ends_with("-old\n+new\n"), "{patch}");
+}
+
+#[test]
 fn git_applies_generated_edits() {
     let lines = prop::collection::vec(
         prop::sample::select(&["a\n", "b\n", "c\r\n", "\r", "\n", "-- x\n"][..]),
