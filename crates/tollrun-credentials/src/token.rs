@@ -68,15 +68,24 @@ impl Token {
         &self.placeholder
     }
 
-    fn swap(&self, text: &str) -> Option<String> {
-        text.contains(&self.placeholder).then(|| text.replace(&self.placeholder, &self.value))
+    /// A header need not be UTF-8: many clients write a user's name in Latin-1.
+    fn swap(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        let mut swapped = Vec::new();
+        for chunk in bytes.utf8_chunks() {
+            swapped.extend(chunk.valid().replace(&self.placeholder, &self.value).bytes());
+            swapped.extend(chunk.invalid());
+        }
+        (swapped != bytes).then_some(swapped)
     }
 
-    fn swap_in_basic(&self, header: &str) -> Option<String> {
-        let (scheme, login) =
-            header.split_once(' ').filter(|it| it.0.eq_ignore_ascii_case("basic"))?;
-        let login = String::from_utf8(STANDARD.decode(login.trim()).ok()?).ok()?;
-        Some(format!("{scheme} {}", STANDARD.encode(self.swap(&login)?)))
+    fn swap_in_basic(&self, header: &HeaderValue) -> Option<Vec<u8>> {
+        let (scheme, login) = header
+            .to_str()
+            .ok()?
+            .split_once(' ')
+            .filter(|it| it.0.eq_ignore_ascii_case("basic"))?;
+        let login = self.swap(&STANDARD.decode(login.trim()).ok()?)?;
+        Some(format!("{scheme} {}", STANDARD.encode(login)).into())
     }
 }
 
@@ -85,10 +94,9 @@ impl Token {
 pub fn insert_token(token: &Token, headers: &mut HeaderMap) -> bool {
     let mut is_used = false;
     for (name, header) in headers.iter_mut().filter(|(name, _)| !is_kept_by_servers(name)) {
-        let Ok(text) = str::from_utf8(header.as_bytes()) else { continue };
-        let swapped = token.swap(text);
+        let swapped = token.swap(header.as_bytes());
         let swapped =
-            swapped.or_else(|| (name == AUTHORIZATION).then(|| token.swap_in_basic(text))?);
+            swapped.or_else(|| (name == AUTHORIZATION).then(|| token.swap_in_basic(header))?);
         if let Some(swapped) = swapped.and_then(|it| HeaderValue::try_from(it).ok()) {
             *header = swapped;
             // This keeps it out of HTTP/2's table of recent headers, and out of `Debug`.

@@ -222,6 +222,7 @@ async fn a_small_packed_body_is_never_unpacked_all_at_once() {
 fn a_token_with_spaces_or_with_many_escapes_is_found() {
     for (value, echo) in [
         ("made up word~*", "made+up+word%7E%2A".to_owned()),
+        ("passw\u{f6}rd \u{1f511}", r"passw\u00f6rd \ud83d\udd11".to_owned()),
         (&"<".repeat(12_000), "\\u003c".repeat(12_000)),
     ] {
         let token = Token::new("A", value.as_bytes(), &[0; 32]).unwrap();
@@ -250,6 +251,21 @@ fn a_token_never_goes_into_a_header_that_servers_keep() {
             (takes_it, takes_it)
         );
     }
+}
+
+#[test]
+fn a_token_goes_into_a_login_and_a_header_that_are_not_utf_8() {
+    let headers_with = |token: &str| {
+        let login = [b"jos\xe9:", token.as_bytes()].concat();
+        let basic = format!("Basic {}", STANDARD.encode(&login));
+        HeaderMap::from_iter([
+            (http::header::AUTHORIZATION, basic.try_into().unwrap()),
+            (http::header::COOKIE, login.try_into().unwrap()),
+        ])
+    };
+    let mut headers = headers_with(token().placeholder());
+    assert!(insert_token(&token(), &mut headers));
+    assert_eq!(headers, headers_with(VALUE));
 }
 
 #[test]

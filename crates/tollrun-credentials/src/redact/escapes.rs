@@ -28,16 +28,22 @@ pub(super) fn in_a_url(text: &str) -> impl Iterator<Item = String> {
 }
 
 pub(super) fn in_json(text: &str) -> impl Iterator<Item = String> {
-    let escape = move |escaped: &str, in_hex: fn(u32) -> String| {
+    let escape = move |escaped: &str, is_ascii_only: bool, in_hex: fn(&u16) -> String| {
         let write = |character: char| match character {
-            _ if escaped.contains(character) => in_hex(character.into()),
+            _ if escaped.contains(character) || is_ascii_only && !character.is_ascii() => {
+                character.encode_utf16(&mut [0; 2]).iter().map(in_hex).collect()
+            }
             '"' | '\\' => format!("\\{character}"),
             _ => character.to_string(),
         };
         text.chars().map(write).collect::<String>()
     };
-    let forms = ESCAPED_IN_JSON.into_iter().flat_map(move |escaped| {
-        [escape(escaped, |it| format!("\\u{it:04x}")), escape(escaped, |it| format!("\\u{it:04X}"))]
+    let in_hex: [fn(&u16) -> String; 2] =
+        [|it| format!("\\u{it:04x}"), |it| format!("\\u{it:04X}")];
+    // Python, PHP and .NET write only ASCII.
+    let styles = ESCAPED_IN_JSON.into_iter().flat_map(|it| [(it, false), (it, true)]);
+    let forms = styles.flat_map(move |(escaped, is_ascii_only)| {
+        in_hex.map(|in_hex| escape(escaped, is_ascii_only, in_hex))
     });
     // PHP also escapes a slash.
     forms.flat_map(|form| [form.replace('/', "\\/"), form])
