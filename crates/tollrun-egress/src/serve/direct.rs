@@ -1,11 +1,11 @@
 //! Serves a program that knows nothing of the proxy, and has called `connect` itself.
 //!
 //! Whoever confines the program holds that call up, and passes its socket on. The proxy dials the target, and then
-//! connects the socket to its own port. It knows the client there by the port that it comes from.
+//! connects the socket to its own port. It knows the client there by the address and port that it comes from.
 
 use std::collections::{HashMap, HashSet};
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -32,9 +32,15 @@ const MAX_REMEMBERED: usize = 1024;
 
 type Dialling = Pin<Box<dyn Future<Output = Result<ServerConnection, DialError>> + Send>>;
 
+/// Where a client will come from. One that is bound to no address has its port on all of them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Source {
+    address: Option<IpAddr>,
+    port: u16,
+}
+
 pub(crate) struct DirectClients {
-    /// Each is under the port that it will come from.
-    expected: Mutex<HashMap<u16, ExpectedClient>>,
+    expected: Mutex<HashMap<Source, ExpectedClient>>,
     /// An event loop is not held up again for a target that has answered before.
     reached: Mutex<HashSet<Target>>,
     room: Arc<Semaphore>,
@@ -79,12 +85,12 @@ impl DirectClients {
         let is_blocking = !rustix::fs::fcntl_getfl(&socket)?.contains(rustix::fs::OFlags::NONBLOCK);
         let dialling = self.wait_for(dialling, &target, is_blocking).await?;
 
-        let (port, proxy) = bind_for(&socket, proxy)?;
-        lock(&self.expected).insert(port, ExpectedClient { target, dialling, upload, place });
+        let (source, proxy) = bind_for(&socket, proxy)?;
+        lock(&self.expected).insert(source, ExpectedClient { target, dialling, upload, place });
         let connect = move || socket.connect(&proxy.into());
         let connected = if is_blocking { spawn_blocking(connect).await? } else { connect() };
         if connected.as_ref().is_err_and(|it| Errno::from_io_error(it) != Some(Errno::INPROGRESS)) {
-            lock(&self.expected).remove(&port);
+            lock(&self.expected).remove(&source);
         }
         connected
     }
@@ -118,8 +124,16 @@ impl DirectClients {
         Ok(Box::pin(async { Ok(server) }))
     }
 
-    pub(super) fn take(&self, port: u16) -> Option<ExpectedClient> {
-        lock(&self.expected).remove(&port)
+    pub(super) fn take(&self, from: SocketAddr) -> Option<ExpectedClient> {
+        let (source, mut expected) = (Source::of(from), lock(&self.expected));
+        expected.remove(&source).or_else(|| expected.remove(&Source { address: None, ..source }))
+    }
+}
+
+impl Source {
+    fn of(socket: SocketAddr) -> Self {
+        let address = Some(socket.ip().to_canonical()).filter(|it| !it.is_unspecified());
+        Self { address, port: socket.port() }
     }
 }
 
@@ -136,8 +150,8 @@ fn is_on_loopback(target: &Target) -> bool {
     matches!(target.host, Host::Address(address) if address.is_loopback())
 }
 
-/// Gives the port that the socket will come from, and the proxy's address in the socket's family.
-fn bind_for(socket: &Socket, mut proxy: SocketAddr) -> io::Result<(u16, SocketAddr)> {
+/// Gives where the socket will come from, and the proxy's address in the socket's family.
+fn bind_for(socket: &Socket, mut proxy: SocketAddr) -> io::Result<(Source, SocketAddr)> {
     let own =
         || socket.local_addr()?.as_socket().ok_or_else(|| io::Error::from(Errno::AFNOSUPPORT));
     let mut any = SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0));
@@ -150,7 +164,7 @@ fn bind_for(socket: &Socket, mut proxy: SocketAddr) -> io::Result<(u16, SocketAd
     if own()?.port() == 0 {
         socket.bind(&any.into())?;
     }
-    Ok((own()?.port(), proxy))
+    Ok((Source::of(own()?), proxy))
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

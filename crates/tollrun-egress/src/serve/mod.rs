@@ -39,7 +39,7 @@ impl Service {
     /// Serves one client. Its first byte tells the protocol, since no HTTP method starts with a 5.
     pub(crate) async fn serve(self, client: TcpStream, from: SocketAddr) -> io::Result<()> {
         let Self { dialler, direct_clients, may_connect } = self;
-        if let Some(expected) = direct_clients.take(from.port()) {
+        if let Some(expected) = direct_clients.take(from) {
             return expected.serve(client, &dialler).await;
         }
         let mut first = [0];

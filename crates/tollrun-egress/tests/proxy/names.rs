@@ -2,7 +2,7 @@
 
 use std::future::pending;
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -61,6 +61,35 @@ fn a_refused_name_is_given_without_the_search_domain_that_a_resolver_added() {
         }
         assert_eq!(names.denials().iter().map(|it| &it.target).collect::<Vec<_>>(), [named]);
     }
+}
+
+#[tokio::test]
+#[cfg(target_os = "linux")]
+async fn a_client_with_the_same_port_on_another_address_does_not_get_the_connection() {
+    let egress = egress().with_resolver(|_: &str| Ok(vec![IpAddr::from([127, 0, 0, 1])]));
+    let (port, proxy) = (echo().await, proxy(&egress, &["a.test", "localhost"]).await);
+    let answer = proxy.name_server().answer(&query("a.test")).unwrap();
+    let target = (IpAddr::from(*answer.last_chunk::<4>().unwrap()), port).into();
+    let bound_to = |last_byte: u8, port: u16| {
+        let socket =
+            socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::from(([127, 0, 0, last_byte], port)).into()).unwrap();
+        socket
+    };
+    // From its second time on, a call does not wait for the target, so the proxy accepts nobody meanwhile.
+    proxy.connect(bound_to(1, 0).into(), target).await.unwrap();
+
+    let ours = bound_to(2, 0);
+    let stranger = bound_to(3, ours.local_addr().unwrap().as_socket().unwrap().port());
+    stranger.connect(&proxy.address().into()).unwrap();
+    ours.set_nonblocking(true).unwrap();
+    let started = proxy.connect(ours.try_clone().unwrap().into(), target).await.unwrap_err();
+    assert_eq!(Errno::from_io_error(&started), Some(Errno::INPROGRESS));
+
+    let mut client = TcpStream::from_std(ours.into()).unwrap();
+    client.write_all(b"hello").await.unwrap();
+    client.shutdown().await.unwrap();
+    assert_eq!(rest(&mut client).await, "hello");
 }
 
 struct Silent;
