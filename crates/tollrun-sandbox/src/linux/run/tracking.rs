@@ -111,8 +111,14 @@ impl Tracking {
             Err(error) if !has_ended(&error) => return Err(error),
             maps => maps.unwrap_or_default(),
         };
-        for path in maps.split(|&byte| byte == b'\n').filter_map(file_mapped_for_writing) {
-            self.recorder.before(Operation::Write(path));
+        for (range, path) in maps.split(|&byte| byte == b'\n').filter_map(mapped_for_writing) {
+            // The kernel writes a line feed as these four characters, and leaves a backslash as it is. Only the
+            // link tells which is meant.
+            let path = match memchr::memmem::find(path, br"\012") {
+                Some(_) => fs::read_link(directory.join("map_files").join(path_of(range)))?,
+                None => path_of(path).to_owned(),
+            };
+            self.recorder.before(Operation::Write(&path));
         }
         // An undumpable process refuses this. So does one that is ending, but that has no maps any more.
         let descriptors = match fs::read_dir(directory.join("fd")) {
@@ -138,11 +144,13 @@ impl Tracking {
     }
 }
 
-/// Reads a line of `/proc/PID/maps`. Its second field has the rights, and no field before the path has a slash.
-fn file_mapped_for_writing(line: &[u8]) -> Option<&Path> {
-    let rights = line.split(|&byte| byte == b' ').nth(1)?;
+/// Gives the addresses and the path in a line of `/proc/PID/maps`. Its second field has the rights, and no field
+/// before the path has a slash.
+fn mapped_for_writing(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut fields = line.split(|&byte| byte == b' ');
+    let (range, rights) = (fields.next()?, fields.next()?);
     let path = &line[line.iter().position(|&byte| byte == b'/')?..];
-    matches!(rights, [_, b'w', _, b's']).then(|| path_of(path))
+    matches!(rights, [_, b'w', _, b's']).then_some((range, path))
 }
 
 /// The writable places, less a checkout, which is thrown away.

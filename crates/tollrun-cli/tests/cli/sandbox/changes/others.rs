@@ -110,3 +110,25 @@ if os.fork() == 0:
     user.verb(&["wait", done.text("background")]);
     assert_eq!(user.changes(done.text("background")), ["modified mapped"]);
 }
+
+#[test]
+fn a_mapped_file_is_found_although_the_kernel_escapes_its_name() {
+    if !tollrun_tests::host_has(&["python3"]) {
+        return;
+    }
+    let user = User::default();
+    let program = r"import mmap, os, time
+files = [os.open(name, os.O_RDWR | os.O_CREAT) for name in ['a\nb', 'c\\012d\n']]
+memories = [os.write(file, b'a') and mmap.mmap(file, 0) for file in files]
+os.closerange(3, 99)
+if os.fork() == 0:
+    while not os.path.exists('go'):
+        time.sleep(0.02)
+    for memory in memories:
+        memory[0] = 98";
+    user.0.write("workspace/job.py", program);
+    let done = user.sandboxed_with(&["--session", "dev"], "python3 job.py");
+    user.outside("touch go");
+    user.verb(&["wait", done.text("background")]);
+    assert_eq!(user.changes(done.text("background")), ["modified a\nb", "modified c\\012d\n"]);
+}
