@@ -105,3 +105,16 @@ async fn the_next_run_starts_afresh_if_the_earlier_writes_have_been_removed() {
     fs::remove_dir_all(first_slot(&host).join("upper")).unwrap();
     assert_prints(&in_the_cache(&host, "touch new; echo *").await, "hosts new\n");
 }
+
+#[tokio::test]
+async fn the_next_run_sees_what_has_been_merged_from_a_run_beside_the_last() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let host = with_kept_overlays().await;
+    let (mut first, _) = host.start_until_output("ls ~/.cache/new; exec sleep 100").await;
+    assert_prints(&host.run(apart("echo theirs >new; rm hosts")).await, "");
+    first.cancel();
+    first.wait().await;
+    assert_prints(&in_the_cache(&host, "cat *").await, "theirs\nours\n");
+}

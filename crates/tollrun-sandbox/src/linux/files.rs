@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, openat2, statx};
 use tollrun_settings::MAX_BYTES;
+use tollrun_spawn::unix::above_stdio;
 
 /// Opens a regular file. `path` had no links when it was resolved, and must not have gained any.
 pub(super) fn open_plain(path: &Path, flags: OFlags) -> io::Result<File> {
@@ -46,4 +47,9 @@ pub(super) fn birth_of(path: &Path) -> Option<SystemTime> {
     let found = statx(CWD, path, AtFlags::empty(), StatxFlags::BTIME).ok()?;
     let time = Some(found.stx_btime).filter(|_| found.stx_mask & StatxFlags::BTIME.bits() != 0)?;
     SystemTime::UNIX_EPOCH.checked_add(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec))
+}
+
+/// Opens one of a process's namespaces, such as `mnt`. It lasts for as long as the descriptor is open.
+pub(super) fn open_namespace(pid: i32, kind: &str) -> io::Result<OwnedFd> {
+    above_stdio(File::open(format!("/proc/{pid}/ns/{kind}"))?.into())
 }

@@ -1,9 +1,8 @@
 //! Keeps the command's view of its home directory current while an overlay stands in for that.
 //!
-//! An overlay remembers what each name led to, and does not notice when the host changes the directory
-//! below it. The directories that the home had at the start are mounted from the host's, so only names at
-//! the top can go stale. The kernel signals when one of those changes, and init then has the overlay
-//! reconfigured, which makes it forget all names that are not in use.
+//! An overlay does not notice when the host changes the directory below it. The directories that the home
+//! had at the start are mounted from the host's, so only names at the top can go stale. The kernel signals
+//! when one of those changes, and init then [refreshes](super::setup::refresh_overlay) the overlay.
 //!
 //! This uses dnotify, because closing an inotify descriptor takes longer than a whole short run.
 

@@ -24,7 +24,7 @@ use super::kernel::stack::Stack;
 use super::kernel::sys::{self, Fd};
 use super::shared::broker::BrokerPlan;
 use super::shared::results::{Consumed, Failure, cannot};
-use super::shared::{Isolation, Message, Shared};
+use super::shared::{Descriptors, Isolation, Message, Shared};
 use supervise::EventLoop;
 
 /// It is not inlined, so that the other programs do not get its large stack frame.
@@ -71,19 +71,29 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
 
 /// Keeps only the descriptors that init needs, and makes the command's streams its own.
 fn leave_the_host(shared: &Shared) -> sys::Result<()> {
-    let own = &shared.descriptors;
-    for (from, to) in own.stdio.into_iter().zip([0, 1, 2]) {
+    let Descriptors {
+        channel,
+        host,
+        questions,
+        host_root,
+        joined_mounts,
+        kept_overlays,
+        journal,
+        masks,
+        stdio,
+    } = shared.descriptors;
+    for (from, to) in stdio.into_iter().zip([0, 1, 2]) {
         sys::duplicate(from, to)?;
     }
     let [namespace, reaper, news] = (shared.pid_namespace.as_ref())
         .map_or([-1; 3], |session| [session.namespace, session.reaper, session.log.event]);
     let [joined_mounts, kept_overlays, journal, masks] =
-        [own.joined_mounts, own.kept_overlays, own.journal, own.masks].map(|it| it.unwrap_or(-1));
+        [joined_mounts, kept_overlays, journal, masks].map(|it| it.unwrap_or(-1));
     let kept = [
-        own.channel,
-        own.host,
-        own.questions,
-        own.host_root,
+        channel,
+        host,
+        questions,
+        host_root,
         joined_mounts,
         kept_overlays,
         journal,

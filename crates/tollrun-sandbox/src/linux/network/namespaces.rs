@@ -2,7 +2,6 @@
 //! PID namespace too.
 #![expect(unsafe_code, reason = "it takes over a descriptor that a helper process opened")]
 
-use std::fs::File;
 use std::io;
 use std::net::IpAddr;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -18,6 +17,7 @@ use tollrun_init::{Namespaces, PidNamespace, Process, ReaperLog};
 use tollrun_spawn::unix::above_stdio;
 
 use crate::linux::failure::{StartFailure, io_error};
+use crate::linux::files::open_namespace;
 use crate::linux::identity;
 use crate::linux::state::overlays::OverlayKeeper;
 
@@ -113,10 +113,6 @@ impl OpenNamespaces {
             mounts: self.mounts.as_raw_fd(),
         }
     }
-}
-
-fn open_namespace(pid: i32, kind: &str) -> io::Result<OwnedFd> {
-    above_stdio(File::open(format!("/proc/{pid}/ns/{kind}"))?.into())
 }
 
 fn cannot_create(error: io::Error) -> StartFailure {

@@ -4,7 +4,6 @@
 //! keeps alive, and they hold no [slot](super::slot). The next run takes a slot as usual, and uses them only if it would
 //! mount the very same directories. Any other run that has had the slot meanwhile has replaced its work directories.
 
-use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
@@ -13,8 +12,8 @@ use std::time::Duration;
 
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep_until};
-use tollrun_spawn::unix::above_stdio;
 
+use crate::linux::files::open_namespace;
 use crate::linux::locking::lock;
 
 /// A run that starts later than this after the mount gets new overlays.
@@ -62,8 +61,7 @@ impl OverlayKeeper {
             return None;
         }
         let expires = *busy_until.insert(now + KEPT_FOR);
-        let namespace =
-            above_stdio(File::open(format!("/proc/{init}/ns/mnt")).ok()?.into()).ok()?;
+        let namespace = open_namespace(init, "mnt").ok()?;
         let keeper = Arc::downgrade(self);
         tokio::spawn(async move {
             sleep_until(expires).await;
@@ -78,11 +76,11 @@ impl OverlayKeeper {
     /// Call this once a run has started with them. It blocks.
     pub(crate) fn keep(&self, overlays: MountedOverlays) {
         let mut kept = lock(&self.kept);
-        let replaced =
-            if Instant::now() < overlays.expires { kept.replace(overlays) } else { None };
+        let left_over =
+            if Instant::now() < overlays.expires { kept.replace(overlays) } else { Some(overlays) };
         // The executor takes this lock too, and must not wait while those are unmounted.
         drop(kept);
-        drop(replaced);
+        drop(left_over);
     }
 
     /// It blocks.
@@ -95,4 +93,44 @@ impl OverlayKeeper {
 
 fn identities_of(directories: &[PathBuf]) -> Vec<Identity> {
     directories.iter().map(|it| it.metadata().ok().map(|it| (it.dev(), it.ino()))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    fn adopt(keeper: &Arc<OverlayKeeper>) -> Option<MountedOverlays> {
+        keeper.adopt(rustix::process::getpid().as_raw_pid(), Vec::new())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn overlays_are_let_go_after_their_time_although_no_run_comes() {
+        let keeper = Arc::default();
+        let overlays = adopt(&keeper).unwrap();
+        keeper.keep(overlays);
+        sleep(KEPT_FOR / 2).await;
+        keeper.keep(keeper.take().unwrap());
+        sleep(KEPT_FOR).await;
+        assert!(lock(&keeper.kept).is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn overlays_that_expire_while_a_run_starts_are_not_kept() {
+        let keeper = Arc::default();
+        let overlays = adopt(&keeper).unwrap();
+        sleep(KEPT_FOR * 2).await;
+        keeper.keep(overlays);
+        assert!(lock(&keeper.kept).is_none());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn after_overlays_are_given_up_early_none_are_adopted_for_the_rest_of_their_time() {
+        let keeper = Arc::default();
+        drop(adopt(&keeper).unwrap());
+        assert!(adopt(&keeper).is_none());
+        sleep(KEPT_FOR).await;
+        assert!(adopt(&keeper).is_some());
+    }
 }
