@@ -19,8 +19,11 @@ pub(crate) struct Timer {
     pub(crate) host: i32,
 }
 
-/// The two processes whose end the timer watches for. One that has ended has a descriptor of -1.
-type Watched = [libc::pollfd; 2];
+/// The two processes whose end the timer watches for. One that had ended at the start has a descriptor of -1.
+struct Watched {
+    leader: libc::pollfd,
+    host: libc::pollfd,
+}
 
 impl Timer {
     /// After an error, only the host's own timer is left.
@@ -34,16 +37,16 @@ impl Timer {
             Err(Errno::ESRCH) => Ok(sys::readable(-1)),
             opened => opened.map(|pidfd| sys::readable(sys::to_int(pidfd))),
         };
-        let mut watched = [watch(self.leader)?, watch(self.host)?];
+        let watched = Watched { leader: watch(self.leader)?, host: watch(self.host)? };
 
-        let Some(leader_runs) = wait(&mut watched, self.wait_before_sigterm)? else {
+        let Some(leader_runs) = watched.wait(self.wait_before_sigterm)? else {
             return Ok(());
         };
         if self.deadline.claim_for_timer(leader_runs) {
             self.signal_group(libc::SIGTERM);
             self.signal_group(libc::SIGCONT);
         }
-        let Some(leader_runs) = wait(&mut watched, GRACE)? else { return Ok(()) };
+        let Some(leader_runs) = watched.wait(GRACE)? else { return Ok(()) };
         self.deadline.note_kill(leader_runs);
         self.signal_group(libc::SIGKILL);
         Ok(())
@@ -55,18 +58,20 @@ impl Timer {
     }
 }
 
-/// Waits for `duration`, and says whether the leader still runs. It gives `None` as soon as the
-/// leader and the host have both ended, because nothing then keeps the group's id from being reused.
-fn wait(watched: &mut Watched, duration: Duration) -> sys::Result<Option<bool>> {
-    let mut left = sys::timespec(duration);
-    while watched.iter().any(|process| process.fd >= 0) {
-        if sys::poll_for(watched, &mut left)? == 0 {
-            let [leader, _host] = watched;
-            return Ok(Some(leader.fd >= 0));
+impl Watched {
+    /// Waits for `duration`, and says whether the leader still runs. It gives `None` as soon as the
+    /// leader and the host have both ended, because nothing then keeps the group's id from being reused.
+    fn wait(&self, duration: Duration) -> sys::Result<Option<bool>> {
+        // The host comes first, so that the end of an ordinary run does not wake the timer.
+        let mut left = sys::timespec(duration);
+        if ends_within(self.host, &mut left)? {
+            return Ok((!ends_within(self.leader, &mut left)?).then_some(true));
         }
-        for process in watched.iter_mut().filter(|process| process.revents != 0) {
-            process.fd = -1;
-        }
+        Ok(Some(!ends_within(self.leader, &mut sys::timespec(Duration::ZERO))?))
     }
-    Ok(None)
+}
+
+/// The time that it has waited is taken off `left`.
+fn ends_within(process: libc::pollfd, left: &mut [i64; 2]) -> sys::Result<bool> {
+    Ok(process.fd < 0 || sys::poll_for(&mut [process], left)? != 0)
 }
