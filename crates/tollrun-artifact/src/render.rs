@@ -153,9 +153,14 @@ pub(crate) fn is_plain(bytes: &[u8]) -> bool {
 
 /// Tabs and line feeds count as printable.
 pub(crate) fn is_printable_ascii(bytes: &[u8]) -> bool {
-    // Adding 1 makes DEL and all higher bytes negative, or zero, as signed numbers, so one comparison finds both
-    // them and the control characters.
-    !any(bytes, |byte| (byte.wrapping_add(1).cast_signed() <= 0x20) & !is_layout(byte))
+    // Subtraction wraps around. So counted from the tab, the bytes below it and those above `~` are the highest, and
+    // counted from the byte after the line feed, the other control characters are the lowest. One vector instruction
+    // takes a maximum or a minimum, which makes this about twice as fast as a test of each byte.
+    const AFTER_LINE_FEED: u8 = b'\n' + 1;
+    let (highest, lowest) = bytes.iter().fold((0, u8::MAX), |(highest, lowest), byte| {
+        (byte.wrapping_sub(b'\t').max(highest), byte.wrapping_sub(AFTER_LINE_FEED).min(lowest))
+    });
+    highest <= b'~' - b'\t' && lowest >= b' ' - AFTER_LINE_FEED
 }
 
 fn is_layout(byte: u8) -> bool {
@@ -240,6 +245,17 @@ mod tests {
     const PARTS: &[u8] =
         b"\x1b \x1b[ \x1b[ \x1b] \x1bP \x1b_ \x1b( \\ 1 ; : ? ! m m K ~ \x07 \x18 \x7f \
         \r \n \t \xc3\xa9 \xe2\x82 \xc2\x9c \xe2\x9c\x93 text";
+
+    #[test]
+    fn each_byte_is_printable_or_not_wherever_it_stands() {
+        for (byte, place) in (0..=u8::MAX).flat_map(|byte| [0, 70, 199].map(|place| (byte, place)))
+        {
+            let mut bytes = [b'a'; 200];
+            bytes[place] = byte;
+            let expected = matches!(byte, b'\t' | b'\n' | b' '..=b'~');
+            assert_eq!(is_printable_ascii(&bytes), expected, "{byte} at {place}");
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig {
