@@ -12,6 +12,7 @@ use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
+use tollrun::ledger::MemoryLedger;
 use tollrun::{Completion, Policy, Request, StartOptions, Tier, Verdict};
 use tollrun_tests::{Scratch, eventually, host_has};
 
@@ -95,9 +96,15 @@ fn runner(
         }
     });
     let state = scratch.path(if fault == Fault::StoreIsUnusable { "a-file" } else { "state" });
-    tollrun::builder_in(state, gate)
+    let builder = tollrun::builder_in(state, gate);
+    let builder = if fault == Fault::GateHangs {
+        // A ledger on a busy disk could itself run into so short a timeout.
+        builder.ledger(MemoryLedger::new()).plugin_timeout(Duration::from_secs(1))
+    } else {
+        builder.plugin_timeout(Duration::from_mins(1))
+    };
+    builder
         .workspace(scratch.path("workspace"))
-        .plugin_timeout(Duration::from_secs(if fault == Fault::GateHangs { 1 } else { 60 }))
         .policy_fn(move |_| async move {
             let policy = Policy::default().with_tier(tier).with_output_limit(1 << 20);
             if fault == Fault::PolicyFails { Err("offline".into()) } else { Ok(policy) }
