@@ -1,8 +1,10 @@
-// The smallest programs that do the kernel's part of a run. Usage: floor isolate|watch COMMAND...
+// The smallest programs that do the kernel's part of a run. Usage: floor isolate|watch|examine COMMAND...,
+// or floor read FILE.
 //
 // `isolate` gives the command the namespaces and mounts that the default policy needs in any workspace. It
 // leaves out the masks, the caches' overlay, Landlock and the filter. `watch` stops the calls by which tar and
-// rm change files, and lets each go on without a look at it.
+// rm change files, and lets each go on without a look at it. `examine` also makes the fewest calls that tell which
+// file each is about, and notes each new name in a journal. `read` copies a file into memory on two processors.
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
@@ -18,7 +20,9 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -78,6 +82,35 @@ static int run_watched(void *unused) {
     return CHECK(execvp(command[0], command));
 }
 
+static void examine(struct seccomp_notif *call, int journal) {
+    static int caller, descriptors = -1;
+    char name[256] = "", directory[4096], link[32], path[4400];
+    if (call->pid != caller) {
+        close(descriptors);
+        sprintf(link, "/proc/%d/fd", caller = call->pid);
+        descriptors = CHECK(open(link, O_PATH));
+    }
+    int number = call->data.nr, start = call->data.args[0];
+    if (number != SYS_fchmod && number != SYS_fchown && call->data.args[1]) {
+        struct iovec here = {name, sizeof name - 1}, there = {(void *)call->data.args[1], sizeof name - 1};
+        CHECK(process_vm_readv(caller, &here, 1, &there, 1, 0));
+    }
+    sprintf(link, start == AT_FDCWD ? "../cwd" : "%d", start);
+    int length = CHECK(readlinkat(descriptors, link, directory, sizeof directory));
+    if (number == SYS_openat || number == SYS_mkdirat) {
+        struct stat found;
+        length = sprintf(path, "%.*s/%s", length, directory, name);
+        if (lstat(path, &found) < 0) CHECK(write(journal, path, length));
+    }
+}
+
+static int read_on_two_processors(const char *path) {
+    static char block[1 << 20];
+    int file = CHECK(open(path, O_RDONLY)), is_the_child = CHECK(fork()) == 0;
+    for (off_t nth = is_the_child; CHECK(pread(file, block, sizeof block, nth * sizeof block)) > 0; nth += 2) {}
+    return !is_the_child && wait(NULL) < 0;
+}
+
 static void exit_as_the_child(int unused) {
     int status;
     CHECK(wait(&status));
@@ -87,17 +120,21 @@ static void exit_as_the_child(int unused) {
 int main(int count, char **arguments) {
     command = arguments + 2, user = geteuid(), group = getegid();
     int sharing = CLONE_VM | CLONE_VFORK | SIGCHLD;
+    if (strcmp(arguments[1], "read") == 0) return read_on_two_processors(arguments[2]);
     if (strcmp(arguments[1], "isolate") == 0) {
         int namespaces = CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC;
         CHECK(clone(run_isolated, stack + sizeof stack, sharing | namespaces, NULL));
         exit_as_the_child(0);
     }
+    int examines = strcmp(arguments[1], "examine") == 0;
+    int journal = CHECK(open("../journal", O_CREAT | O_TRUNC | O_WRONLY | O_APPEND | O_CLOEXEC, 0600));
     signal(SIGCHLD, exit_as_the_child);
     CHECK(clone(run_watched, stack + sizeof stack, sharing | CLONE_FILES, NULL));
     ioctl(listener, SET_FLAGS, 1);
     for (;;) {
         struct seccomp_notif call = {0};
         if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) continue;
+        if (examines) examine(&call, journal);
         struct seccomp_notif_resp go_on = {.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
         ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &go_on);
     }

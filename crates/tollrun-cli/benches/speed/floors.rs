@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::output::{make_the_logs, ripgrep};
 use crate::processes::{BUBBLEWRAP, UNPACK, make_an_archive};
 use crate::timing::{Times, in_turns, row};
 use crate::{Bench, TRUE};
@@ -22,9 +23,15 @@ pub(crate) fn measure(bench: &Bench) {
     designs(bench);
 
     make_an_archive(bench);
-    let mut all = [floor("watch", &UNPACK), bench.command(&UNPACK)];
+    let mut all = [floor("watch", &UNPACK), floor("examine", &UNPACK), bench.command(&UNPACK)];
     let times = in_turns(9, &mut all, || bench.shell("sync"));
-    row(("floor: unpack and delete, watched", &times[0]), ("unsandboxed", &times[1]), None);
+    row(("floor: unpack and delete, watched", &times[0]), ("unsandboxed", &times[2]), None);
+    row(("the same, examined and noted", &times[1]), ("unsandboxed", &times[2]), None);
+
+    make_the_logs(bench);
+    let mut all = [floor("read", &["line"]), ripgrep(bench, "line")];
+    let times = in_turns(15, &mut all, || {});
+    row(("floor: reading the output", &times[0]), ("`rg`", &times[1]), None);
 }
 
 /// `designs.c` times itself, since it stands for a host that is already running.

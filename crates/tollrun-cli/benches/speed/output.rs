@@ -1,8 +1,12 @@
 //! Storing and searching 512 MiB of output, as a whole process.
 
+use std::process::Command;
+
 use crate::timing::{in_turns, row, run};
 use crate::{Bench, TOLLRUN};
 
+/// Nothing matches. A match would slow `rg` down, since it would then have to find that line's number and its ends.
+const PATTERN: &str = r"(?i)(error|panick?ed)\[\w+\]";
 const CUT: &str = "head -c 512M";
 
 pub(crate) fn large(bench: &Bench) {
@@ -30,22 +34,31 @@ pub(crate) fn coloured(bench: &Bench) {
     row(("the same in one line", &times[2]), against, Some(2.0));
 }
 
-/// Nothing matches. A match would slow `rg` down, since it would then have to find that line's number and its ends.
-pub(crate) fn searched(bench: &Bench) {
-    const PATTERN: &str = r"(?i)(error|panick?ed)\[\w+\]";
+/// Makes a log in the file `lines`, and the same without line feeds in `line`.
+pub(crate) fn make_the_logs(bench: &Bench) {
     bench.shell(&format!(
         "seq -f 'test module::case_%.0f of the suite, with some words after it ... ok' 1e7 | {CUT} >lines
          tr '\\n' ' ' <lines >line"
     ));
+}
+
+/// A search that finds nothing is no failure.
+fn search(bench: &Bench, words: &[&str]) -> Command {
+    bench.command(&[&["sh", "-c", r#""$@"; test $? -le 1"#, "sh"], words].concat())
+}
+
+pub(crate) fn ripgrep(bench: &Bench, file: &str) -> Command {
+    search(bench, &["rg", "-nM2000", PATTERN, file])
+}
+
+pub(crate) fn searched(bench: &Bench) {
+    make_the_logs(bench);
     for (file, work) in
         [("lines", "`output --grep`, alternatives in any case"), ("line", "the same in one line")]
     {
         run(&mut bench.command(&[TOLLRUN, "run", "--json", "--id", file, "--", "cat", file]));
-        let search = |words: &[&str]| {
-            bench.command(&[&["sh", "-c", r#""$@"; test $? -le 1"#, "sh"], words].concat())
-        };
-        let ours = search(&[TOLLRUN, "output", file, "--grep", PATTERN]);
-        let times = in_turns(15, &mut [ours, search(&["rg", "-nM2000", PATTERN, file])], || {});
+        let ours = search(bench, &[TOLLRUN, "output", file, "--grep", PATTERN]);
+        let times = in_turns(15, &mut [ours, ripgrep(bench, file)], || {});
         row((work, &times[0]), ("`rg`", &times[1]), Some(1.3));
     }
 }
