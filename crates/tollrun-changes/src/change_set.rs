@@ -1,5 +1,6 @@
 //! The saved changes of one run.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use crate::content::KeptContent;
@@ -21,9 +22,7 @@ impl ChangeSet {
     pub(crate) fn read(directory: PathBuf) -> Result<Self, ChangesError> {
         match Manifest::read(&directory) {
             Ok(manifest) => Ok(Self { saved: Some((directory, manifest)) }),
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                Err(ChangesError::NotFound)
-            }
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(ChangesError::NotFound),
             Err(error) => Err(ChangesError::at(&directory)(error)),
         }
     }
@@ -51,13 +50,21 @@ impl ChangeSet {
     ///
     /// A file that cannot be shown has a line that starts with `#`, and says why. Such a file is binary, is over
     /// 4 MiB, holds a secret, lies outside the workspace, or was not kept. The workspace itself need not exist any more.
-    pub fn diff(&self) -> impl Iterator<Item = Vec<u8>> {
-        self.saved.iter().flat_map(|(directory, Manifest { header, entries, .. })| {
-            let files = Files::new(header.scope.workspace()).ok();
-            entries.iter().filter_map(move |entry| {
+    ///
+    /// # Errors
+    /// The workspace is there, but cannot be opened.
+    pub fn diff(&self) -> Result<impl Iterator<Item = Vec<u8>>, ChangesError> {
+        let opened = self.saved.as_ref().map(|(directory, Manifest { header, entries, .. })| {
+            let workspace = header.scope.workspace();
+            let files = match Files::new(workspace) {
+                Err(error) if error.kind() == ErrorKind::NotFound => None,
+                opened => Some(opened.map_err(ChangesError::at(workspace))?),
+            };
+            Ok(entries.iter().filter_map(move |entry| {
                 diff::of(entry, &header.scope, KeptContent { directory, files: files.as_ref() })
-            })
-        })
+            }))
+        });
+        Ok(opened.transpose()?.into_iter().flatten())
     }
 
     /// Works out how to put things back, and changes nothing. It waits while the store has another plan.

@@ -33,7 +33,7 @@ impl Tools {
         let mut reply = listing(notes, changes.iter().filter(&is_chosen), budget);
         if arguments.flag("diff") {
             let diff = spawn_blocking(move || diff(&changes, is_chosen, budget)).await;
-            reply.text = diff.map_err(|error| error.to_string())?;
+            reply.text = diff.map_err(|error| error.to_string())??;
             reply.structured.iter_mut().for_each(|it| it["diff"] = reply.text.clone().into());
         }
         Ok(reply)
@@ -112,14 +112,18 @@ fn listing(
 }
 
 /// It blocks.
-fn diff(changes: &ChangeSet, is_chosen: impl Fn(&Change) -> bool, budget: usize) -> String {
+fn diff(
+    changes: &ChangeSet,
+    is_chosen: impl Fn(&Change) -> bool,
+    budget: usize,
+) -> Result<String, ChangesError> {
     let mut text = String::new();
-    for (_, patch) in changes.iter().zip(changes.diff()).filter(|(change, _)| is_chosen(change)) {
+    for (_, patch) in changes.iter().zip(changes.diff()?).filter(|(change, _)| is_chosen(change)) {
         text += &String::from_utf8_lossy(&patch);
         if text.len() > budget {
-            return clip(&text, budget - RESERVED_CHARACTERS)
-                + "\n[… cut short; name a path to see less …]\n";
+            return Ok(clip(&text, budget - RESERVED_CHARACTERS)
+                + "\n[… cut short; name a path to see less …]\n");
         }
     }
-    if text.is_empty() { "No file or link has changed there.\n".to_owned() } else { text }
+    Ok(if text.is_empty() { "No file or link has changed there.\n".to_owned() } else { text })
 }

@@ -17,7 +17,7 @@ pub(crate) async fn list(state: &StateArgs, args: &ChangesArgs) -> anyhow::Resul
     let changes = runner.changes(&id).await?;
     if args.diff {
         let is_for_a_person = io::stdout().is_terminal();
-        print(changes.diff().map(|patch| if is_for_a_person { harmless(&patch) } else { patch }))
+        print(changes.diff()?.map(|patch| if is_for_a_person { harmless(&patch) } else { patch }))
             .await?;
     } else {
         print_changes(changes.iter(), args.json).await?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde_json::{Value, to_value};
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
-use tollrun::changes::Change;
+use tollrun::changes::{Change, ChangesError};
 use tollrun::{ChangeSet, Runner, Stream, UndoOptions};
 
 use crate::call::Call;
@@ -18,14 +18,15 @@ pub(super) async fn list(runner: &Runner, params: Params) -> Result<Value> {
 
 pub(super) async fn diff(runner: &Runner, call: &Call, params: Params) -> Result<Value> {
     let (changes, (sender, mut patches)) = (open(runner, params).await?, mpsc::channel(1));
-    let compare = spawn_blocking(move || {
+    let compare = spawn_blocking(move || -> std::result::Result<(), ChangesError> {
         // Sending fails only if the call has been given up.
-        let _ = changes.diff().try_for_each(|patch| sender.blocking_send(patch));
+        let _ = changes.diff()?.try_for_each(|patch| sender.blocking_send(patch));
+        Ok(())
     });
     while let Some(patch) = patches.recv().await {
         call.send_chunk(Stream::Stdout, &patch).await;
     }
-    compare.await.map_err(Error::failed).map(|()| Value::Null)
+    compare.await.map_err(Error::failed)?.map_err(Error::failed).map(|()| Value::Null)
 }
 
 pub(super) async fn undo(runner: &Runner, mut params: Params) -> Result<Value> {
