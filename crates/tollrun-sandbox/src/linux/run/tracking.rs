@@ -3,7 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
@@ -112,13 +112,12 @@ impl Tracking {
             maps => maps.unwrap_or_default(),
         };
         for (range, path) in maps.split(|&byte| byte == b'\n').filter_map(mapped_for_writing) {
-            // The kernel writes a line feed as these four characters, and leaves a backslash as it is. Only the
-            // link tells which is meant.
-            let path = match memchr::memmem::find(path, br"\012") {
-                Some(_) => fs::read_link(directory.join("map_files").join(path_of(range)))?,
-                None => path_of(path).to_owned(),
-            };
-            self.recorder.before(Operation::Write(&path));
+            match exact_path(directory, range, path) {
+                Ok(path) => drop(self.recorder.before(Operation::Write(&path))),
+                Err(error) => {
+                    self.recorder.note_gap(&format!("a mapped file cannot be named: {error}"));
+                }
+            }
         }
         // An undumpable process refuses this. So does one that is ending, but that has no maps any more.
         let descriptors = match fs::read_dir(directory.join("fd")) {
@@ -151,6 +150,18 @@ fn mapped_for_writing(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (range, rights) = (fields.next()?, fields.next()?);
     let path = &line[line.iter().position(|&byte| byte == b'/')?..];
     matches!(rights, [_, b'w', _, b's']).then_some((range, path))
+}
+
+/// In `maps`, the kernel writes a line feed as `\012`, and leaves a backslash as it is. Only the link in
+/// `map_files` tells which is meant. `directory` is that of a process or a thread.
+fn exact_path(directory: &Path, range: &[u8], path: &[u8]) -> io::Result<PathBuf> {
+    if memchr::memmem::find(path, br"\012").is_none() {
+        return Ok(path_of(path).to_owned());
+    }
+    // A thread has these links only at the top of `/proc`, and their names have no leading zeros.
+    let (id, range) = (directory.file_name().unwrap_or_default(), String::from_utf8_lossy(range));
+    let addresses: Vec<&str> = range.split('-').map(|it| it.trim_start_matches('0')).collect();
+    fs::read_link(Path::new("/proc").join(id).join("map_files").join(addresses.join("-")))
 }
 
 /// The writable places, less a checkout, which is thrown away.
