@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tollrun::completion::Sandbox;
 use tollrun::ledger::MemoryLedger;
+use tollrun::policy::PathRule;
 use tollrun::sandbox::SandboxSpawner;
 use tollrun::spawn::{Child, Environment, EnvironmentOptions, Exit, Launch, SpawnError, Spawner};
 use tollrun::spool::MemoryStore;
@@ -105,4 +106,23 @@ async fn a_wrapper_that_prepares_nothing_sees_every_launch_and_its_runs_still_sh
     assert_prints(&host.shell("echo kept >/tmp/left").await, "");
     assert_prints(&host.shell("cat /tmp/left").await, "kept\n");
     assert_eq!(launches.load(Ordering::Relaxed), 2);
+}
+
+#[tokio::test]
+async fn a_link_that_a_run_leaves_in_the_shared_tmp_is_not_followed_to_set_up_the_next() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    // The sandbox has to make a copy of a link in the host's `/tmp` that a rule goes through.
+    let in_tmp = Scratch::new_in("/tmp");
+    let link = in_tmp.path("home/link");
+    let policy = Policy::default().with_added_paths(PathRule::DenyWrite, [&link]);
+    let host = Host::with(|builder| builder.policy(policy));
+    host.scratch.write("workspace/file", "");
+    std::os::unix::fs::symlink(host.scratch.path("workspace/file"), &link).unwrap();
+
+    let top = link.ancestors().nth(2).unwrap();
+    assert_prints(&host.shell(&format!("rm -r {top:?} && ln -s $PWD {top:?}")).await, "");
+    assert_eq!(host.shell("true").await.outcome().name(), "error");
+    assert!(!host.scratch.path("workspace/home").exists());
 }

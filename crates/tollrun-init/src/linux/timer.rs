@@ -30,7 +30,7 @@ impl Timer {
     pub(crate) fn run(&self) -> sys::Result<()> {
         // Ctrl-Z stops the host's whole process group, so the timer leaves that.
         sys::setsid()?;
-        sys::unshare_and_close_all()?;
+        sys::unshare_and_close_from(0)?;
         sys::set_name(c"tollrun-timer")?;
         let watch = |pid| match sys::pidfd_open(pid) {
             // The host may have been killed before this process had its first turn.

@@ -1,6 +1,7 @@
 //! The command's first process, from `clone` to `exec`.
 #![expect(unsafe_code, reason = "it starts a process in shared memory")]
 
+use core::ffi::CStr;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::SeqCst;
 
@@ -29,7 +30,7 @@ pub(super) fn start(
     cgroup: Option<Fd>,
     stack: &Stack,
 ) -> Result<i32, Failure> {
-    // The descriptor table is shared until `exec`, so the seccomp listener lands in init's.
+    // The descriptor table is shared at first, so the seccomp listener lands in init's.
     let flags = libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
     let start = Start {
         results,
@@ -81,7 +82,7 @@ fn confine(
         sys::keep_capabilities(capabilities).map_err(cannot("drop capabilities"))?;
     }
     sys::die_with_parent().map_err(cannot("tie the command to its init"))?;
-    sys::chdir(&command.directory).map_err(|errno| Failure { at: FailedAt::Directory, errno })?;
+    enter(&command.directory).map_err(|errno| Failure { at: FailedAt::Directory, errno })?;
     if let Some(ruleset) = ruleset {
         sys::landlock_restrict(ruleset.raw()).map_err(cannot("use Landlock"))?;
     }
@@ -98,7 +99,18 @@ fn confine(
             results.listener.set(listener);
         }
     }
+    // Some of init's descriptors are on the host's own mounts, which are not read-only. `exec` closes them only
+    // after it has found the program, and the way to that could lead through `/proc/self/fd`.
+    sys::unshare_and_close_from(3).map_err(cannot("close inherited descriptors"))?;
     sys::set_signal_mask(0, &mut 0).map(drop).map_err(cannot("unblock signals"))
+}
+
+/// Since the host has checked this directory, another command may have put a link to `/proc/self/fd` in its place.
+/// Through one of init's descriptors, that would lead out of the sandbox's mounts.
+fn enter(directory: &CStr) -> sys::Result<usize> {
+    let flags = libc::O_PATH | libc::O_DIRECTORY;
+    let directory = Fd::from_result(sys::openat2(directory, flags, libc::RESOLVE_NO_MAGICLINKS)?);
+    sys::files::enter(directory.raw())
 }
 
 /// Installs the filter, and returns the descriptor on which its watched calls arrive.

@@ -6,6 +6,7 @@ use core::iter;
 
 use syscalls::Errno;
 
+use crate::linux::bytes::path;
 use crate::linux::bytes::text::{self, Text};
 use crate::linux::kernel::sys::{self, Fd, RawFd};
 use crate::linux::shared::Descriptors;
@@ -87,21 +88,37 @@ fn perform(
             let flags = if *recursive { libc::AT_RECURSIVE } else { 0 };
             sys::restrict_mount(sys::locate(target)?.raw(), *attributes, flags)
         }
-        Action::MakeDirectory { path, mode } => unless_it_exists(sys::mkdir(path, *mode)),
-        Action::MakeFile(path) => unless_it_exists(sys::make_file(path)),
+        Action::MakeDirectory { path, mode } => {
+            make(path, |parent, name| sys::files::make_directory(parent, name, *mode))
+        }
+        Action::MakeFile(path) => {
+            make(path, |parent, name| sys::files::make_node(parent, name, libc::S_IFREG))
+        }
         Action::WriteCopy { path, nth } => {
             let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL;
             let file = Fd::from_result(sys::open_in(libc::AT_FDCWD, path, flags, 0o644)?);
             sys::write_all(&file, &copies.0.get(*nth).ok_or(Errno::ENOENT)?.1)
         }
-        Action::MakeLink { path, content } => unless_it_exists(sys::symlink(content, path)),
+        Action::MakeLink { path, content } => {
+            make(path, |parent, name| sys::files::make_link(parent, name, content))
+        }
         Action::Grant { path, rights } => grant(ruleset.ok_or(Errno::EBADF)?, path, *rights),
     }
 }
 
-/// In a shared `/tmp`, an earlier run may have made the same file.
-fn unless_it_exists(made: sys::Result<usize>) -> sys::Result<usize> {
-    if made == Err(Errno::EEXIST) { Ok(0) } else { made }
+/// In a shared `/tmp`, an earlier run may have made the same file. It may also have put a link in the place of a
+/// directory on the way, and through that init could reach the host's own mounts.
+fn make(
+    path: &CStr,
+    make_in: impl FnOnce(RawFd, &CStr) -> sys::Result<usize>,
+) -> sys::Result<usize> {
+    let part = |part: Option<&[u8]>| Text::join(&[part?]);
+    let parent: Text = part(path::parent(path.to_bytes())).ok_or(Errno::ENAMETOOLONG)?;
+    let name: Text = part(path::file_name(path.to_bytes())).ok_or(Errno::ENAMETOOLONG)?;
+    match make_in(sys::locate(parent.as_c_str())?.raw(), name.as_c_str()) {
+        Err(Errno::EEXIST) => Ok(0),
+        made => made,
+    }
 }
 
 /// Does `work` in another mount namespace.

@@ -1,6 +1,7 @@
 //! Older kernels, by capping the version of Landlock that is used.
 
 mod broker;
+mod descriptors;
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;

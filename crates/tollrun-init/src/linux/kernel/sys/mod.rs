@@ -190,8 +190,8 @@ calls! {
 
     fn close(fd: RawFd) = close(fd);
     fn close_range(first: RawFd, last: RawFd) = close_range(first, last);
-    /// Gives this process an empty table of descriptors, in place of one that it shared.
-    fn unshare_and_close_all() = close_range(0, u32::MAX, libc::CLOSE_RANGE_UNSHARE);
+    /// Gives this process a table of its own, with only the descriptors below `first`.
+    fn unshare_and_close_from(first: RawFd) = close_range(first, u32::MAX, libc::CLOSE_RANGE_UNSHARE);
     fn duplicate(from: RawFd, to: RawFd) = dup3(from, to);
     fn read(fd: RawFd, buffer: &mut [u8]) = read(fd, &mut *buffer, buffer.len());
     fn write(fd: RawFd, bytes: &[u8]) = write(fd, bytes, bytes.len());
@@ -238,9 +238,6 @@ calls! {
         AT_FDCWD, path, &[(flags | libc::O_CLOEXEC) as u64, 0, resolve], 24
     );
     fn chdir(path: &CStr) = chdir(path);
-    fn mkdir(path: &CStr, mode: u32) = mkdirat(AT_FDCWD, path, mode);
-    fn make_file(path: &CStr) = mknodat(AT_FDCWD, path, libc::S_IFREG);
-    fn symlink(content: &CStr, path: &CStr) = symlinkat(content, AT_FDCWD, path);
     fn chmod(path: &CStr, mode: u32) = fchmodat(AT_FDCWD, path, mode);
     fn rename_in(directory: RawFd, from: &CStr, to: &CStr) = renameat(directory, from, directory, to);
     fn readlink(path: &CStr, buffer: &mut [u8])
