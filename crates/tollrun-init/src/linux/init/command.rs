@@ -11,11 +11,15 @@ use crate::linux::kernel::clone::clone;
 use crate::linux::kernel::stack::Stack;
 use crate::linux::kernel::sys::{self, Fd, RawFd};
 use crate::linux::shared::plan::{Command, Confinement, Plan};
-use crate::linux::shared::results::{FailedAt, Failure, Results, cannot};
+use crate::linux::shared::results::{FailedAt, Failure, cannot};
+use crate::linux::shared::{Isolation, Shared};
+
+/// `CAP_SYS_PACCT`, which no command has, and which allows nothing in a user namespace.
+const SPARE_CAPABILITY: u32 = 20;
 
 /// What the new process is given.
 struct Start<'a> {
-    results: &'a Results,
+    shared: &'a Shared,
     command: &'a Command,
     ruleset: Option<&'a Fd>,
     cgroup: Option<Fd>,
@@ -24,7 +28,7 @@ struct Start<'a> {
 
 /// Returns the command's process id once that process has called `exec`.
 pub(super) fn start(
-    results: &Results,
+    shared: &Shared,
     plan: &Plan,
     ruleset: Option<&Fd>,
     cgroup: Option<Fd>,
@@ -32,8 +36,9 @@ pub(super) fn start(
 ) -> Result<i32, Failure> {
     // The descriptor table is shared at first, so the seccomp listener lands in init's.
     let flags = libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
+    let results = &shared.results;
     let start = Start {
-        results,
+        shared,
         command: &plan.command,
         ruleset,
         cgroup,
@@ -55,7 +60,7 @@ pub(super) fn start(
 }
 
 extern "C" fn main(start: &Start<'_>) -> ! {
-    start.results.failure.set(match confine(start) {
+    start.shared.results.failure.set(match confine(start) {
         Ok(()) => Failure { at: FailedAt::Exec, errno: exec(start.command) },
         Err(failure) => failure,
     });
@@ -63,7 +68,7 @@ extern "C" fn main(start: &Start<'_>) -> ! {
 }
 
 fn confine(
-    Start { results, command, ruleset, cgroup, needs_a_listener }: &Start<'_>,
+    Start { shared, command, ruleset, cgroup, needs_a_listener }: &Start<'_>,
 ) -> Result<(), Failure> {
     sys::setsid().map_err(cannot("start a session"))?;
     if let Some(list) = cgroup {
@@ -79,10 +84,11 @@ fn confine(
     }
     if let Some(Confinement { capabilities, .. }) = command.confinement {
         sys::forgo_new_privileges().map_err(cannot("forgo new privileges"))?;
-        sys::keep_capabilities(capabilities).map_err(cannot("drop capabilities"))?;
+        drop_capabilities(capabilities, shared).map_err(cannot("drop capabilities"))?;
     }
     sys::die_with_parent().map_err(cannot("tie the command to its init"))?;
-    enter(&command.directory).map_err(|errno| Failure { at: FailedAt::Directory, errno })?;
+    enter(&command.directory, shared.isolation)
+        .map_err(|errno| Failure { at: FailedAt::Directory, errno })?;
     if let Some(ruleset) = ruleset {
         sys::landlock_restrict(ruleset.raw()).map_err(cannot("use Landlock"))?;
     }
@@ -96,7 +102,7 @@ fn confine(
             sys::seccomp(filter, 0).map_err(cannot("use seccomp"))?;
         }
         if let Some(listener) = listener {
-            results.listener.set(listener);
+            shared.results.listener.set(listener);
         }
     }
     // Some of init's descriptors are on the host's own mounts, which are not read-only. `exec` closes them only
@@ -105,9 +111,22 @@ fn confine(
     sys::set_signal_mask(0, &mut 0).map(drop).map_err(cannot("unblock signals"))
 }
 
+/// Until its `exec`, this process has the host's memory and init's descriptors, and a session's other runs can see
+/// it. Without Landlock, the kernel keeps them out of it only if it has a capability that they lack.
+fn drop_capabilities(kept: u32, shared: &Shared) -> sys::Result<usize> {
+    if shared.pid_namespace.is_none() {
+        return sys::keep_capabilities(kept, 0);
+    }
+    sys::lose_at_exec(SPARE_CAPABILITY)?;
+    sys::keep_capabilities(kept, 1 << SPARE_CAPABILITY)
+}
+
 /// Since the host has checked this directory, another command may have put a link to `/proc/self/fd` in its place.
 /// Through one of init's descriptors, that would lead out of the sandbox's mounts.
-fn enter(directory: &CStr) -> sys::Result<usize> {
+fn enter(directory: &CStr, isolation: Isolation) -> sys::Result<usize> {
+    if isolation != Isolation::Namespaces {
+        return sys::chdir(directory);
+    }
     let flags = libc::O_PATH | libc::O_DIRECTORY;
     let directory = Fd::from_result(sys::openat2(directory, flags, libc::RESOLVE_NO_MAGICLINKS)?);
     sys::files::enter(directory.raw())

@@ -60,7 +60,7 @@ fn start_and_supervise(shared: &Shared, command_stack: &Stack) -> Result<(), Fai
     }
     plan.broker.as_ref().map(confine_the_broker).transpose().map_err(cannot("use Landlock"))?;
     let event_loop = EventLoop::new(shared, plan, masks).map_err(cannot("watch children"))?;
-    let first = command::start(&shared.results, plan, ruleset.as_ref(), cgroup, command_stack)?;
+    let first = command::start(shared, plan, ruleset.as_ref(), cgroup, command_stack)?;
 
     // Only the command may hold its pipes open, or their reader would never see the end.
     let _ = sys::close_range(0, 2);

@@ -276,6 +276,8 @@ calls! {
     fn remove_segment(id: i32) = shmctl(id, libc::IPC_RMID, 0);
 
     fn forgo_new_privileges() = prctl(libc::PR_SET_NO_NEW_PRIVS, 1);
+    /// Has the next `exec` take the capability with this number away, even from root.
+    fn lose_at_exec(capability: u32) = prctl(libc::PR_CAPBSET_DROP, capability);
     /// Gives the effective, permitted and inheritable sets: their low halves, then the high ones.
     fn capabilities(sets: &mut [u32; 6]) = capget(&mut [CAPABILITY_VERSION_3, 0], sets);
     fn set_capabilities(sets: &[u32; 6]) = capset(&mut [CAPABILITY_VERSION_3, 0], sets);
@@ -411,9 +413,9 @@ pub(crate) fn mount_proc(options: &CStr) -> Result<usize> {
     mount(c"proc", c"/proc", libc::MS_NOSUID | kept | strict, options)
 }
 
-/// Gives up all other capabilities for good.
-pub(crate) fn keep_capabilities(set: u32) -> Result<usize> {
-    set_capabilities(&[set, set, 0, 0, 0, 0])
+/// Gives up all other capabilities for good. Those that are `unused` stay permitted, but have no effect.
+pub(crate) fn keep_capabilities(set: u32, unused: u32) -> Result<usize> {
+    set_capabilities(&[set, set | unused, 0, 0, 0, 0])
 }
 
 pub(crate) fn write_all(file: &Fd, mut bytes: &[u8]) -> Result<usize> {
