@@ -100,6 +100,9 @@ fn start(launch: &Launch) -> Result<Child, SpawnError> {
         Err(error) => {
             // The same errors can come from entering the directory.
             check_directory(launch.directory())?;
+            if error.kind() == io::ErrorKind::NotFound && exec.locate().is_ok() {
+                return Ok(exec.child_without_an_interpreter(launch, Sandbox::None));
+            }
             let child = exec.failed_child(&error, launch, Sandbox::None);
             return child.ok_or_else(|| SpawnError::cannot_start(error));
         }

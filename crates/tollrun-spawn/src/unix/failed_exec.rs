@@ -25,7 +25,6 @@ impl Exec {
     ) -> Option<Child> {
         let errno = Errno::from_raw(error.raw_os_error()?);
         let (code, why) = match errno {
-            Errno::ENOENT if self.locate().is_ok() => (127, "its interpreter was not found"),
             Errno::ENOENT => (127, "command not found"),
             Errno::EACCES => (126, "Permission denied: not an executable file"),
             Errno::ENOEXEC => (126, "not a program for this system; a script needs a #! line"),
@@ -36,11 +35,20 @@ impl Exec {
             | Errno::ETXTBSY => (126, errno.desc()),
             _ => return None,
         };
+        Some(self.exited_child(code, why, launch, sandbox))
+    }
+
+    /// Makes the child for an `exec` that has failed with `ENOENT` although the program is there.
+    pub fn child_without_an_interpreter(&self, launch: &Launch, sandbox: Sandbox) -> Child {
+        self.exited_child(127, "its interpreter was not found", launch, sandbox)
+    }
+
+    fn exited_child(&self, code: u8, why: &str, launch: &Launch, sandbox: Sandbox) -> Child {
         let message = format!("{}: {why}\n", self.program.to_string_lossy().escape_debug());
         let stream = if launch.request().split() { Stream::Stderr } else { Stream::Stdout };
         let output = Box::pin(stream::iter([Ok(Chunk::new(stream, message))]));
         let stdin = launch.piped_stdin().then(|| -> Input { Box::pin(tokio::io::sink()) });
-        Some(Child::new(Exited(code), output, sandbox).with_stdin(stdin))
+        Child::new(Exited(code), output, sandbox).with_stdin(stdin)
     }
 }
 

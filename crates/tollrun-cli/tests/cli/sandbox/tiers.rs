@@ -117,6 +117,38 @@ fn with_neither_tier_nothing_runs() {
 }
 
 #[test]
+fn under_a_tracer_a_command_runs_and_the_gap_is_named() {
+    if host_has(&["full", "strace"]) {
+        let user = User::default();
+        let has_the_gap = |tracer: &str| {
+            let done = user.done(&user.script(&format!("{tracer} $TOLLRUN run --json -- echo hi")));
+            done.prints("hi\n").list("unenforced").contains(&"own-program")
+        };
+        assert!(has_the_gap("strace -f -o /dev/null") && !has_the_gap(""));
+    }
+}
+
+#[test]
+fn an_interpreter_is_blamed_only_for_a_program_that_the_command_can_see() {
+    if !host_has(&["full", "landlock"]) {
+        return;
+    }
+    let user = User::default();
+    user.outside("printf '#!/no/such/shell\\n' >script; chmod +x script");
+    for tier in ["full", "landlock", "none"] {
+        let ran = user.script(&format!("$TOLLRUN run --sandbox {tier} -- ./script 2>&1"));
+        assert_eq!(ran.status, 127, "{ran:?}");
+        assert!(ran.stdout.contains("its interpreter was not found"), "{ran:?}");
+    }
+    // The command has a private `/tmp`. A link leads there, since a path that is named would be shown to it.
+    let hosts = tempfile::tempdir_in("/tmp").unwrap();
+    user.outside(&format!("cp script {0:?}; ln -s {0:?} link", hosts.path()));
+    user.outside("mkdir bin; ln -s ../link/script bin/tool");
+    let ran = user.script("$TOLLRUN run --sandbox full --env PATH=bin -- tool 2>&1");
+    assert!(ran.status == 127 && ran.stdout.contains("tool: command not found"), "{ran:?}");
+}
+
+#[test]
 fn a_key_with_no_effect_is_named_by_doctor_and_not_by_a_run() {
     if host_has(&["full"]) {
         let user = User::default();

@@ -1,12 +1,14 @@
 //! The command's first process, from `clone` to `exec`.
 #![expect(unsafe_code, reason = "it starts a process in shared memory")]
 
+use alloc::ffi::CString;
 use core::ffi::CStr;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::SeqCst;
 
 use syscalls::Errno;
 
+use super::first_program;
 use crate::linux::kernel::clone::clone;
 use crate::linux::kernel::stack::Stack;
 use crate::linux::kernel::sys::{self, Fd, RawFd};
@@ -52,16 +54,21 @@ pub(super) fn start(
     results.command_shares_memory.store(false, SeqCst);
 
     let pid = pid.map_err(cannot("start a process"))?;
-    let Some(&failure) = results.failure.get() else {
-        return Ok(pid);
+    let failure = match (results.failure.get(), results.traced.get()) {
+        (Some(&failure), _) => Some(failure),
+        (None, Some(Ok(()))) => first_program::check_and_release(pid).err(),
+        (None, _) => None,
     };
-    let _ = sys::wait_any(&mut 0, 0);
+    let Some(failure) = failure else { return Ok(pid) };
+    let _ = sys::kill(pid, libc::SIGKILL);
+    // A traced process may first report that it has stopped.
+    while sys::reap(pid).is_ok() {}
     Err(failure)
 }
 
 extern "C" fn main(start: &Start<'_>) -> ! {
     start.shared.results.failure.set(match confine(start) {
-        Ok(()) => Failure { at: FailedAt::Exec, errno: exec(start.command) },
+        Ok(()) => exec_failure(exec(start.command), start.command),
         Err(failure) => failure,
     });
     sys::exit()
@@ -89,6 +96,9 @@ fn confine(
     sys::die_with_parent().map_err(cannot("tie the command to its init"))?;
     enter(&command.directory, shared.isolation)
         .map_err(|errno| Failure { at: FailedAt::Directory, errno })?;
+    if shared.isolation == Isolation::Namespaces {
+        shared.results.traced.set(sys::ask_to_be_traced().map(drop));
+    }
     if let Some(ruleset) = ruleset {
         sys::landlock_restrict(ruleset.raw()).map_err(cannot("use Landlock"))?;
     }
@@ -108,7 +118,9 @@ fn confine(
     // Some of init's descriptors are on the host's own mounts, which are not read-only. `exec` closes them only
     // after it has found the program, and the way to that could lead through `/proc/self/fd`.
     sys::unshare_and_close_from(3).map_err(cannot("close inherited descriptors"))?;
-    sys::set_signal_mask(0, &mut 0).map(drop).map_err(cannot("unblock signals"))
+    let is_traced = shared.results.traced.get().is_some_and(Result::is_ok);
+    let blocked = if is_traced { first_program::ALL_BUT_SIGTRAP } else { 0 };
+    sys::set_signal_mask(blocked, &mut 0).map(drop).map_err(cannot("unblock signals"))
 }
 
 /// Until its `exec`, this process has the host's memory and init's descriptors, and a session's other runs can see
@@ -159,4 +171,14 @@ fn exec(Command { candidates, arguments, variables, .. }: &Command) -> Errno {
         }
     }
     failure
+}
+
+/// The kernel has one error for a missing program and for a missing interpreter. The host cannot tell them apart,
+/// since it sees other files.
+fn exec_failure(errno: Errno, command: &Command) -> Failure {
+    let is_there = |path: &CString| {
+        sys::can_execute(path).is_ok() && sys::file_type(libc::AT_FDCWD, path) != Ok(libc::S_IFDIR)
+    };
+    let lacks_an_interpreter = errno == Errno::ENOENT && command.candidates.iter().any(is_there);
+    Failure { at: if lacks_an_interpreter { FailedAt::Interpreter } else { FailedAt::Exec }, errno }
 }

@@ -8,6 +8,7 @@
 
 mod absent;
 mod command;
+mod first_program;
 mod home;
 mod masks;
 mod members;

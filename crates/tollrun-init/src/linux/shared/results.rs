@@ -17,6 +17,8 @@ pub struct Results {
     pub failure: SetOnce<Failure>,
     /// Init's descriptor on which the command's watched calls arrive, or why it has none.
     pub listener: SetOnce<sys::Result<RawFd>>,
+    /// Whether init could trace the command's first process until its `exec`. Only a sandbox with mounts needs that.
+    pub traced: SetOnce<sys::Result<()>>,
     /// The wait status of the command's first process.
     pub status: SetOnce<i32>,
     /// What had been consumed by then. It is set only if other processes were left.
@@ -85,6 +87,10 @@ pub enum FailedAt {
     Directory,
     /// Executing the program.
     Exec,
+    /// Finding the interpreter of a program that is there.
+    Interpreter,
+    /// The program is the host's own, by way of `/proc/self/exe`.
+    HostsProgram,
 }
 
 /// Turns an error into a [`FailedAt::System`], as in `.map_err(cannot("use seccomp"))`.

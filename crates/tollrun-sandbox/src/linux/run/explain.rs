@@ -20,6 +20,11 @@ pub(super) fn failure(failure: Failure, actions: &[Action], launch: &Launch) -> 
             let (directory, why) = (launch.directory(), errno.desc());
             return error(format!("{directory:?} cannot be entered: {why}; choose another"), errno);
         }
+        FailedAt::HostsProgram => {
+            let reason = "the program or its interpreter leads through /proc/self/exe to a file outside the \
+                sandbox; name the program by its own path";
+            return error(reason.to_owned(), errno);
+        }
         _ => return SpawnError::cannot_start(errno.into()).into(),
     };
     // Whether mounts can be made at all shows at the first one.

@@ -136,6 +136,11 @@ impl Init {
         &self.shared.results
     }
 
+    /// The promise that init has found it cannot keep, once the command has started.
+    pub(super) fn unenforced(&self) -> Option<&'static str> {
+        self.results().traced.get().is_some_and(Result::is_err).then_some("own-program")
+    }
+
     pub(super) fn send(&self, message: Message) {
         // Once init has ended the channel may fill up, and then there is nobody to tell.
         if rustix::io::write(&self.channel, &[message.to_byte()])

@@ -175,6 +175,7 @@ impl StartingRun {
             return Ok(child.with_unenforced(layout.unenforced));
         }
 
+        layout.unenforced.extend(init.unenforced());
         if let Some((keeper, overlays)) = keeper.zip(overlays) {
             keeper.keep(overlays);
         }
@@ -234,10 +235,13 @@ fn after_a_failure(
     launch: &Launch,
     sandbox: Sandbox,
 ) -> Result<Child, StartFailure> {
-    let child = matches!(failure.at, FailedAt::Exec)
-        .then(|| exec.failed_child(&io_error(failure.errno), launch, sandbox));
+    let child = match failure.at {
+        FailedAt::Exec => exec.failed_child(&io_error(failure.errno), launch, sandbox),
+        FailedAt::Interpreter => Some(exec.child_without_an_interpreter(launch, sandbox)),
+        _ => None,
+    };
     let actions = init.shared.plan.get().map_or(&[][..], |plan| &plan.actions);
-    let child = child.flatten().ok_or_else(|| explain::failure(failure, actions, launch));
+    let child = child.ok_or_else(|| explain::failure(failure, actions, launch));
     init.reap();
     child
 }

@@ -1,26 +1,21 @@
-//! Until its `exec`, a command's process shares init's descriptors. One of them is the host's root directory.
+//! Until its `exec`, a command's process has init's descriptors and the host's program. Both lead to the host's mounts.
 
-use std::os::unix::fs::symlink;
+use std::fs::Permissions;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use tollrun_completion::Exit;
 use tollrun_policy::{Policy, Tier};
-use tollrun_request::Request;
 use tollrun_spawn::{Child, EnvironmentOptions, Launch};
 use tollrun_tests::{Scratch, eventually, host_has};
 
+use super::{host, request};
 use crate::linux::host::{Host, LandlockVersion};
 
-fn host(scratch: &Scratch) -> Host {
-    let host = Host::new(&scratch.path("state"), tollrun_egress::Egress::new());
-    Host { home: Some(scratch.path("home")), ..host }
-}
-
 fn launch(scratch: &Scratch, words: &[&str]) -> Launch {
-    let request = (scratch.env().into_iter())
-        .fold(Request::argv(words), |request, (name, value)| request.with_env(name, value));
-    Launch::new(request, Policy::default().with_tier(Tier::Full), scratch.path("workspace"))
+    let policy = Policy::default().with_tier(Tier::Full);
+    Launch::new(request(scratch, words), policy, scratch.path("workspace"))
 }
 
 async fn exits_with_zero(mut child: Child) -> bool {
@@ -59,6 +54,48 @@ async fn neither_the_directory_nor_the_program_is_reached_through_a_descriptor()
         link_to(format!("/proc/self/fd/{number}/bin").into());
         assert!(!succeeds(&scratch, "true", "link").await, "as the directory: {number}");
         assert!(!succeeds(&scratch, "link/true", ".").await, "as the program: {number}");
+    }
+}
+
+#[tokio::test]
+async fn the_hosts_program_cannot_be_started_through_proc() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let scratch = Scratch::default();
+    symlink("/proc/thread-self/exe", scratch.path("workspace/link")).unwrap();
+    scratch.write("workspace/script", "#!/proc/self/exe --list\n");
+    let executable = Permissions::from_mode(0o755);
+    std::fs::set_permissions(scratch.path("workspace/script"), executable).unwrap();
+    let host = Arc::new(host(&scratch));
+    let options = EnvironmentOptions::new(Policy::default(), scratch.path("workspace"));
+    let session = host.prepare(options.with_session(true)).await.unwrap();
+
+    // With `--list`, this program would run no test.
+    for words in [&["/proc/self/exe", "--list"][..], &["./link", "--list"], &["./script"]] {
+        let alone = host.spawn(launch(&scratch, words)).await;
+        for refused in [alone, session.spawn(launch(&scratch, words)).await] {
+            let reason = refused.unwrap_err().to_string();
+            assert!(reason.contains("name the program by its own path"), "{words:?}: {reason}");
+        }
+    }
+    let program = std::env::current_exe().unwrap();
+    let by_its_path = launch(&scratch, &[program.to_str().unwrap(), "--list"]);
+    assert!(exits_with_zero(host.spawn(by_its_path).await.unwrap()).await);
+}
+
+#[tokio::test]
+async fn a_program_starts_with_no_tracer_and_no_signal_blocked_or_pending() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let scratch = Scratch::default();
+    let copy = launch(&scratch, &["cp", "/proc/self/status", "status"]);
+    assert!(exits_with_zero(Arc::new(host(&scratch)).spawn(copy).await.unwrap()).await);
+    let status = std::fs::read_to_string(scratch.path("workspace/status")).unwrap();
+    for key in ["TracerPid:\t", "SigBlk:\t", "SigPnd:\t", "ShdPnd:\t"] {
+        let value = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
+        assert_eq!(value.trim_matches('0'), "", "{key}");
     }
 }
 

@@ -40,6 +40,16 @@ while not os.path.exists('../out/late.sock'): time.sleep(0.01)
 attempt('unix-sockets', lambda: connect('../out/late.sock'))
 worked.close()";
 
+fn host(scratch: &Scratch) -> Host {
+    let host = Host::new(&scratch.path("state"), tollrun_egress::Egress::new());
+    Host { home: Some(scratch.path("home")), ..host }
+}
+
+fn request(scratch: &Scratch, words: &[&str]) -> Request {
+    (scratch.env().into_iter())
+        .fold(Request::argv(words), |request, (name, value)| request.with_env(name, value))
+}
+
 /// Gives what worked, and what was said to be unenforced.
 async fn attempts(tier: Tier, version: usize, has_a_broker: bool) -> (Vec<String>, Vec<String>) {
     // Not in `/tmp`, where the grant on the private one also covers the host's named pipes.
@@ -55,12 +65,7 @@ async fn attempts(tier: Tier, version: usize, has_a_broker: bool) -> (Vec<String
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port().to_string();
 
-    let home = Some(scratch.path("home"));
-    let host = Host {
-        home,
-        landlock: Version(version),
-        ..Host::new(&scratch.path("state"), tollrun_egress::Egress::new())
-    };
+    let host = Host { landlock: Version(version), ..host(&scratch) };
     if !has_a_broker {
         host.no_broker.set(no_broker::NoBroker::Yama).unwrap();
     }
@@ -74,11 +79,9 @@ async fn attempts(tier: Tier, version: usize, has_a_broker: bool) -> (Vec<String
         // The full tier has terminals of its own.
         if tier == Tier::Full { "/dev/none" } else { "/dev/ptmx" },
     ];
-    let request = (scratch.env().into_iter())
-        .fold(Request::argv(words), |request, (name, value)| request.with_env(name, value));
     // The watcher would refuse some of this as a courtesy.
     let policy = Policy::default().with_tier(tier).with_report_denials(false);
-    let launch = Launch::new(request, policy, scratch.path("workspace"));
+    let launch = Launch::new(request(&scratch, &words), policy, scratch.path("workspace"));
     let mut child = Arc::new(host).spawn(launch).await.unwrap();
     let _late = UnixListener::bind(scratch.path("out/.late")).unwrap();
     std::fs::rename(scratch.path("out/.late"), scratch.path("out/late.sock")).unwrap();

@@ -172,6 +172,10 @@ calls! {
     /// Finds a child that has ended, and leaves it to be reaped.
     fn find_ended(found: &mut libc::siginfo_t)
         = waitid(libc::P_ALL, 0, found, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL);
+    /// Waits until a child has stopped or ended, and leaves it as it is.
+    fn wait_for_a_stop(pid: i32, found: &mut libc::siginfo_t) = waitid(
+        libc::P_PID, pid, found, libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT | libc::__WALL
+    );
     fn reap(pid: i32) = wait4(pid, 0, libc::__WALL);
     /// `process` is a pidfd, or the process's directory in `/proc`.
     fn send_signal(process: RawFd, signal: i32) = pidfd_send_signal(process, signal);
@@ -182,6 +186,12 @@ calls! {
     /// Each list holds the addresses of C strings, and a zero.
     fn execve(path: &CStr, arguments: &[usize], environment: &[usize])
         = execve(path, arguments, environment);
+
+    /// Has the parent trace this process. Each signal then stops it, and `exec` sends it SIGTRAP.
+    fn ask_to_be_traced() = ptrace(libc::PTRACE_TRACEME);
+    fn unblock_signals_of(traced: i32) = ptrace(libc::PTRACE_SETSIGMASK, traced, SIGNAL_SET_BYTES, &0_u64);
+    /// The process goes on, and never gets the signal that has stopped it.
+    fn stop_tracing(traced: i32) = ptrace(libc::PTRACE_DETACH, traced);
 
     fn set_signal_mask(mask: u64, old: &mut u64)
         = rt_sigprocmask(libc::SIG_SETMASK, &mask, old, SIGNAL_SET_BYTES);
@@ -237,6 +247,7 @@ calls! {
     fn openat2(path: &CStr, flags: i32, resolve: u64) = openat2(
         AT_FDCWD, path, &[(flags | libc::O_CLOEXEC) as u64, 0, resolve], 24
     );
+    fn can_execute(path: &CStr) = faccessat(AT_FDCWD, path, libc::X_OK);
     fn chdir(path: &CStr) = chdir(path);
     fn chmod(path: &CStr, mode: u32) = fchmodat(AT_FDCWD, path, mode);
     fn rename_in(directory: RawFd, from: &CStr, to: &CStr) = renameat(directory, from, directory, to);
@@ -251,6 +262,10 @@ calls! {
     #[cfg(target_arch = "x86_64")]
     fn lstatat(directory: RawFd, path: &CStr, stat: &mut libc::stat)
         = newfstatat(directory, path, stat, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH);
+
+    /// The kernel's `struct statx` for the file that a path leads to, with the id of its mount.
+    fn describe_target(path: &CStr, description: &mut [u64; 32])
+        = statx(AT_FDCWD, path, libc::AT_STATX_DONT_SYNC, libc::STATX_MNT_ID, description);
 
     fn mount(kind: &CStr, target: &CStr, flags: u64, options: &CStr)
         = mount(kind, target, kind, flags, options);
@@ -352,6 +367,13 @@ pub(crate) fn file_mode(directory: RawFd, path: &CStr) -> Result<u32> {
 /// The `S_IFMT` bits of a file.
 pub(crate) fn file_type(directory: RawFd, path: &CStr) -> Result<u32> {
     file_mode(directory, path).map(|mode| mode & libc::S_IFMT)
+}
+
+/// The id of the mount on which a path ends, after all of its links.
+pub(crate) fn mount_of(path: &CStr) -> Result<u64> {
+    const MOUNT_ID: usize = 18;
+    let mut description = [0; 32];
+    describe_target(path, &mut description).map(|_| description[MOUNT_ID])
 }
 
 /// An entry for [`poll`] that waits until the descriptor can be read. A negative one is ignored.

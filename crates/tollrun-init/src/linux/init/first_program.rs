@@ -1,0 +1,42 @@
+//! Keeps a command from being the host's own program.
+//!
+//! Until its `exec`, the command's process has the host's memory, and so its `/proc/self/exe` leads to the host's
+//! program on the host's own mount. A link or a `#!` line can name that. The new process would then have a way to a
+//! file that no read-only mount guards, and could make that file set-user-ID, for example.
+//!
+//! A look before the `exec` proves nothing, since another command can change a link meanwhile. So init traces the
+//! process until the `exec` is done, and looks before the program has had its first instruction.
+
+use syscalls::Errno;
+
+use crate::linux::bytes::text;
+use crate::linux::kernel::sys::{self, Blank};
+use crate::linux::shared::results::{FailedAt, Failure, cannot};
+
+/// The signal mask for a traced process before its `exec`. Any other signal would stop it while init is suspended.
+pub(super) const ALL_BUT_SIGTRAP: u64 = !(1 << (libc::SIGTRAP - 1));
+
+/// Waits until the traced process has stopped after its `exec`, and lets it go on with no signal blocked. After a
+/// failure it is still stopped, and must be killed.
+pub(super) fn check_and_release(pid: i32) -> Result<(), Failure> {
+    let mut found = libc::siginfo_t::blank();
+    sys::wait_for_a_stop(pid, &mut found).map_err(cannot("watch children"))?;
+    if is_the_hosts(pid).map_err(cannot("find itself in /proc"))? {
+        return Err(Failure { at: FailedAt::HostsProgram, errno: Errno::EACCES });
+    }
+    match sys::unblock_signals_of(pid).and_then(|_| sys::stop_tracing(pid)) {
+        // A process that was killed meanwhile is reaped as any other is.
+        Ok(_) | Err(Errno::ESRCH) => Ok(()),
+        Err(errno) => Err(cannot("trace a process")(errno)),
+    }
+}
+
+/// The sandbox's mounts are copies, with ids of their own.
+fn is_the_hosts(pid: i32) -> sys::Result<bool> {
+    let program = text::proc_path(pid.cast_unsigned(), b"exe").ok_or(Errno::ESRCH)?;
+    match sys::mount_of(program.as_c_str()) {
+        // The process has ended, or its program is unreadable and has an owner who is unknown in the sandbox.
+        Err(Errno::ENOENT | Errno::ESRCH | Errno::EACCES) => Ok(false),
+        mount => Ok(mount? == sys::mount_of(c"self/exe")?),
+    }
+}
