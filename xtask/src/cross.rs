@@ -27,6 +27,14 @@ impl Processor {
         }
     }
 
+    /// The name that Node has for it, with the system's.
+    pub(crate) fn in_node(self) -> &'static str {
+        match self {
+            Self::X86_64 => "linux-x64",
+            Self::Arm64 => "linux-arm64",
+        }
+    }
+
     pub(crate) fn target(self) -> String {
         format!("{}-unknown-linux-musl", self.name())
     }

@@ -22,6 +22,8 @@ pub(crate) fn check_the_api(with_the_adapters: bool) -> Result<()> {
     let mut check = command("cargo");
     // It ignores the lock file, and the newest dependencies may need a later Rust.
     check.env("CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS", "fallback");
+    // It would otherwise build the dependencies anew for each crate.
+    check.env("CARGO_BUILD_BUILD_DIR", released.with_file_name("api-build"));
     // Nothing is ever removed, whatever the version says.
     check.args(["semver-checks", "--release-type", "minor", "--baseline-root"]).arg(&released);
     for package in published()? {

@@ -5,12 +5,13 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-/// Its seventh upload fails, once.
+/// Its seventh upload fails, once. With `STRAY` set, a file appears while it updates the lock file.
 const CARGO: &str = r#"#!/bin/sh
 case $1 in
 info) grep -qx "${4%@*}" ../published ;;
 publish) { [ "$(wc -l <../published)" != 6 ] || ! mkdir ../failed 2>&-; } && echo "$4" >>../published ;;
 xtask) mkdir -p target/dist; cd target/dist; touch tollrun-99.0.0.tgz tollrun-99.0.0.tar.gz tollrun-99.0.0-a.whl tollrun-99.0.0-musl.tar.gz ;;
+update) [ -z "$STRAY" ] || touch stray; exec "$REAL_CARGO" "$@" ;;
 *) exec "$REAL_CARGO" "$@" ;;
 esac
 "#;
@@ -20,6 +21,8 @@ const UPLOADER: &str = r#"#!/bin/sh
 log=${0%/*}/uploaded
 case $1 in
 view) grep tgz "$log" ;;
+check) ;;
+whoami) [ -e "${0%/*}/logged-in" ] ;;
 *) shift 3; for file; do grep -sx "${file##*/}" "$log" >/dev/null && [ "${0##*/}" = twine ] || echo "${file##*/}" >>"$log"; done ;;
 esac
 "#;
@@ -70,6 +73,12 @@ fn a_release_moves_every_crate_and_resumes_its_publishing() {
 
     assert!(shell("touch stray; $XTASK release 99.0.0").contains("dirty"));
     assert!(shell("rm stray; $XTASK release 0.0.1").contains("is older"));
+    for version in ["99.0.0-1", "99.0.0-next.1", "99.0.0-rc.1.2", "99.0.0+build"] {
+        assert!(
+            shell(&format!("$XTASK release {version}")).contains("cannot name a Python package")
+        );
+    }
+    assert!(shell("$XTASK release --no-verify").contains("needs a version"));
     assert!(shell("$XTASK release --publish").contains("HEAD is not the release"));
 
     // The version that the workspace has can be released, once.
@@ -85,11 +94,17 @@ fn a_release_moves_every_crate_and_resumes_its_publishing() {
     assert!(shell(&format!("$XTASK release {own}")).contains("exists"));
     assert!(shell("$XTASK release 99.0.0 --no-verify").contains("say there what is new"));
 
-    shell(&format!("{describe_a_change}; $XTASK release 99.0.0 --no-verify"));
+    let disturbed =
+        shell(&format!("{describe_a_change}; STRAY=1 $XTASK release 99.0.0 --no-verify"));
+    assert!(disturbed.contains("changed during the release"), "{disturbed}");
+    assert_eq!(shell("rm stray; git status -s; git tag --list v99.0.0"), "");
+    shell("$XTASK release 99.0.0 --no-verify");
     assert_eq!(shell("git status -s; git describe; cat ../published"), "v99.0.0\n");
     let crates = fs::read_dir(clone.join("crates")).unwrap().count();
     assert_eq!(shell("grep -c '\"99.0.0\"' Cargo.lock"), format!("{crates}\n"));
 
+    assert!(shell("$XTASK release --publish").contains("log in with npm"));
+    assert_eq!(shell("touch $UPLOADERS/logged-in; cat ../published"), "");
     assert!(shell("$XTASK release --publish").contains("goes on from here"));
     let published = shell("$XTASK release --publish; cat ../published");
     assert!(

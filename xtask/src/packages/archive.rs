@@ -18,7 +18,8 @@ pub(super) fn make(name: &str, binary: &Path, runnable: &Path, dist: &Path) -> R
     fs::copy(binary, top.join("tollrun"))?;
     finish(
         command("cp")
-            .args(["-R", "README.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"])
+            .args(["-R", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"])
+            .args(["LICENSE-APACHE", "LICENSE-MIT", "docs"])
             .arg(&top),
     )?;
     finish(tollrun().arg("manual").arg(top.join("man")))?;

@@ -19,7 +19,15 @@ pub(crate) fn directory() -> Result<PathBuf> {
     Ok(metadata()?.target_directory.join("dist").into())
 }
 
+/// The binary for the other processor is tried under one.
+pub(crate) fn check_for_an_emulator() -> Result<()> {
+    let emulator = format!("qemu-{}", trial::other_processor().name());
+    let tried = output(command(&emulator).arg("--version"));
+    tried.map(drop).with_context(|| format!("install {emulator}, which Debian has in qemu-user"))
+}
+
 pub(crate) fn run() -> Result<()> {
+    check_for_an_emulator()?;
     tools::install()?;
     let (version, dist, mut binaries) = (version()?, directory()?, Vec::new());
     for processor in Processor::ALL {
@@ -76,11 +84,7 @@ fn npm_tarball(version: &Version, binaries: &[(Processor, PathBuf)], dist: &Path
     finish(npm().args(["run", "--silent", "build"]))?;
     let stage = stage(NODE, "package.json", &["bin", "dist"], version)?;
     for (processor, binary) in binaries {
-        let name = match processor {
-            Processor::X86_64 => "linux-x64",
-            Processor::Arm64 => "linux-arm64",
-        };
-        let directory = stage.path().join("bin").join(name);
+        let directory = stage.path().join("bin").join(processor.in_node());
         fs::create_dir(&directory)?;
         fs::copy(binary, directory.join("tollrun"))?;
     }

@@ -8,6 +8,7 @@ use anyhow::{Result, ensure};
 use cargo_metadata::semver::Version;
 
 use super::{NODE, PYTHON};
+use crate::cross::Processor;
 use crate::output;
 use crate::readme::first_example;
 
@@ -44,10 +45,33 @@ pub(super) fn run(version: &Version, dist: &Path) -> Result<()> {
     )?;
     says("node example.mjs", DENIED)?;
 
-    says(
-        r#"tar -xzf "$DIST"/tollrun-*-"$(uname -m)"-*.tar.gz; tollrun-*/tollrun --version"#,
-        &own_version,
-    )
+    let unpack = |processor: &str| {
+        format!(
+            r#"mkdir {processor}; tar -xzf "$DIST"/*-{processor}-*.tar.gz -C {processor} --strip-components 1"#
+        )
+    };
+    let own = env::consts::ARCH;
+    says(&format!("{}; {own}/tollrun --version", unpack(own)), &own_version)?;
+    says(&format!("! {own}/tollrun run --json -c 'touch ../outside'"), DENIED)?;
+
+    // An emulator of one process has no sandbox to give, so these only show that they load and start.
+    let (other, in_node) = (other_processor().name(), other_processor().in_node());
+    let install_the_wheel = format!(
+        r#"../venv/bin/pip install --quiet --no-index --find-links "$DIST" --only-binary :all: \
+           --platform manylinux2014_{other} --target wheel tollrun"#
+    );
+    for (install, binary) in [
+        (unpack(other), format!("{other}/tollrun")),
+        (install_the_wheel, "wheel/bin/tollrun".to_owned()),
+        ("true".to_owned(), format!("node_modules/tollrun/bin/{in_node}/tollrun")),
+    ] {
+        says(&format!("{install}; qemu-{other} {binary} --version"), &own_version)?;
+    }
+    Ok(())
+}
+
+pub(super) fn other_processor() -> Processor {
+    if cfg!(target_arch = "x86_64") { Processor::Arm64 } else { Processor::X86_64 }
 }
 
 /// A version manager's stand-ins for Python may need the user's own home, so the real one's directory comes first.

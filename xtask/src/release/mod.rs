@@ -3,6 +3,7 @@
 mod trial;
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::semver::Version;
@@ -12,7 +13,11 @@ use crate::{cargo, command, finish, last_release, output, published, root};
 
 const USAGE: &str = "usage: cargo xtask release [VERSION] [--no-verify] [--publish]";
 const CHANGELOG: &str = "CHANGELOG.md";
+/// The files that a new version changes.
+const MOVED: [&str; 3] = ["Cargo.toml", "Cargo.lock", CHANGELOG];
 const UNRELEASED: &str = "\n## Unreleased\n";
+/// The archives end in `musl.tar.gz`, and the source distribution in a digit and `.tar.gz`.
+const PYTHON_FILES: &str = "*.whl *[0-9].tar.gz";
 const RESUME: &str = "`cargo xtask release --publish` goes on from here";
 
 pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
@@ -32,25 +37,52 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
     match version {
         Some(version) => cut(&version, verify)?,
         None if publishes => {}
-        None => rehearse()?,
+        None if verify => rehearse()?,
+        None => bail!("--no-verify needs a version; {USAGE}"),
     }
     if publishes { publish() } else { Ok(()) }
 }
 
 fn rehearse() -> Result<()> {
+    for tool in ["deny", "semver-checks"] {
+        cargo(&format!("{tool} --version")).with_context(|| format!("install cargo-{tool}"))?;
+    }
+    dist::check_for_an_emulator()?;
     crate::check("all")?;
     last_release::check_the_api(true)?;
     last_release::run_its_tests()?;
-    if cargo("deny fetch db").is_ok() {
+    let has_advisories = cargo("deny fetch db").is_ok();
+    if has_advisories {
         cargo("deny --locked check advisories")?;
-    } else {
-        eprintln!("xtask: the advisory database cannot be reached, so advisories are NOT checked");
     }
     let packages = published()?;
     let chosen: Vec<String> = packages.iter().map(|it| format!("--package {}", it.name)).collect();
     cargo(&format!("package --locked --allow-dirty --all-features {}", chosen.join(" ")))?;
     trial::run(&packages)?;
-    dist::run()
+    dist::run()?;
+    if !has_advisories {
+        eprintln!("xtask: the advisory database cannot be reached, so advisories are NOT checked");
+    }
+    Ok(())
+}
+
+/// Python's versions have no other form that means the same as in Rust and npm.
+fn suits_every_registry(version: &Version) -> bool {
+    let is_a_pre_release = version.pre.split_once('.').is_some_and(|(kind, number)| {
+        matches!(kind, "alpha" | "beta" | "rc") && number.parse::<u32>().is_ok()
+    });
+    version.build.is_empty() && (version.pre.is_empty() || is_a_pre_release)
+}
+
+/// A rehearsal is long, and says nothing about what was changed while it ran.
+fn check_that_only_the_version_has_moved(since: &str) -> Result<()> {
+    let status = git(&["status", "--porcelain"])?;
+    let is_ours = |line: &str| line.get(3..).is_some_and(|path| MOVED.contains(&path));
+    ensure!(
+        git(&["rev-parse", "HEAD"])? == since && status.lines().all(is_ours),
+        "the tree has changed during the release; leave it alone, and try again"
+    );
+    Ok(())
 }
 
 fn cut(version: &Version, verify: bool) -> Result<()> {
@@ -63,6 +95,12 @@ fn cut(version: &Version, verify: bool) -> Result<()> {
         git(&["tag", "--list", &tag])?.is_empty(),
         "the tag {tag} exists; choose another version"
     );
+    ensure!(
+        suits_every_registry(version),
+        "{version} cannot name a Python package; after the three numbers, write nothing, or as in -rc.1, -beta.1 \
+         or -alpha.1"
+    );
+    let start = git(&["rev-parse", "HEAD"])?;
     let prepare = || -> Result<()> {
         let path = root().join("Cargo.toml");
         fs::write(&path, moved(&fs::read_to_string(&path)?, &old, version))?;
@@ -71,10 +109,11 @@ fn cut(version: &Version, verify: bool) -> Result<()> {
         if verify {
             rehearse()?;
         }
+        check_that_only_the_version_has_moved(&start)?;
         git(&["commit", "--all", "--message", &format!("Release {version}")]).map(drop)
     };
     prepare().inspect_err(|_| {
-        drop(git(&["checkout", "HEAD", "--", "Cargo.toml", "Cargo.lock", CHANGELOG]));
+        drop(git(&[&["checkout", "HEAD", "--"][..], &MOVED].concat()));
     })?;
     git(&["tag", "--annotate", "--message", &format!("tollrun {version}"), &tag]).map(drop)
 }
@@ -108,6 +147,12 @@ fn publish() -> Result<()> {
     let is_tagged =
         git(&["tag", "--points-at", "HEAD"])?.lines().any(|it| it == format!("v{version}"));
     ensure!(is_tagged, "HEAD is not the release v{version}; check that out, or give a new version");
+    // An upload cannot be taken back, so all that can fail without one comes first.
+    cargo("xtask dist")?;
+    let dist = dist::directory()?;
+    let check = format!("twine check -- {PYTHON_FILES} && npm whoami");
+    finish(command("sh").args(["-c", &check]).current_dir(&dist))
+        .context("nothing more was uploaded; install twine, and log in with npm")?;
     for package in published()? {
         let mut look = command("cargo");
         look.args(["info", "--registry", "crates-io", &format!("{}@{version}", package.name)]);
@@ -116,16 +161,13 @@ fn publish() -> Result<()> {
                 .context(RESUME)?;
         }
     }
-    publish_the_packages(&version).context(RESUME)
+    publish_the_packages(&version, &dist).context(RESUME)
 }
 
 /// The registries are asked by their own tools, which also have the user's logins.
-fn publish_the_packages(version: &Version) -> Result<()> {
-    cargo("xtask dist")?;
-    let dist = dist::directory()?;
-    // The archives end in `musl.tar.gz`, and the source distribution in a digit and `.tar.gz`.
-    let upload = "twine upload --skip-existing -- *.whl *[0-9].tar.gz";
-    finish(command("sh").args(["-c", upload]).current_dir(&dist))?;
+fn publish_the_packages(version: &Version, dist: &Path) -> Result<()> {
+    let upload = format!("twine upload --skip-existing -- {PYTHON_FILES}");
+    finish(command("sh").args(["-c", &upload]).current_dir(dist))?;
     let listed = output(command("npm").args(["view", &format!("tollrun@{version}"), "version"]));
     if listed.is_ok_and(|it| !it.trim().is_empty()) {
         return Ok(());
