@@ -104,7 +104,7 @@ async fn main() {
         for ((_, runner, arguments, _), times) in ways.iter().zip(&mut times) {
             let request = request(format!("curl -fsS -o /dev/null {arguments}"));
             let done = runner
-                .start_with(request, StartOptions::new().with_inherited(roots.clone()))
+                .start_with(request, StartOptions::new().with_inherited_variables(roots.clone()))
                 .wait()
                 .await;
             assert!(!done.failed(), "{done:?}");

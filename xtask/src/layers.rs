@@ -63,7 +63,6 @@ const EDGES: &[(&str, &[&str])] = &[
             "egress",
             "sandbox",
             "runner",
-            "shell",
             "session",
             "config",
             "changes",

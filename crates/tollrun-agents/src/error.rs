@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 pub enum SetupError {
     /// A file's content cannot be edited.
     #[error("{file:?} is left alone, since {why}; mend it, and try again")]
+    #[non_exhaustive]
     Invalid {
         /// The file.
         file: PathBuf,
@@ -17,6 +18,7 @@ pub enum SetupError {
     },
     /// A file cannot be read or written.
     #[error("{file:?} cannot be read or written")]
+    #[non_exhaustive]
     Io {
         /// The file.
         file: PathBuf,
@@ -25,7 +27,7 @@ pub enum SetupError {
     },
     /// What was asked for cannot be done.
     #[error("{0}")]
-    Unsupported(String),
+    Refused(String),
 }
 
 impl SetupError {

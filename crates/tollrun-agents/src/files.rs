@@ -57,7 +57,7 @@ pub(crate) fn replace_all(replacements: &[Replacement]) -> Result<(), SetupError
     }
     for Replacement { path, before, .. } in replacements {
         if read(path)? != *before {
-            return Err(SetupError::Unsupported(format!(
+            return Err(SetupError::Refused(format!(
                 "{path:?} has just changed; close the agent, and try again"
             )));
         }

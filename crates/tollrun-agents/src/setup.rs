@@ -52,7 +52,7 @@ impl Setup {
     pub fn of_this_user(agent: Agent, config_dir: impl Into<PathBuf>) -> Result<Self, SetupError> {
         let home = env::home_dir().filter(|home| home.is_absolute());
         let home = home.ok_or_else(|| {
-            SetupError::Unsupported("there is no home directory; set HOME".to_owned())
+            SetupError::Refused("there is no home directory; set HOME".to_owned())
         })?;
         let moved = env::var_os(agent.moved_by()).and_then(|path| path::absolute(path).ok());
         Ok(Self { moved, ..Self::in_home(agent, home, config_dir) })
@@ -178,7 +178,7 @@ impl Setup {
                 |text: &&str| !self.agent.expands().iter().any(|start| text.contains(start));
             let text = path.to_str().filter(is_literal).filter(|_| path.is_absolute());
             text.map(str::to_owned).ok_or_else(|| {
-                SetupError::Unsupported(format!(
+                SetupError::Refused(format!(
                     "{} would misread the path {path:?} in its settings; use an absolute one in UTF-8, without `$` or `{{`",
                     self.agent
                 ))

@@ -15,6 +15,7 @@ const LONGEST_MATCH: usize = 64 << 10;
 /// A pattern to wait for, in the plain text of a command's output.
 ///
 /// It matches within one line. The last line counts before it has its line feed, since a prompt has none.
+#[doc(hidden)]
 pub struct Expectation {
     matcher: RegexMatcher,
     renderer: Renderer,

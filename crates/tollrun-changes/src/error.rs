@@ -15,7 +15,8 @@ pub enum ChangesError {
     Refused(String),
     /// A file of the store or of the user's could not be used.
     #[error("{path:?} cannot be used: {source}")]
-    File {
+    #[non_exhaustive]
+    Io {
         /// Which.
         path: PathBuf,
         /// Why.
@@ -26,6 +27,6 @@ pub enum ChangesError {
 impl ChangesError {
     /// For `map_err`.
     pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |source| Self::File { path: path.to_owned(), source }
+        move |source| Self::Io { path: path.to_owned(), source }
     }
 }

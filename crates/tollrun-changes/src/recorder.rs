@@ -94,6 +94,7 @@ impl Recorder {
     ///
     /// # Errors
     /// It cannot be made, so nothing will be recorded.
+    #[doc(hidden)]
     pub fn journal(&self) -> io::Result<Arc<File>> {
         self.lock().journal().map(|journal| journal.file)
     }
@@ -134,6 +135,7 @@ impl Recorder {
 
     /// Goes on under another key, and gives a recorder that has all up to now and is only to be finished.
     #[must_use]
+    #[doc(hidden)]
     pub fn continue_as(&self, key: &str) -> Self {
         let (mut inner, time) = (self.lock(), now());
         let mut phase = mem::replace(&mut inner.phase, Phase::Idle(None));
@@ -156,6 +158,7 @@ impl Recorder {
     }
 
     /// What [`finish`](Self::finish) would give, if that is known without touching a file. It does not block.
+    #[doc(hidden)]
     pub fn finish_if_idle(&self) -> Option<Recorded> {
         match &self.0.try_lock().ok()?.phase {
             Phase::Idle(why) => Some(Recorded::untracked(why.clone())),

@@ -69,6 +69,7 @@ impl ChangeStore {
     }
 
     /// Whether the store was there at this time. A run that had ended before that was not recorded.
+    #[doc(hidden)]
     pub fn existed_at(&self, time: SystemTime) -> bool {
         self.directory.exists()
             && birth_of(rustix::fs::CWD, &self.directory).is_none_or(|born| born <= time)
@@ -117,6 +118,7 @@ impl ChangeStore {
 
     /// Whether so much has been kept through this value and its clones that it is time to [`trim`](Self::trim).
     /// This does not block.
+    #[doc(hidden)]
     pub fn has_grown(&self) -> bool {
         self.growth.load(Relaxed) >= GROWTH_BEFORE_A_TRIM
     }

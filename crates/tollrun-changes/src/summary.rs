@@ -50,7 +50,7 @@ pub struct Recorded {
 impl Recorded {
     pub(crate) fn untracked(why: Option<String>) -> Self {
         let note = why.map(|why| format!("[changes] they were not tracked, because {why}"));
-        Self { changes: Some(Changes::untracked()), notes: note.into_iter().collect() }
+        Self { changes: Some(Changes::unknown()), notes: note.into_iter().collect() }
     }
 }
 

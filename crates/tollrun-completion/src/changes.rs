@@ -39,13 +39,13 @@ impl Changes {
     pub const MOST_PATHS: usize = 20;
 
     /// For a run that nothing has watched.
-    pub fn untracked() -> Self {
+    pub fn unknown() -> Self {
         Self::default()
     }
 
     /// Whether nothing at all is known.
     pub fn is_unknown(&self) -> bool {
-        *self == Self::untracked()
+        *self == Self::unknown()
     }
 }
 

@@ -51,6 +51,7 @@ impl SessionName {
 
     /// Whether it has the form of a [generated](Self::generate) one. A request in such a session is the
     /// same request as outside any, so that its id still holds after its starter has restarted.
+    #[doc(hidden)]
     pub fn is_generated(&self) -> bool {
         let digits = self.0.strip_prefix(GENERATED).unwrap_or_default();
         digits.len() == 12 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())

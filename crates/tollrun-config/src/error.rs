@@ -16,6 +16,7 @@ pub enum ConfigError {
     Invalid(String),
     /// A file could not be read or written.
     #[error("{what}")]
+    #[non_exhaustive]
     Io {
         /// What was tried.
         what: String,

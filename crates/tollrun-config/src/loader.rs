@@ -58,7 +58,7 @@ impl PolicyLoader {
     /// # Errors
     /// The policy file or the grants cannot be read, or are not valid.
     pub fn load(&self) -> Result<Policy, ConfigError> {
-        let policy = self.without_grants()?;
+        let policy = self.load_without_grants()?;
         let Some(User { directory, workspace }) = &self.user else { return Ok(policy) };
         let grants = GrantFile::in_directory(directory).in_force(workspace)?;
         let source = GrantSource::new(directory.clone(), unless_current(workspace));
@@ -69,7 +69,7 @@ impl PolicyLoader {
     ///
     /// # Errors
     /// It cannot be read, or is not valid.
-    pub fn without_grants(&self) -> Result<Policy, ConfigError> {
+    pub fn load_without_grants(&self) -> Result<Policy, ConfigError> {
         Ok(self.tier.into_iter().fold(self.read_the_file()?, Policy::with_tier))
     }
 

@@ -7,7 +7,7 @@
 //!
 //! For a program that ignores proxies, the [`NameServer`] gives each allowed name an address that stands for it, and
 //! [`Proxy::connect`] joins the program's own socket to that host. [`ProxyOptions`] adds credentials, and an
-//! [`Approver`] for hosts that are not listed.
+//! [`HostApprover`] for hosts that are not listed.
 //!
 //! ```
 //! use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -42,7 +42,7 @@ mod proxy;
 mod serve;
 mod tcp;
 
-pub use access::approver::Approver;
+pub use access::approver::HostApprover;
 pub use async_trait::async_trait;
 pub use dial::resolver::Resolver;
 pub use names::NameServer;

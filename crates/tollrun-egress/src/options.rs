@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tollrun_credentials::{Authority, Roots, Token};
 use tollrun_policy::Domain;
 
-use crate::access::approver::Approver;
+use crate::access::approver::HostApprover;
 use crate::dial::dialler::CommandsPorts;
 use crate::serve::MayConnect;
 
@@ -15,7 +15,7 @@ use crate::serve::MayConnect;
 #[derive(Default)]
 #[must_use]
 pub struct ProxyOptions {
-    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) approver: Option<Arc<dyn HostApprover>>,
     pub(crate) credentials: Option<GivenCredentials>,
     pub(crate) commands_ports: Option<Arc<CommandsPorts>>,
     pub(crate) may_connect: Option<Arc<MayConnect>>,
@@ -29,7 +29,7 @@ pub(crate) struct GivenCredentials {
 
 impl ProxyOptions {
     /// Who decides about unlisted hosts, if the rules say to ask. Without one, those are refused.
-    pub fn with_approver(self, approver: impl Approver) -> Self {
+    pub fn with_approver(self, approver: impl HostApprover) -> Self {
         Self { approver: Some(Arc::new(approver)), ..self }
     }
 
@@ -49,6 +49,7 @@ impl ProxyOptions {
 
     /// Serves a client only if `is_ours` says so of its address and the proxy's. This is for a proxy that has credentials, on a loopback that other
     /// users share. The function may block.
+    #[doc(hidden)]
     pub fn with_check_of_clients(
         self,
         is_ours: impl Fn(SocketAddr, SocketAddr) -> bool + Send + Sync + 'static,
@@ -57,6 +58,7 @@ impl ProxyOptions {
     }
 
     /// Tells the proxy which ports of the host's loopback may lead to the command itself. No token goes there.
+    #[doc(hidden)]
     pub fn with_commands_ports(self, has: impl Fn(u16) -> bool + Send + Sync + 'static) -> Self {
         Self { commands_ports: Some(Arc::new(has)), ..self }
     }

@@ -50,6 +50,7 @@ impl Ports {
 
     /// The ports of the host's loopback that a command may reach. That is of use where it has no other
     /// loopback, so that nothing needs forwarding.
+    #[doc(hidden)]
     pub fn of_the_host(network: &Network) -> impl Iterator<Item = u16> + use<> {
         host_ports(network).into_iter()
     }

@@ -192,6 +192,7 @@ impl Proxy {
 
     /// The addresses on a loopback that also need [`connect`](Self::connect), each with its port or `None` for all.
     /// They are allowed, and [`Ports`](crate::Ports) does not forward them or a credential is for them.
+    #[doc(hidden)]
     pub fn loopback_targets(&self) -> Vec<(RangeInclusive<IpAddr>, Option<u16>)> {
         let Dialler { access, credentials, .. } = &*self.dialler;
         let allowed = access.rules.allowed.iter().map(|rule| (rule, rule.port.is_some()));
@@ -217,6 +218,7 @@ impl Proxy {
 
     /// From now on, a new connection must be allowed by `network` as well as by the rules that the proxy
     /// began with. This replaces an earlier call.
+    #[doc(hidden)]
     pub fn restrict_to(&self, network: &Network) {
         let rules = (!network.unrestricted).then(|| Arc::new(Rules::new(network)));
         *self.dialler.access.further_rules() = rules;

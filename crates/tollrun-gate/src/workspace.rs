@@ -136,6 +136,7 @@ impl Workspace {
     /// tell that from its cache. It never waits for a disk, so it may be called on an async executor.
     ///
     /// It gives `None` for all but a plain path to a directory that was used lately. Then call those two.
+    #[doc(hidden)]
     pub fn resolve_if_cached(&self, cwd: &str) -> Option<(DirectoryName, Directory)> {
         let is_name = |part: Component<'_>| matches!(part, Component::Normal(_));
         let is_plain = self.named

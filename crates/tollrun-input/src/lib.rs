@@ -1,8 +1,8 @@
 //! Types into a running command from any process, and emulates its terminal.
 //!
-//! An [`Input`] is text and [`Key`]s to send. The process that runs a command keeps a [`RunInput`] for it,
-//! which writes each send whole and in turn. [`Inputs`] finds that by the run's name, in this process or
-//! through a socket. A [`Screen`] turns output into what a person would see.
+//! An [`Input`] is text and [`Key`]s to send. A [`Connection`], which a runner gives for a run's id, takes it to
+//! the command in this process or in another, and tells the [`InputState`]. A [`Screen`] turns output into what
+//! a person would see.
 //!
 //! ```
 //! use tollrun_input::Screen;
@@ -37,11 +37,16 @@ mod screen;
 mod writing;
 
 pub use connection::Connection;
+#[doc(hidden)]
 pub use gauge::OutputGauge;
 pub use input::Input;
+#[doc(hidden)]
 pub use inputs::{Inputs, Listener, Serving};
 pub use key::{Key, UnknownKey};
-pub use run_input::{Attached, InputState, RunInput};
+pub use run_input::InputState;
+#[doc(hidden)]
+pub use run_input::{Attached, RunInput};
 pub use screen::Screen;
 pub use tollrun_completion::{InvalidTerminalSize, Reason, TerminalSize};
+#[doc(hidden)]
 pub use tollrun_spawn::OpenInput;

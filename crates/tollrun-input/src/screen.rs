@@ -45,13 +45,13 @@ impl Screen {
     }
 
     /// What makes a real terminal look and behave like this one.
-    pub fn drawing(&self) -> String {
+    pub fn redraw_sequence(&self) -> String {
         let enter = if self.is_full_screen() { "\x1b[?1049h" } else { "" };
         enter.to_owned() + &self.parser.screen().state_formatted()
     }
 
     /// What brings a real terminal back to its usual modes, after it has had the same output as this one.
-    pub fn reset(&self) -> String {
+    pub fn reset_sequence(&self) -> String {
         let (now, usual) = (self.parser.screen(), vt100::Parser::default());
         let is_plain = now.attributes_formatted() == usual.screen().attributes_formatted();
         let undo = [
@@ -164,10 +164,13 @@ mod tests {
     fn a_reset_undoes_what_was_set() {
         let mut screen = Screen::new(TerminalSize::default());
         screen.push(b"\x1b[1mbold\x1b[m");
-        assert_eq!(screen.reset(), OTHER_MODES_OFF);
+        assert_eq!(screen.reset_sequence(), OTHER_MODES_OFF);
         screen.push(b"\x1b[?1049h\x1b[?25l\x1b[?1h\x1b[?2004h\x1b[?1000h\x1b[31m");
-        screen.push(screen.reset().as_bytes());
-        assert_eq!((screen.reset().as_str(), screen.text().as_str()), (OTHER_MODES_OFF, "bold\n"));
+        screen.push(screen.reset_sequence().as_bytes());
+        assert_eq!(
+            (screen.reset_sequence().as_str(), screen.text().as_str()),
+            (OTHER_MODES_OFF, "bold\n")
+        );
     }
 
     #[test]
@@ -184,7 +187,7 @@ mod tests {
             if round % 100 == 0 {
                 screen.resize(TerminalSize::nearest((a % 7).into(), (b % 5).into()));
                 assert!(screen.text().lines().count() <= screen.size().rows().get().into());
-                screen.drawing();
+                screen.redraw_sequence();
             }
         }
     }

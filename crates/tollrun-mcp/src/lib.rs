@@ -44,7 +44,7 @@ pub use catalog::Definition;
 pub use reply::Reply;
 pub use serde_json::Value;
 #[cfg(feature = "server")]
-pub use server::{Client, serve_stdio, serve_stdio_to};
+pub use server::{Client, InvalidClient, serve_stdio, serve_stdio_to};
 pub use tollrun::session::Sessions;
 pub use tollrun::{PluginError, Policy, Runner, Secret, SessionName};
 pub use tools::Tools;

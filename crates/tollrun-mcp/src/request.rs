@@ -67,7 +67,7 @@ impl CallDefaults {
     }
 
     pub(crate) async fn options(&self, runner: &Runner, options: StartOptions) -> StartOptions {
-        let options = options.with_inherited(self.variables.iter().cloned());
+        let options = options.with_inherited_variables(self.variables.iter().cloned());
         let loaded = match (self.load_policy.clone(), runner.policy()) {
             (Some(load), _) => {
                 spawn_blocking(move || load()).await.map_err(PluginError::from).flatten()

@@ -23,7 +23,7 @@ const REMADE_TREES: [&str; 5] =
 /// serde writes and reads the policy file's own sections and keys, with the same validation as
 /// [`from_toml`](Self::from_toml), in any self-describing format. Only the keys that are set are
 /// written. The [`source`](Self::source), the [`notes`](Self::notes), the
-/// [granted paths](Self::granted_paths) and [their source](Self::grant_source) are not. For camelCase keys
+/// [granted paths](Self::path_grants) and [their source](Self::grant_source) are not. For camelCase keys
 /// and the settings of other sandboxes, use [`from_json`](Self::from_json).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
@@ -259,6 +259,7 @@ impl Policy {
     }
 
     /// Sets the [`source`](Self::source), for a policy that was loaded by another process.
+    #[doc(hidden)]
     pub fn with_source(self, file: impl Into<PathBuf>) -> Self {
         Self { source: Some(file.into()), ..self }
     }
@@ -332,7 +333,7 @@ impl Policy {
     }
 
     /// The grants to write and to read. The others have become part of the [`network`](Self::network).
-    pub fn granted_paths(&self) -> impl Iterator<Item = &Grant> {
+    pub fn path_grants(&self) -> impl Iterator<Item = &Grant> {
         self.granted_paths.iter()
     }
 

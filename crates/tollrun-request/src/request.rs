@@ -116,6 +116,7 @@ impl Request {
     }
 
     /// The same request without any secret.
+    #[doc(hidden)]
     pub fn without_secrets(self) -> Self {
         Self { secrets: BTreeMap::new(), ..self }
     }
@@ -127,7 +128,7 @@ impl Request {
 
     /// Copies this directory, which is relative to the workspace, from the work tree into the checkout of
     /// the [revision](Self::with_revision). That is for one that git ignores, such as `node_modules`.
-    pub fn with_brought(mut self, directory: impl Into<String>) -> Self {
+    pub fn with_brought_directory(mut self, directory: impl Into<String>) -> Self {
         self.brought.insert(directory.into());
         self
     }
@@ -199,7 +200,7 @@ impl Request {
     }
 
     /// The directories to copy into the checkout, as written.
-    pub fn brought(&self) -> impl Iterator<Item = &str> {
+    pub fn brought_directories(&self) -> impl Iterator<Item = &str> {
         self.brought.iter().map(String::as_str)
     }
 
@@ -249,7 +250,7 @@ impl fmt::Debug for Request {
                 .iter()
                 .map(RunId::as_str)
                 .chain(self.revision())
-                .chain(self.brought())
+                .chain(self.brought_directories())
                 .map(str::as_bytes),
         );
         match &self.command {

@@ -88,7 +88,7 @@ impl Serialize for Request {
             split: self.split(),
             terminal: self.terminal(),
             open_stdin: self.open_stdin(),
-            bring: self.brought().map(str::to_owned).collect(),
+            bring: self.brought_directories().map(str::to_owned).collect(),
         };
         form.serialize(serializer)
     }
@@ -124,7 +124,7 @@ impl<'de> Deserialize<'de> for Request {
         if let Some(revision) = read.revision {
             request = request.with_revision(revision);
         }
-        request = read.bring.into_iter().fold(request, Request::with_brought);
+        request = read.bring.into_iter().fold(request, Request::with_brought_directory);
         if let Some(TextOrBytes(input)) = read.stdin {
             request = request.with_stdin(input);
         }
@@ -174,7 +174,7 @@ fn key_holding_a_secret(request: &Request) -> Option<&'static str> {
     texts.extend(request.id().map(|id| ("id", id.as_str().as_bytes())));
     texts.extend(request.secrets().map(|secret| ("secrets", secret.name().as_bytes())));
     texts.extend(request.revision().map(|revision| ("revision", revision.as_bytes())));
-    texts.extend(request.brought().map(|directory| ("bring", directory.as_bytes())));
+    texts.extend(request.brought_directories().map(|directory| ("bring", directory.as_bytes())));
     texts.extend(request.stdin().map(|input| ("stdin", &input[..])));
     let has_secret = |text| request.secrets().any(|secret| secret.appears_in(text));
     texts.into_iter().find_map(|(key, text)| has_secret(text).then_some(key))

@@ -54,13 +54,17 @@ mod runner;
 mod session;
 
 pub use execution::LiveOutput;
+#[doc(hidden)]
 pub use execution::control::Order;
 pub use history::{Listing, LookupError, StoredOutput};
+#[doc(hidden)]
 pub use pipeline::{OutputRelay, Relay};
 pub use plugins::{CallInfo, PluginError};
 pub use retention::{Freed, Retention};
 pub use runner::{Canceller, Condition, Run, Runner, RunnerBuilder, Session, StartOptions, Waited};
-pub use tollrun_artifact::{Artifact, ArtifactError, Expectation};
+#[doc(hidden)]
+pub use tollrun_artifact::Expectation;
+pub use tollrun_artifact::{Artifact, ArtifactError};
 pub use tollrun_changes::{ChangeSet, UndoOptions};
 pub use tollrun_completion::{
     Completion, Details, Outcome, Reason, RunId, Running, SessionName, Signal, Status, Stream,

@@ -34,6 +34,7 @@ pub struct Check {
 
 impl Check {
     /// A check that passed unless there is a remedy.
+    #[doc(hidden)]
     pub fn new(name: &str, detail: &str, remedy: Option<&str>) -> Self {
         let (name, detail) = (name.to_owned(), detail.to_owned());
         Self { name, ok: remedy.is_none(), detail, remedy: remedy.map(str::to_owned) }

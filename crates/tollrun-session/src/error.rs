@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use tollrun_completion::{Reason, SessionName};
 
 /// The most sessions in one process, and the most holders in one directory.
-pub const MAX_SESSIONS: usize = 64;
+pub(crate) const MAX_SESSIONS: usize = 64;
 
 pub(crate) const MORE_PROCESSES: &str = "; end some processes, or raise `ulimit -u`";
 

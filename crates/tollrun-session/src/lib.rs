@@ -50,7 +50,7 @@ mod protocol;
 mod sessions;
 
 pub use caller::Holders;
-pub use error::{MAX_SESSIONS, SessionError};
+pub use error::SessionError;
 pub use holder::hold;
 pub use info::SessionInfo;
 pub use sessions::Sessions;

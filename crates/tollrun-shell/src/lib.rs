@@ -27,8 +27,6 @@
 //! # }
 //! ```
 //!
-//! Through the same file, a [`Pipeline`] learns which of its stages has failed.
-//!
 //! # The state is untrusted
 //!
 //! The command can write anything to that file. So no part of a state is run as code while the next
@@ -45,7 +43,10 @@ mod record;
 mod script;
 mod state;
 
+#[doc(hidden)]
 pub use pipeline::Pipeline;
-pub use record::{MAX_BYTES, NotKept};
+#[doc(hidden)]
+pub use record::MAX_BYTES;
+pub use record::NotKept;
 pub use script::Script;
 pub use state::{Function, ShellState, Variables};

@@ -52,6 +52,7 @@ impl ShellState {
 
     /// The same state in the directory of `other`.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_directory_of(self, other: &Self) -> Self {
         Self { directory: other.directory.clone(), ..self }
     }

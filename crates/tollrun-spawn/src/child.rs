@@ -101,6 +101,7 @@ impl Child {
     }
 
     /// Adds the file from which the [shell's last state](Report::shell_state) is read.
+    #[doc(hidden)]
     pub fn with_shell_file(self, shell_file: Option<ShellFile>) -> Self {
         Self { shell_file: shell_file.map(Box::new), ..self }
     }

@@ -141,7 +141,10 @@ impl Launch {
     }
 
     /// Adds variables that the command gets as if it had inherited them from the host.
-    pub fn with_inherited(mut self, added: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+    pub fn with_inherited_variables(
+        mut self,
+        added: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Self {
         self.inherited.0.extend(added);
         self
     }

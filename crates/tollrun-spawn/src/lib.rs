@@ -28,8 +28,8 @@
 //!
 //! # Writing a spawner
 //!
-//! Implement [`Spawner`], and [`ProcessTree`] for what it starts. If those are processes on this
-//! machine, the [`unix`] module has the parts that you need.
+//! Implement [`Spawner`], and [`ProcessTree`] for what it starts. A spawner that only adds to
+//! another can wrap that one, and pass its child on.
 
 mod child;
 mod commons;
@@ -46,6 +46,7 @@ mod signal;
 mod spawner;
 mod streams;
 mod tree;
+#[doc(hidden)]
 pub mod unix;
 mod variables;
 

@@ -16,7 +16,7 @@ use crate::{Launch, Report, SpawnError};
 /// The file of a launch that has shell text, if it has a [shell state](Launch::with_shell_state) or the
 /// text ends in a pipeline. Dropping it removes the file.
 ///
-/// Pass it to [`Exec::with_shell_file`](crate::unix::Exec::with_shell_file), and then to
+/// Pass it to [`Exec::new`](crate::unix::Exec::new), and then to
 /// [`Child::with_shell_file`](crate::Child::with_shell_file).
 #[derive(Debug)]
 pub struct ShellFile {

@@ -85,7 +85,7 @@ pub trait SpoolStore: Send + Sync + 'static {
 
 /// What [`SpoolStore::watch`] gives. It has an item after bytes have become readable, though not one for
 /// each append. It may also have one when nothing has happened.
-pub type Appends = Pin<Box<dyn Stream<Item = ()> + Send + Sync>>;
+pub type Appends = Pin<Box<dyn Stream<Item = ()> + Send>>;
 
 /// What [`SpoolStore::list`] gives.
 pub type Listing = Pin<Box<dyn Stream<Item = Result<Listed, SpoolError>> + Send>>;

@@ -106,7 +106,7 @@ impl Step {
         request =
             self.env.iter().fold(request, |request, (name, value)| request.with_env(name, value));
         request = self.at.iter().fold(request, Request::with_revision);
-        request = self.bring.iter().fold(request, Request::with_brought);
+        request = self.bring.iter().fold(request, Request::with_brought_directory);
         if let Some(seconds) = self.timeout_seconds {
             let timeout = Duration::try_from_secs_f64(seconds).ok().filter(|it| !it.is_zero());
             request = request.with_timeout(timeout.ok_or("`timeoutSeconds` must be above 0")?);

@@ -185,15 +185,13 @@ pub use tollrun_input::{Input, Key};
 pub use tollrun_policy::{Policy, Tier};
 pub use tollrun_request::{Command, Request, Secret, Timeout};
 pub use tollrun_runner::{
-    CallInfo, Canceller, Condition, Freed, Listing, LiveOutput, LookupError, Order, OutputRelay,
-    PluginError, Relay, Retention, Run, Runner, RunnerBuilder, Session, StartOptions, StoredOutput,
-    Waited,
+    CallInfo, Canceller, Condition, Freed, Listing, LiveOutput, LookupError, PluginError,
+    Retention, Run, Runner, RunnerBuilder, Session, StartOptions, StoredOutput, Waited,
 };
 pub use {
     tollrun_artifact as artifact, tollrun_changes as changes, tollrun_completion as completion,
     tollrun_config as config, tollrun_egress as egress, tollrun_gate as gate,
     tollrun_input as input, tollrun_ledger as ledger, tollrun_policy as policy,
     tollrun_request as request, tollrun_sandbox as sandbox, tollrun_scrub as scrub,
-    tollrun_session as session, tollrun_shell as shell, tollrun_spawn as spawn,
-    tollrun_spool as spool,
+    tollrun_session as session, tollrun_spawn as spawn, tollrun_spool as spool,
 };

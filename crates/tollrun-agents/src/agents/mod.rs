@@ -48,23 +48,25 @@ impl Agent {
     }
 
     /// What it can still do with the user's own rights once it is set up, in phrases for a person.
-    pub fn outside_the_sandbox(self) -> &'static [&'static str] {
-        match self {
+    pub fn outside_the_sandbox(self) -> Vec<String> {
+        let texts = match self {
             Self::Claude => claude::OUTSIDE,
             Self::Codex => codex::OUTSIDE,
             Self::Gemini => gemini::OUTSIDE,
             Self::Opencode => opencode::OUTSIDE,
-        }
+        };
+        texts.iter().map(ToString::to_string).collect()
     }
 
     /// What else changes for its user, in sentences.
-    pub fn side_effects(self) -> &'static [&'static str] {
-        match self {
+    pub fn side_effects(self) -> Vec<String> {
+        let texts = match self {
             Self::Claude => claude::SIDE_EFFECTS,
             Self::Codex => codex::SIDE_EFFECTS,
             Self::Gemini => gemini::SIDE_EFFECTS,
             Self::Opencode => opencode::SIDE_EFFECTS,
-        }
+        };
+        texts.iter().map(ToString::to_string).collect()
     }
 
     /// The variable that moves its settings.
@@ -105,7 +107,7 @@ impl FromStr for Agent {
 
     fn from_str(text: &str) -> Result<Self, SetupError> {
         Self::all().find(|agent| agent.name().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
-            SetupError::Unsupported(format!(
+            SetupError::Refused(format!(
                 "{text:?} is not one of claude, codex, gemini and opencode"
             ))
         })

@@ -48,7 +48,7 @@ pub(crate) async fn run(state: &StateArgs, run: &RunChoice) -> anyhow::Result<u8
         signal = signals.next() => Ok(Some(exit_status::signalled(signal as i32))),
     };
     drop((connection, raw_mode));
-    stdio::print(screen.reset()).await?;
+    stdio::print(screen.reset_sequence()).await?;
 
     let (note, status) = if let Some(status) = left_with? {
         (format!("\n{}", notes::line(&format!("the run {:?} goes on", id.as_str()))), status)
@@ -63,7 +63,7 @@ pub(crate) async fn run(state: &StateArgs, run: &RunChoice) -> anyhow::Result<u8
 
 /// Returns when the run has settled.
 async fn show(screen: &mut Screen, rest: StoredOutput) -> anyhow::Result<()> {
-    stdio::print(screen.drawing()).await?;
+    stdio::print(screen.redraw_sequence()).await?;
     let mut rest = rest.following();
     while let Some(chunk) = rest.next_chunk().await? {
         screen.push(&chunk.bytes);

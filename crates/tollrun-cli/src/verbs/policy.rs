@@ -36,7 +36,7 @@ pub(crate) async fn run(args: RulesArgs) -> anyhow::Result<u8> {
 
 /// The policy without its grants, and those. It also prints the policy's notes.
 async fn in_force(args: &ServiceArgs) -> anyhow::Result<(Policy, Vec<(Scope, Grant)>)> {
-    let policy = from_flags::policy::loader(&args.policy, None).without_grants()?;
+    let policy = from_flags::policy::loader(&args.policy, None).load_without_grants()?;
     stdio::write(Stream::Stderr, policy.notes().map(notes::line).collect::<String>()).await?;
     let workspace = args.workspace.as_deref().unwrap_or(Path::new("."));
     Scope::workspace(workspace)?;

@@ -54,6 +54,7 @@ impl Roots {
     }
 
     /// The certificates in one of Java's key stores, unless they are encrypted.
+    #[doc(hidden)]
     pub fn from_java_store(content: &[u8]) -> Self {
         Self(java::read(content))
     }
@@ -85,6 +86,7 @@ impl Roots {
     }
 
     /// A key store of the type JKS with all of them. Its password is Java's usual one, `changeit`.
+    #[doc(hidden)]
     pub fn to_java_store(&self) -> Vec<u8> {
         java::write(&self.0)
     }

@@ -5,7 +5,7 @@ use tollrun_completion::Reason;
 
 /// Answers for the connections that `network.unlisted = "ask"` holds up.
 #[async_trait]
-pub trait Approver: Send + Sync + 'static {
+pub trait HostApprover: Send + Sync + 'static {
     /// It is called for each such connection, so it should remember its answers. `host` is a name in lower
     /// case, or an address.
     ///

@@ -9,7 +9,7 @@ pub(crate) mod target;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use approver::Approver;
+use approver::HostApprover;
 use log::Log;
 use rules::{Refusal, Rules};
 use target::{Host, Target};
@@ -20,7 +20,7 @@ pub(crate) struct Access {
     pub(crate) rules: Arc<Rules>,
     /// A target must pass these too, if there are any.
     further_rules: Mutex<Option<Arc<Rules>>>,
-    approver: Option<Arc<dyn Approver>>,
+    approver: Option<Arc<dyn HostApprover>>,
     log: Mutex<Log>,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct Permit {
 }
 
 impl Access {
-    pub(crate) fn new(rules: Rules, approver: Option<Arc<dyn Approver>>) -> Self {
+    pub(crate) fn new(rules: Rules, approver: Option<Arc<dyn HostApprover>>) -> Self {
         Self { rules: rules.into(), approver, ..Self::default() }
     }
 

@@ -44,6 +44,7 @@ impl NameServer {
 
     /// One for a command that has no proxy, which only notes the names that it refuses. It takes the content of
     /// that command's `/etc/resolv.conf`, to tell a name from the search domain after it, and of its `/etc/hosts`.
+    #[doc(hidden)]
     pub fn refusing_all(resolv_conf: &str, hosts: &str) -> Self {
         let in_the_hosts_file = Arc::new(hosts_file::names(hosts).into());
         Self { search: Search::of(resolv_conf), in_the_hosts_file, ..Self::new(Arc::default()) }
@@ -74,6 +75,7 @@ impl NameServer {
 
     /// The content that the command's `/etc/hosts` is to have, given the host's. A name in there is never asked of
     /// a name server, so only those stay that mean the command's own loopback.
+    #[doc(hidden)]
     pub fn hosts_file(&self, hosts: &str) -> String {
         let reaches_localhost = self.access.rules.localhost_ports().next().is_some();
         let kept = hosts_file::keep(hosts, |name, address| {
@@ -99,6 +101,7 @@ impl NameServer {
 
     /// The fewest entries to add to `allowed_domains`, so that the connection of this denial would pass. It takes the
     /// content of the host's `/etc/hosts`. It gives `None` for an address at which a cloud may serve credentials.
+    #[doc(hidden)]
     pub fn missing_domains(&self, denial: &Denial, hosts: &str) -> Option<Vec<Domain>> {
         let private_address = self.access.log().private_addresses.get(&denial.target).copied();
         missing::entries(&denial.target, private_address, hosts)

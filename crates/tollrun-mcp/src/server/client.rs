@@ -65,17 +65,23 @@ impl Client {
     }
 }
 
-impl FromStr for Client {
-    type Err = String;
+/// A text that names no [`Client`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("write any, claude, codex, gemini or opencode")]
+#[non_exhaustive]
+pub struct InvalidClient;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+impl FromStr for Client {
+    type Err = InvalidClient;
+
+    fn from_str(text: &str) -> Result<Self, InvalidClient> {
         match text.trim().to_ascii_lowercase().as_str() {
             "any" => Ok(Self::Any),
             "claude" => Ok(Self::Claude),
             "codex" => Ok(Self::Codex),
             "gemini" => Ok(Self::Gemini),
             "opencode" => Ok(Self::Opencode),
-            _ => Err("write any, claude, codex, gemini or opencode".to_owned()),
+            _ => Err(InvalidClient),
         }
     }
 }

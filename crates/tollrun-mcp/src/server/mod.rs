@@ -29,7 +29,7 @@ use crate::catalog::{Action, TOOLS};
 use crate::reply::CallError;
 use crate::{Definition, Reply, Tools};
 use call::{Call, CallEvent};
-pub use client::Client;
+pub use client::{Client, InvalidClient};
 use limits::{Quota, READS, RUNS, Weight};
 use parked::ParkedCalls;
 use transport::Stdio;

@@ -26,7 +26,7 @@ impl Policy {
     /// The policy as TOML, with every key explained. Keys that are not set are commented out.
     ///
     /// [`from_toml`](Self::from_toml) reads back an equal policy, except for its sources, its notes
-    /// and its [granted paths](Self::granted_paths).
+    /// and its [granted paths](Self::path_grants).
     pub fn to_toml(&self) -> String {
         let (mut lines, mut section) = (Vec::new(), "");
         for key in KEYS {

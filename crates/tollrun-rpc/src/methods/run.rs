@@ -69,8 +69,10 @@ fn request(mut params: Params, stdin: Option<Vec<u8>>) -> Result<Request> {
         .into_iter()
         .fold(request, Request::with_timeout);
     request = params.optional::<String>("at")?.into_iter().fold(request, Request::with_revision);
-    request =
-        params.or_default::<Vec<String>>("bring")?.into_iter().fold(request, Request::with_brought);
+    request = params
+        .or_default::<Vec<String>>("bring")?
+        .into_iter()
+        .fold(request, Request::with_brought_directory);
     for (name, value) in variables(&mut params, "env")? {
         request = request.with_env(name, value);
     }

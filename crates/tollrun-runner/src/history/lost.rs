@@ -83,7 +83,7 @@ async fn account_for(config: &Config, entry: &Entry, mut details: Details) -> Co
         Ok(report) => details.diagnostics.extend(report.diagnostics),
         Err(reason) => details.diagnostics.push(reason.to_string()),
     }
-    details.changes = Some(Changes::untracked());
+    details.changes = Some(Changes::unknown());
     if let Some(store) = config.changes.clone() {
         let key = artifact.clone();
         match with_changes(move || store.recover(&key)).await {

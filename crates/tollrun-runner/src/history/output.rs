@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
+use tokio::sync::Mutex;
 use tollrun_artifact::{Artifact, ArtifactError, ArtifactReader};
 use tollrun_completion::{Status, Stream};
 use tollrun_ledger::Entry;
@@ -34,7 +35,8 @@ pub struct StoredOutput {
 /// How a reader that follows the output learns of more.
 enum Watch {
     NotAskedFor,
-    Announced(Appends),
+    /// The mutex is never locked. It only keeps the reader `Sync`, which a store's stream need not be.
+    Announced(Mutex<Appends>),
     /// The store cannot tell.
     Polled,
 }
@@ -124,13 +126,13 @@ impl StoredOutput {
                 (Watch::NotAskedFor, Some(name)) => {
                     let watch = async { self.config.store.watch(&name.parse().ok()?).await };
                     let appends = self.config.bounded(STORE, watch).await.ok().flatten();
-                    self.watch = appends.map_or(Watch::Polled, Watch::Announced);
+                    self.watch = appends.map_or(Watch::Polled, |it| Watch::Announced(it.into()));
                     // What was appended since the last read is not announced, so it reads again.
                     continue;
                 }
                 (Watch::Announced(appends), _) => tokio::select! {
                     biased;
-                    appended = containment::unwinding(STORE, appends.next()) => match appended {
+                    appended = containment::unwinding(STORE, appends.get_mut().next()) => match appended {
                         Ok(Some(())) => continue,
                         _ => self.watch = Watch::Polled,
                     },

@@ -21,7 +21,7 @@ pub(super) fn recorder(call: &Call, policy: &Policy, secrets: &Secrets) -> Optio
 
 /// Call this when no process is left that the recorder watches.
 pub(super) async fn finish(recorder: Option<Recorder>) -> Facts {
-    let untracked = Facts { changes: Some(Changes::untracked()), ..Facts::default() };
+    let untracked = Facts { changes: Some(Changes::unknown()), ..Facts::default() };
     let Some(recorder) = recorder else { return untracked };
     let finished = match recorder.finish_if_idle() {
         Some(known) => Ok(known),

@@ -44,7 +44,7 @@ pub(super) async fn check_out(
     let work = Box::pin(async {
         let spawner = &*call.config.spawner;
         let tree = stage.check_out(spawner, policy, origin.path(), revision).await?;
-        for directory in call.request.brought() {
+        for directory in call.request.brought_directories() {
             stage.bring(spawner, policy, &tree, directory).await?;
         }
         Ok(tree)
@@ -60,7 +60,9 @@ pub(super) async fn check_out(
 pub(super) fn note_on_what_was_left(call: &Call, tree: Option<&Tree>, outcome: &Outcome) -> Facts {
     const MOST_NAMED: usize = 5;
     let is_brought = |left: &PathBuf| {
-        call.request.brought().any(|it| Path::new(it.trim_start_matches("./")).starts_with(left))
+        call.request
+            .brought_directories()
+            .any(|it| Path::new(it.trim_start_matches("./")).starts_with(left))
     };
     let left = tree.iter().flat_map(|tree| &tree.left_behind).filter(|it| !is_brought(it));
     let flags: Vec<String> = left.take(MOST_NAMED).map(|it| format!("--bring {it:?}")).collect();

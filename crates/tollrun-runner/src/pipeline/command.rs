@@ -65,7 +65,7 @@ pub(super) fn launch(
     let launch = Launch::new(Arc::clone(&call.request), Arc::clone(policy), directory.workspace())
         .with_directory(directory.path())
         .with_shell(call.shell().map(Path::to_owned))
-        .with_inherited(call.overrides.inherited.iter().cloned())
+        .with_inherited_variables(call.overrides.inherited.iter().cloned())
         .with_host_variables(!call.overrides.hides_host_variables)
         .with_timeout(timeout(call, policy))
         .with_cancel_flag(call.control.cancel_flag())

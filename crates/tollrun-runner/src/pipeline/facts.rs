@@ -175,7 +175,7 @@ impl Draft {
         details.duration = self.began.elapsed();
         if let Outcome::Unknown { .. } = outcome {
             // Without the key, it would say that nothing has changed.
-            details.changes.get_or_insert_with(Changes::untracked);
+            details.changes.get_or_insert_with(Changes::unknown);
         }
         Completion::new(outcome, details.clone())
             .unwrap_or_else(|invalid| Completion::unknown(invalid.to_string(), details))

@@ -44,7 +44,7 @@ pub(crate) fn of(
         .filter(|it| !it.is_withheld())
         .for_each(|secret| part("secret", secret.name().as_bytes()));
     request.revision().inspect(|revision| part("revision", revision.as_bytes()));
-    request.brought().for_each(|directory| part("brought", directory.as_bytes()));
+    request.brought_directories().for_each(|directory| part("brought", directory.as_bytes()));
     if let Some(name) = session.filter(|name| !name.is_generated()) {
         part("session", name.as_str().as_bytes());
     }

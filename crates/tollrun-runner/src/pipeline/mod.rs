@@ -289,6 +289,6 @@ fn outcome_of_a_panic(call: &Call, draft: &mut Draft, reason: Reason) -> Outcome
     }
     // The unwinding has dropped the child, which killed it.
     call.control.advance(TreeState::Gone);
-    draft.join(Facts { changes: Some(Changes::untracked()), ..Facts::default() });
+    draft.join(Facts { changes: Some(Changes::unknown()), ..Facts::default() });
     Outcome::Error { reason, progress: Progress::Spawned }
 }

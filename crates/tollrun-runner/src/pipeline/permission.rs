@@ -17,7 +17,7 @@ pub(super) fn check_request(call: &Call) -> PhaseResult<()> {
         let remedy = "read longer output from the artifact";
         return Err(denied(format!("a tail of {asked} characters is over {most}; {remedy}")));
     }
-    if call.request.revision().is_none() && call.request.brought().next().is_some() {
+    if call.request.revision().is_none() && call.request.brought_directories().next().is_some() {
         return Err(denied("directories can be brought only into a checkout; name a revision"));
     }
     call.bad_secrets

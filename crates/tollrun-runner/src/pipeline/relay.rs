@@ -64,7 +64,7 @@ impl Relay {
         self.call.shell()
     }
 
-    /// The variables that the call [adds](crate::StartOptions::with_inherited) to the inherited ones.
+    /// The variables that the call [adds](crate::StartOptions::with_inherited_variables) to the inherited ones.
     pub fn inherited(&self) -> &[(OsString, OsString)] {
         &self.call.overrides.inherited
     }

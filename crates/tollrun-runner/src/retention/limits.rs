@@ -57,5 +57,5 @@ pub struct Freed {
     /// Their size.
     pub cache_bytes: u64,
     /// The size of the old content that was removed. Its runs can no longer be undone.
-    pub change_bytes: u64,
+    pub old_content_bytes: u64,
 }

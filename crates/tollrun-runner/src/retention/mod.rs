@@ -78,9 +78,9 @@ pub(crate) async fn collect_everything(
     let unrecorded = remove_unrecorded(config, retention, &mut freed).await;
     let recorded = collect(config, retention, || false).await?;
     unrecorded?;
-    let change_bytes = recorded.change_bytes + trim_changes(config, retention).await?;
+    let old_content_bytes = recorded.old_content_bytes + trim_changes(config, retention).await?;
     let (outputs, bytes) = (freed.outputs + recorded.outputs, freed.bytes + recorded.bytes);
-    Ok(Freed { outputs, bytes, ids: recorded.ids, change_bytes, ..freed })
+    Ok(Freed { outputs, bytes, ids: recorded.ids, old_content_bytes, ..freed })
 }
 
 /// Removes old content that no record names any more, and the oldest of what does not fit beside the output.
@@ -207,7 +207,7 @@ async fn remove_output(
             if let Some(artifact) = entry.output.as_deref().filter(|_| is_due) {
                 total = total.saturating_sub(entry.output_bytes());
                 let delete = async {
-                    freed.change_bytes += remove_changes(config, artifact).await?;
+                    freed.old_content_bytes += remove_changes(config, artifact).await?;
                     config
                         .call_plugin(STORE, tollrun_artifact::delete(&*config.store, artifact))
                         .await

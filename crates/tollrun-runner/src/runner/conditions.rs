@@ -21,7 +21,9 @@ const OUT_OF_SIGHT: Duration = Duration::from_secs(5);
 #[non_exhaustive]
 pub enum Condition {
     /// A match in what it has written since it was last sent input, or else since its start.
-    Prints(Box<Expectation>),
+    /// [`Condition::prints`] makes one.
+    #[non_exhaustive]
+    Prints(#[doc(hidden)] Box<Expectation>),
     /// One of its processes listens on this TCP port.
     ListensOn(u16),
     /// It is blocked on its input, and all that it wrote before has been stored.

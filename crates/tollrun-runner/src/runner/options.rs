@@ -108,13 +108,16 @@ impl StartOptions {
 
     /// Adds variables that the command gets as if it had inherited them from this process. Unlike a
     /// request's, they are not shown to the gate, and a session's own values override them.
-    pub fn with_inherited(mut self, added: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+    pub fn with_inherited_variables(
+        mut self,
+        added: impl IntoIterator<Item = (OsString, OsString)>,
+    ) -> Self {
         self.overrides.inherited.extend(added);
         self
     }
 
     /// Says whether the command inherits any of this process's variables. By default it does. Turn that
-    /// off for a call that is made for another process, and [add](Self::with_inherited) that one's.
+    /// off for a call that is made for another process, and [add](Self::with_inherited_variables) that one's.
     pub fn with_host_variables(mut self, inherits: bool) -> Self {
         self.overrides.hides_host_variables = !inherits;
         self
@@ -142,6 +145,7 @@ impl StartOptions {
 
     /// Gives this id to a request that has none, in place of a new one. It must be one that
     /// [`RunId::generate`] has just made.
+    #[doc(hidden)]
     pub fn with_default_id(mut self, id: RunId) -> Self {
         self.overrides.default_id = Some(id);
         self

@@ -107,6 +107,7 @@ impl Session {
     }
 
     /// Adds a line to the diagnostics of its next completion that is no replay.
+    #[doc(hidden)]
     pub fn add_notice(&self, notice: impl Into<String>) {
         self.0.state.memory().add_notice(notice.into());
     }

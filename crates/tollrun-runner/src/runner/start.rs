@@ -58,6 +58,7 @@ impl Runner {
 
     /// Gives a handle on a run that another process is to carry out, and the [`Relay`] through which that
     /// is served. This runner's gate, spawner and stores have no part in it.
+    #[doc(hidden)]
     pub fn relay(&self, request: Request, options: StartOptions) -> (Run, Relay) {
         let (live, output) = options.live_output.then(live::channel).unzip();
         let streams = Streams { stdin: options.stdin, live, open: None };

@@ -127,7 +127,7 @@ const OPTIONS_WITHOUT_A_PATH: [&str; 12] = [
     "shell",
     "retention",
     "with_shell",
-    "with_inherited",
+    "with_inherited_variables",
     "with_host_variables",
     "input_sockets",
     "changes",

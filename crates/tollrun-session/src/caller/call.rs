@@ -97,7 +97,7 @@ impl HeldCall {
             },
             policy: Policy::clone(&policy),
             policy_source: policy.source().map(Into::into),
-            granted_paths: policy.granted_paths().cloned().collect(),
+            granted_paths: policy.path_grants().cloned().collect(),
             grant_source: (policy.grant_source().cloned())
                 .map(|it| (it.directory.into(), it.workspace.map(Into::into))),
             shell: shell.map(Into::into),

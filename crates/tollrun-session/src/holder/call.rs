@@ -81,7 +81,7 @@ fn start(
         .with_policy(policy.with_grants(call.granted_paths))
         .with_default_id(call.default_id)
         .with_host_variables(false)
-        .with_inherited(call.inherited)
+        .with_inherited_variables(call.inherited)
         .with_attached(call.is_attached)
         .with_sync(call.syncs)
         .with_live_output(call.wants_output)

@@ -89,7 +89,7 @@ fn start(launch: &Launch) -> Result<Child, SpawnError> {
     let mut variables = launch.variables();
     let secret_files = SecretFiles::write(launch, &mut variables)?;
     let mut shell_file = ShellFile::create(launch, &env::temp_dir())?;
-    let exec = Exec::with_shell_file(launch, &variables, shell_file.as_mut())?;
+    let exec = Exec::new(launch, &variables, shell_file.as_mut())?;
     let (mut pipes, ends) = Pipes::open(launch).map_err(SpawnError::cannot_start)?;
     let spawned = exec
         .locate()

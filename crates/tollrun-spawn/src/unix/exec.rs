@@ -31,22 +31,12 @@ pub struct Exec {
 impl Exec {
     /// Prepares the launch's command with these variables, and with those of its
     /// [shell state](Launch::with_shell_state). For shell text, it finds the shell.
+    /// With a file, the shell also gets the state's functions, and reports the state in which it ends.
     ///
     /// # Errors
-    /// The command is empty or holds a NUL byte, a variable has a bad name, or the shell is missing.
+    /// The command is empty or holds a NUL byte, a variable has a bad name, the shell is missing, or the
+    /// file cannot be written.
     pub fn new(
-        launch: &Launch,
-        variables: &BTreeMap<OsString, OsString>,
-    ) -> Result<Self, SpawnError> {
-        Self::with_shell_file(launch, variables, None)
-    }
-
-    /// As [`new`](Self::new). With a file, the shell also gets the state's functions, and reports the
-    /// state in which it ends.
-    ///
-    /// # Errors
-    /// As [`new`](Self::new), or the file cannot be written.
-    pub fn with_shell_file(
         launch: &Launch,
         variables: &BTreeMap<OsString, OsString>,
         file: Option<&mut ShellFile>,

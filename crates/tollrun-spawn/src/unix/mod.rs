@@ -1,4 +1,4 @@
-//! The parts that a spawner needs to start and follow processes on this machine.
+//! The parts with which tollrun's own spawners start and follow processes on this machine.
 //!
 //! To start a command, take the launch's [variables](crate::Launch::variables), add its
 //! [`SecretFiles`] to them, and make an [`Exec`] of the two. Give the process the [`CommandEnds`] of

@@ -50,6 +50,7 @@ pub(crate) const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// Those of this process's variables that a command gets under `policy`. Only one that the policy names
 /// keeps a login that is in its value.
+#[doc(hidden)]
 pub fn inherited_variables(policy: &Policy) -> impl Iterator<Item = (OsString, OsString)> {
     inherit(std::env::vars_os(), policy)
 }

@@ -140,7 +140,7 @@ fn request(
     if let Some(revision) = &args.at {
         request = request.with_revision(revision);
     }
-    request = args.bring.iter().fold(request, Request::with_brought);
+    request = args.bring.iter().fold(request, Request::with_brought_directory);
     Ok(args.secrets.read()?.into_iter().fold(request, Request::with_secret))
 }
 
@@ -158,7 +158,8 @@ async fn relay_or_cancel(
         }
         stdio::write(chunk.stream, chunk.bytes).await.inspect_err(|_| run.cancel())?;
     }
-    stdio::write(Stream::Stdout, screen.as_ref().map(Screen::reset).unwrap_or_default()).await?;
+    stdio::write(Stream::Stdout, screen.as_ref().map(Screen::reset_sequence).unwrap_or_default())
+        .await?;
     Ok(Relayed { bytes: passed_on, failure: live.failure().cloned() })
 }
 

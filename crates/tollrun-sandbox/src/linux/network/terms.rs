@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use tollrun_completion::Reason;
-use tollrun_egress::{Approver, Ports, ProxyOptions};
+use tollrun_egress::{Ports, ProxyOptions};
 use tollrun_policy::{Network, Policy, Unlisted};
 use tollrun_spawn::{HostApprover, Launch, SpawnError};
 
@@ -40,7 +40,7 @@ pub(super) fn proxy_options(launch: &Launch, credentials: Option<&Credentials>) 
 struct LaunchsApprover(Arc<dyn HostApprover>);
 
 #[async_trait]
-impl Approver for LaunchsApprover {
+impl tollrun_egress::HostApprover for LaunchsApprover {
     async fn approve(&self, host: &str, port: u16) -> Result<(), Reason> {
         self.0.approve(host, port).await
     }

@@ -120,7 +120,7 @@ impl StartingRun {
     ) -> Result<Child, StartFailure> {
         let Self { mut init, network, mut pipes, masks } = self;
         let isolation = init.shared.isolation;
-        let exec = Exec::with_shell_file(launch, &layout.variables, layout.shell_file.as_mut())?;
+        let exec = Exec::new(launch, &layout.variables, layout.shell_file.as_mut())?;
         let is_in_memory = |path: &&str| {
             isolation == Isolation::Namespaces && layout.zones.at(path.as_bytes()) == Zone::Private
         };

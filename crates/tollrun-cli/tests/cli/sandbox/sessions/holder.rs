@@ -118,7 +118,7 @@ fn a_bad_name_a_deleted_workspace_and_a_missing_session_are_named() {
 #[test]
 fn a_session_too_many_is_refused_until_one_ends() {
     let dev = Dev::new("none");
-    for number in 0..tollrun::session::MAX_SESSIONS {
+    for number in 0..64 {
         assert_eq!(dev.run(&["--session", &number.to_string(), "--", "true"]).status, 0);
     }
     let refused = dev.sh("true");

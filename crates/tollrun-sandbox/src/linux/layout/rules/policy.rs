@@ -67,7 +67,7 @@ impl Rules {
             mark: Mark::Socket,
         }));
         self.apply_entries(&all, budget)?;
-        policy.granted_paths().for_each(|grant| self.apply_grant(grant));
+        policy.path_grants().for_each(|grant| self.apply_grant(grant));
         // An ssh or gpg agent keeps its socket in the hidden directory of its keys, so an allowed
         // socket is also made visible.
         let sockets = self.marks.with(Mark::Socket).filter(|path| is_socket(path));
