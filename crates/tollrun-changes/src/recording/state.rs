@@ -12,7 +12,7 @@ use crate::manifest::MovedTree;
 use crate::node::{FileState, Inode, Kept, Node};
 use crate::skip::SkipRules;
 
-/// These two bound the host's memory, at about 150 MB.
+/// These two bound the host's memory, at about 150 MB, and the manifest's size. Skipped trees count as paths.
 const MOST_PATHS: usize = 500_000;
 const MOST_BYTES_OF_PATHS: usize = 64 << 20;
 
@@ -26,7 +26,7 @@ pub(crate) struct Recording {
     pub(super) rules: SkipRules,
     /// What was at each path that the run has touched.
     pub(super) before: HashMap<Arc<Path>, Before>,
-    /// The length of all those paths.
+    /// The length of all those paths, and of those in `skipped` and `moved_trees`.
     bytes_of_paths: usize,
     pub(super) originals: Vec<Original>,
     /// Indexes into `originals`. Content is followed by inode, since a file can be reached by many names.
@@ -121,7 +121,8 @@ impl Recording {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.before.len() >= MOST_PATHS || self.bytes_of_paths >= MOST_BYTES_OF_PATHS
+        let paths = self.before.len() + self.skipped.len() + self.moved_trees.len();
+        paths >= MOST_PATHS || self.bytes_of_paths >= MOST_BYTES_OF_PATHS
     }
 
     fn apply(&mut self, record: Record) {
@@ -129,11 +130,12 @@ impl Recording {
             Record::NewName(path) if !self.start.scope.contains(&path) => {}
             // Markers are left until the end, since looking for them takes system calls.
             Record::NewName(path) => match self.known_skipped_tree(&path).map(Path::to_owned) {
-                Some(tree) => drop(self.skipped.insert(tree)),
+                Some(tree) => self.apply(Record::Skipped(tree)),
                 None => self.apply(Record::Found(path, Node::Absent)),
             },
             Record::Found(path, _) if self.before.contains_key(&*path) => {}
-            Record::Found(..) if self.is_full() => {
+            Record::Skipped(tree) if self.skipped.contains(&tree) => {}
+            Record::Found(..) | Record::Skipped(_) | Record::MovedTree(_) if self.is_full() => {
                 self.gap.get_or_insert_with(|| {
                     format!(
                         "the run touched over {MOST_PATHS} paths, or 64 MiB of them; add its output to changes.skip"
@@ -163,20 +165,29 @@ impl Recording {
                     self.originals[index].may_have_a_new_mode = true;
                 }
             }
-            Record::Skipped(tree) => drop(self.skipped.insert(tree)),
+            Record::Skipped(tree) => self.add_a_skipped_tree(tree),
             Record::MovedTree(tree) => {
-                self.skipped.extend([tree.from.clone(), tree.to.clone()]);
+                self.add_a_skipped_tree(tree.from.clone());
+                self.add_a_skipped_tree(tree.to.clone());
                 let is_the_runs_own = matches!(self.before.get(&*tree.from), Some(Before::Absent));
                 let earlier = self.moved_trees.get_mut(&tree.inode);
                 if let Some(earlier) = earlier.filter(|earlier| earlier.to == tree.from) {
                     earlier.to = tree.to;
                 } else if !is_the_runs_own {
+                    self.bytes_of_paths += tree.from.as_os_str().len() + tree.to.as_os_str().len();
                     self.moved_trees.insert(tree.inode, tree);
                 }
             }
             Record::Included(path) => self.start.scope.include(path),
             Record::Gap(why) => drop(self.gap.get_or_insert(why)),
             Record::Start(_) => {}
+        }
+    }
+
+    fn add_a_skipped_tree(&mut self, tree: PathBuf) {
+        let length = tree.as_os_str().len();
+        if self.skipped.insert(tree) {
+            self.bytes_of_paths += length;
         }
     }
 
@@ -229,5 +240,64 @@ impl Recording {
             self.record(Record::Skipped(directory.to_owned()));
         }
         is_skipped
+    }
+}
+
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests {
+    use std::fs;
+    use std::io::Write;
+
+    use super::*;
+    use crate::journal::VERSION;
+    use crate::node::now;
+    use crate::recording::{Concealment, Operation};
+    use crate::scope::Scope;
+
+    /// Calls `touch` with each of ten skipped trees, when there is room for the paths of only four.
+    fn check_is_bounded(touch: impl Fn(&mut Recording, &Path)) {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path().canonicalize().unwrap();
+        let (workspace, store) = (root.join("workspace"), root.join("store"));
+        let trees: Vec<PathBuf> =
+            (0..10).map(|it| workspace.join(format!("{it}/node_modules"))).collect();
+        for tree in &trees {
+            fs::create_dir_all(tree).unwrap();
+        }
+        let start = Start {
+            version: VERSION,
+            key: "run".into(),
+            started: now(),
+            boot: String::new(),
+            scope: Scope::new(&workspace).with(&workspace),
+            skip: vec!["node_modules".into()],
+            has_secrets: false,
+        };
+        let journal = Journal::create(store.join("run.journal")).unwrap();
+        let mut recording = Recording::new(start, journal, &store, 0).unwrap();
+        recording.bytes_of_paths = MOST_BYTES_OF_PATHS - 4 * trees[0].as_os_str().len();
+
+        for tree in &trees {
+            touch(&mut recording, tree);
+        }
+        recording.catch_up();
+        let changes = recording.finish(&Concealment::default(), None, false).changes.unwrap();
+        assert_eq!((changes.skipped.len(), changes.tracked), (4, false));
+    }
+
+    #[test]
+    fn skipped_trees_count_towards_the_limit_on_paths() {
+        check_is_bounded(|recording, tree| {
+            recording.before(Operation::Write(&tree.join("new")));
+        });
+    }
+
+    #[test]
+    fn skipped_trees_that_a_watcher_appends_count_too() {
+        check_is_bounded(|recording, tree| {
+            let record = format!("\0{}/new//\0", tree.display());
+            (&*recording.journal.file).write_all(record.as_bytes()).unwrap();
+        });
     }
 }
