@@ -40,15 +40,48 @@ pub fn listen(path: &Path) -> io::Result<UnixListener> {
 /// Gives a stream that does not block, or `None` if nothing listens there.
 ///
 /// # Errors
-/// The socket is out of this user's reach.
+/// The socket is out of this user's reach. On Linux, a listener whose backlog stays full gives
+/// [`ErrorKind::TimedOut`].
 pub fn connect(path: &Path) -> io::Result<Option<UnixStream>> {
-    match with_a_short_path(path, |path| UnixStream::connect(path)) {
+    match with_a_short_path(path, connect_or_give_up) {
         Ok(stream) => stream.set_nonblocking(true).map(|()| Some(stream)),
         Err(it) if matches!(it.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
             Ok(None)
         }
         Err(error) => Err(error),
     }
+}
+
+/// While a listener's backlog is full, Linux has `connect` wait for as long as the socket's timeout for
+/// sending allows. The standard library cannot set that before it connects.
+#[cfg(target_os = "linux")]
+fn connect_or_give_up(path: &Path) -> io::Result<UnixStream> {
+    use std::time::Duration;
+
+    use rustix::io::{Errno, retry_on_intr};
+    use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
+
+    /// A listener that is only busy makes room well within this time.
+    const PATIENCE: Duration = Duration::from_secs(2);
+
+    let socket =
+        net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    let (stream, address) = (UnixStream::from(socket), SocketAddrUnix::new(path)?);
+    stream.set_write_timeout(Some(PATIENCE))?;
+    match retry_on_intr(|| net::connect(&stream, &address)) {
+        Ok(()) => Ok(stream),
+        Err(Errno::AGAIN) => Err(io::Error::new(
+            ErrorKind::TimedOut,
+            "the process that listens there takes no more calls; kill it, or continue it if it is stopped",
+        )),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// macOS does not wait for room in a backlog. It refuses the connection, just as if nothing listened.
+#[cfg(not(target_os = "linux"))]
+fn connect_or_give_up(path: &Path) -> io::Result<UnixStream> {
+    UnixStream::connect(path)
 }
 
 /// Linux can reach a socket with a long path through a descriptor of its directory.
