@@ -4,6 +4,11 @@
 //! sandbox hides the sockets, but only recent kernels can refuse a connection in the landlock tier. So a
 //! caller must also be the same user, prove that it can write the sockets' directory, and be under no more
 //! seccomp filters than the listener. Each sandboxed command is under one more than its host.
+//!
+//! The filters are looked up by the process id that the kernel noted when the peer connected or listened. If
+//! that process has ended and its id has been reused, another process is judged in its place. `SO_PEERPIDFD`
+//! would rule that out, but only from Linux 6.5 on. So the count of filters never admits a caller by itself:
+//! the proof is needed too, and that depends on no process id.
 
 use std::fs::{self, File};
 use std::io::{self, IoSlice, IoSliceMut};
@@ -12,8 +17,9 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 
 use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::io::Errno;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use tokio::io::Interest;
@@ -39,7 +45,7 @@ pub async fn send_proof(stream: &UnixStream, lock: &File) -> io::Result<()> {
 /// Whether the caller has sent that same `lock` file, open for writing.
 ///
 /// # Errors
-/// The caller has gone.
+/// The caller has gone. The error is `EMFILE` if this process could not take the descriptor.
 pub async fn receive_proof(stream: &UnixStream, lock: &File) -> io::Result<bool> {
     #[cfg(target_os = "linux")]
     let flags = RecvFlags::CMSG_CLOEXEC;
@@ -48,12 +54,17 @@ pub async fn receive_proof(stream: &UnixStream, lock: &File) -> io::Result<bool>
     let receive = || {
         let mut room = [MaybeUninit::uninit(); ROOM_FOR_ONE_DESCRIPTOR];
         let mut control = RecvAncillaryBuffer::new(&mut room);
-        recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
-        let mut messages = control.drain();
-        let Some(RecvAncillaryMessage::ScmRights(mut sent)) = messages.next() else {
-            return Ok(None);
+        let received = recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, flags)?;
+        let first = match control.drain().next() {
+            Some(RecvAncillaryMessage::ScmRights(mut sent)) => sent.next(),
+            _ => None,
         };
-        Ok(sent.next().map(File::from))
+        // Linux closes the descriptors that it cannot deliver, so any after the first do no harm. The buffer
+        // has room for the first, so if that is cut off, the likely cause is the limit on open files.
+        if first.is_none() && received.flags.contains(ReturnFlags::CTRUNC) {
+            return Err(Errno::MFILE.into());
+        }
+        Ok(first.map(File::from))
     };
     let Some(sent) = stream.async_io(Interest::READABLE, receive).await? else { return Ok(false) };
     let (theirs, ours) = (sent.metadata()?, lock.metadata()?);

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use rustix::io::Errno;
 use tokio::io::{AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use tokio::net::{UnixListener, UnixStream};
@@ -142,16 +143,21 @@ impl Holder {
     async fn serve(self: Arc<Self>, mut stream: UnixStream) -> io::Result<()> {
         // This comes first, while the caller's process id is least likely to have been reused.
         let is_trusted = peer::is_trusted(&stream);
-        let has_proof = timeout(PROOF_TIMEOUT, peer::receive_proof(&stream, &self.lock)).await??;
-        if !is_trusted || !has_proof {
-            let refusal = if is_trusted {
-                let pid = std::process::id();
-                format!(
-                    "the session's holder (pid {pid}) has another lock file than this call; kill it"
-                )
-            } else {
-                UNTRUSTED.to_owned()
-            };
+        let proof = timeout(PROOF_TIMEOUT, peer::receive_proof(&stream, &self.lock)).await?;
+        let pid = std::process::id();
+        let refusal = match proof {
+            // With no descriptor to spare, the holder cannot have read the caller's filters either.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::MFILE) => Some(format!(
+                "the session's holder (pid {pid}) has too many open files; end some of its runs or jobs"
+            )),
+            Err(error) => return Err(error),
+            Ok(_) if !is_trusted => Some(UNTRUSTED.to_owned()),
+            Ok(false) => Some(format!(
+                "the session's holder (pid {pid}) has another lock file than this call; kill it"
+            )),
+            Ok(true) => None,
+        };
+        if let Some(refusal) = refusal {
             return frames::write(&mut stream, &FromHolder::Refused(refusal.into())).await;
         }
         let hello = Hello {
