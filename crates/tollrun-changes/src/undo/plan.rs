@@ -34,6 +34,7 @@ pub(super) struct Plan<'a> {
 
 struct Planning<'a> {
     manifest: &'a Manifest,
+    /// `kept` borrows these too, but as an option, since a diff can do without a workspace and an undo cannot.
     files: &'a Files,
     kept: KeptContent<'a>,
     shared: HashSet<PathBuf>,

@@ -3,6 +3,10 @@
 //! SQLite does not notice a flipped byte in a value. So each write adds the key `rowChecksum` at the
 //! end of the record's JSON, where readers of the first release pass over it. A row without that key
 //! was written by that release, and can only be checked for making sense.
+//!
+//! The key has no version of its own, because it is a part of version 1 of the database. What it covers
+//! and how it is computed are fixed for that version, since a reader takes any other value for damage.
+//! A different checksum needs another key, or a higher `user_version`.
 
 use std::num::NonZeroU32;
 use std::time::SystemTime;

@@ -101,6 +101,9 @@ fn stuck(pid: i32) -> SessionError {
 }
 
 /// A pidfd of a process, on a system that has those.
+///
+/// The id names another process if the holder has just died and its id has been reused, or if the holder is
+/// in another pid namespace. The pidfd is only waited on, so that costs at most [`PATIENCE`].
 struct Exit(Option<std::os::fd::OwnedFd>);
 
 impl Exit {
