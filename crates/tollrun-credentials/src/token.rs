@@ -70,12 +70,15 @@ impl Token {
 
     /// A header need not be UTF-8: many clients write a user's name in Latin-1.
     fn swap(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        if !bytes.utf8_chunks().any(|chunk| chunk.valid().contains(&self.placeholder)) {
+            return None;
+        }
         let mut swapped = Vec::new();
         for chunk in bytes.utf8_chunks() {
             swapped.extend(chunk.valid().replace(&self.placeholder, &self.value).bytes());
             swapped.extend(chunk.invalid());
         }
-        (swapped != bytes).then_some(swapped)
+        Some(swapped)
     }
 
     fn swap_in_basic(&self, header: &HeaderValue) -> Option<Vec<u8>> {

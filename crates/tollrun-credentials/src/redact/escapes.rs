@@ -42,6 +42,8 @@ pub(super) fn in_json(text: &str) -> impl Iterator<Item = String> {
         [|it| format!("\\u{it:04x}"), |it| format!("\\u{it:04X}")];
     // Python, PHP and .NET write only ASCII.
     let styles = ESCAPED_IN_JSON.into_iter().flat_map(|it| [(it, false), (it, true)]);
+    // That makes no difference to a text that is ASCII already.
+    let styles = styles.filter(|&(_, is_ascii_only)| !(is_ascii_only && text.is_ascii()));
     let forms = styles.flat_map(move |(escaped, is_ascii_only)| {
         in_hex.map(|in_hex| escape(escaped, is_ascii_only, in_hex))
     });
