@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::{env, fmt, io};
 
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tollrun_completion::Denial;
 use tollrun_policy::Network;
 
@@ -20,8 +21,8 @@ use crate::dial::upstream::Upstream;
 use crate::names::NameServer;
 use crate::options::ProxyOptions;
 use crate::ports::host_ports;
-use crate::serve::Service;
 use crate::serve::direct::DirectClients;
+use crate::serve::{MAX_CLIENTS, Service};
 use crate::tcp::inside::{Inside, listen};
 use crate::tcp::relay::Uploads;
 use crate::tcp::server::Server;
@@ -132,6 +133,7 @@ impl Egress {
             dialler: Arc::clone(&dialler),
             direct_clients: Arc::clone(&direct_clients),
             may_connect,
+            room: Semaphore::new(MAX_CLIENTS).into(),
         };
         let server =
             Server::start(listener, move |client, from| service.clone().serve(client, from));
