@@ -17,6 +17,7 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio_util::either::Either;
+use tollrun_credentials::{Redactor, Token};
 
 use super::client::Client;
 use super::download::{Download, ToServer};
@@ -150,14 +151,35 @@ async fn respond(
         }
         connection => drop(connection.map(|connection| driver.spawn(connection))),
     }
-    let response = match credentials {
-        Some(credentials) => redacted(response, &credentials.redactor).map_err(|why| {
-            dialler.note(&target, why);
-            ErrorResponse::bad_gateway(format!("{target} {why}"))
-        })?,
-        None => boxed(response),
-    };
+    let mut redactors = Vec::from_iter(credentials.map(|it| it.redactor.clone()));
+    if let Peer::HttpProxy { authorization: Some(login) } = &server.peer
+        && may_be_a_proxys_error_page(&response)
+    {
+        redactors.push(redactor_for(login).map_err(|error| failed(DialError::Upstream(error)))?);
+    }
+    let response = redactors.iter().try_fold(boxed(response), redacted).map_err(|why| {
+        dialler.note(&target, why);
+        ErrorResponse::bad_gateway(format!("{target} {why}"))
+    })?;
     Ok(Answer::Response(response, Some(AfterResponse::Body { _connection: driver })))
+}
+
+/// An upstream proxy's error page may quote the request, with the login in it. A page in an encoding that cannot be
+/// searched is taken for the server's own, and the server never sees the login.
+fn may_be_a_proxys_error_page(response: &Response<Incoming>) -> bool {
+    let encoding = response.headers().get(header::CONTENT_ENCODING);
+    response.status() >= StatusCode::BAD_REQUEST
+        && encoding.is_none_or(|it| it == "gzip" || it == "deflate" || it == "identity")
+}
+
+/// Finds the value of a `Proxy-Authorization` header. A very short login is a token only with its scheme.
+fn redactor_for(login: &HeaderValue) -> io::Result<Redactor> {
+    let whole = login.to_str().map_err(io::Error::other)?;
+    let encoded = whole.trim_start_matches("Basic ").trim_end_matches('=');
+    // The last form is that of a URL in which a slash is escaped and a plus is not.
+    let forms = [whole, encoded, &encoded.replace('/', "%2F")];
+    let tokens = forms.map(|form| Token::new("login", form.as_bytes(), &[0; 32]));
+    Redactor::new(tokens.iter().flatten())
 }
 
 /// The port of an `http://` URL. hyper takes a port that is no number for none at all, and lets other text follow the

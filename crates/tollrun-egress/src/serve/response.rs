@@ -4,7 +4,7 @@ use std::error::Error;
 
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
-use hyper::body::{Body, Bytes, Incoming};
+use hyper::body::{Body, Bytes};
 use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderValue};
 use hyper::{Response, StatusCode, client, server};
@@ -47,7 +47,7 @@ pub(super) fn boxed(
 }
 
 pub(super) fn redacted(
-    mut response: Response<Incoming>,
+    mut response: Response<impl Body<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + 'static>,
     redactor: &Redactor,
 ) -> Result<ProxyResponse, UnreadableResponse> {
     let phrase = response.extensions_mut().remove::<ReasonPhrase>();

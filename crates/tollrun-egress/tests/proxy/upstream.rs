@@ -71,3 +71,22 @@ async fn the_hosts_socks_proxy_gets_its_credentials_and_the_client_never_does() 
     let answer = rest(&mut client).await;
     assert!(answer.starts_with("HTTP/1.1 502") && !answer.contains("alice"), "{answer}");
 }
+
+#[tokio::test]
+async fn an_error_page_of_the_hosts_proxy_does_not_show_its_login() {
+    let (upstream, port) = listen().await;
+    let blind = egress().with_resolver(|_: &str| Err(std::io::ErrorKind::NotFound.into()));
+    let egress = blind.with_upstream(Some(&format!("http://user:a-word@127.0.0.1:{port}")));
+    let proxy = proxy(&egress, &["a.test"]).await;
+    for request in [connect("a.test", 80), "GET http://a.test/ HTTP/1.0\r\n\r\n".to_owned()] {
+        let mut client = send(&proxy, &request).await;
+        let mut server = upstream.accept().await.unwrap().0;
+        let heard = head(&mut server).await;
+        assert!(heard.contains("dXNlcjphLXdvcmQ="), "{heard}");
+        let page = format!("{heard} {}", heard.replace(' ', "%20").replace('=', "%3D"));
+        let response = format!("HTTP/1.1 503 No\r\nContent-Length: {}\r\n\r\n{page}", page.len());
+        server.write_all(response.as_bytes()).await.unwrap();
+        let answer = rest(&mut client).await;
+        assert!(answer.contains("503") && !answer.contains("dXNlcjphLXdvcmQ"), "{answer}");
+    }
+}
