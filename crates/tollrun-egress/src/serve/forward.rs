@@ -7,15 +7,16 @@
 use std::error::Error;
 use std::io;
 use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::{http1, http2};
-use hyper::header::{HOST, UPGRADE};
+use hyper::header::{CONTENT_LENGTH, HOST, TRANSFER_ENCODING, UPGRADE};
 use hyper::http::uri::Authority;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode, server};
+use hyper::{Method, Request, Response, StatusCode, Version, server};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::Notify;
@@ -29,6 +30,7 @@ use super::upload::Upload;
 use crate::access::target::Target;
 use crate::credentials::Credentials;
 use crate::dial::dialler::Dialler;
+use crate::tcp::ending::{Ending, EndsLikeTheServer};
 use crate::tcp::lenient::Lenient;
 
 const MAX_STREAMS: u32 = 200;
@@ -63,6 +65,7 @@ struct Forwarder {
     upgrades: Mutex<Option<[OnUpgrade; 2]>>,
     /// This is notified when an HTTP/2 server takes no further requests.
     server_is_leaving: Notify,
+    ending: Arc<Ending>,
 }
 
 impl Interception {
@@ -75,7 +78,9 @@ impl Interception {
     ) -> io::Result<()> {
         // hyper needs a task to drive the connection. A `JoinSet` aborts that task when it is dropped.
         let mut driver = JoinSet::new();
-        let server = match server.map(|server| TokioIo::new(Lenient::new(server))) {
+        let ending = Arc::<Ending>::default();
+        let server = server.map(|server| Lenient::recording(server, Arc::clone(&ending)));
+        let server = match server.map(TokioIo::new) {
             Err(error) => Server::Unreachable(error),
             Ok(server) if is_http2 => {
                 let mut builder = http2::Builder::new(TokioExecutor::new());
@@ -99,6 +104,7 @@ impl Interception {
             server,
             upgrades: Mutex::default(),
             server_is_leaving: Notify::new(),
+            ending,
         });
         let ending = tokio::select! {
             ending = Arc::clone(&forwarder).serve(stream, is_http2, &mut driver) => ending,
@@ -117,6 +123,7 @@ impl Forwarder {
         is_http2: bool,
         driver: &mut JoinSet<hyper::Result<()>>,
     ) -> hyper::Result<()> {
+        let stream = EndsLikeTheServer { stream, ending: Arc::clone(&self.ending) };
         let (stream, this) = (TokioIo::new(stream), Arc::clone(&self));
         let service = service_fn(move |request| Arc::clone(&this).forward(request));
         if is_http2 {
@@ -181,6 +188,7 @@ impl Forwarder {
                 sender.ready().await?;
                 let mut response = sender.send_request(self.with_credentials(request)).await?;
                 self.note_an_upgrade(clients_end, &mut response);
+                self.note_a_body_without_a_length(&mut response);
                 response
             }
         };
@@ -233,6 +241,15 @@ impl Forwarder {
         if response.status() == StatusCode::SWITCHING_PROTOCOLS {
             let ends = clients_end.map(|clients_end| [clients_end, hyper::upgrade::on(response)]);
             *self.upgrades.lock().unwrap_or_else(PoisonError::into_inner) = ends;
+        }
+    }
+
+    /// In HTTP/1.1, hyper would send such a body in chunks, and the last chunk would vouch for its being whole.
+    fn note_a_body_without_a_length(&self, response: &mut Response<Incoming>) {
+        let has = |name| response.headers().contains_key(name);
+        if !has(CONTENT_LENGTH) && !has(TRANSFER_ENCODING) && !response.body().is_end_stream() {
+            *response.version_mut() = Version::HTTP_10;
+            self.ending.ends_a_body.store(true, Relaxed);
         }
     }
 

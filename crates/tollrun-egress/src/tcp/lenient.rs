@@ -2,23 +2,33 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::ending::Ending;
+
 /// A server that refuses an upload answers, and closes without reading the rest. Writing then fails, while the
 /// answer still waits to be read. So a failed write counts as done, and reading tells what has happened.
 ///
-/// Many servers also close TLS without saying so. That counts as the end, since HTTP notices a short body itself.
+/// Many servers also close TLS without saying so. That counts as the end, since HTTP notices a body that is short of
+/// its length or its last chunk. For any other body, the [`Ending`] records it.
 pub(crate) struct Lenient<Stream> {
     pub(crate) stream: Stream,
+    ending: Arc<Ending>,
     /// A failure that came after some bytes, and that the next read is to give.
     failure: Option<io::Error>,
 }
 
 impl<Stream> Lenient<Stream> {
     pub(crate) fn new(stream: Stream) -> Self {
-        Self { stream, failure: None }
+        Self::recording(stream, Arc::default())
+    }
+
+    pub(crate) fn recording(stream: Stream, ending: Arc<Ending>) -> Self {
+        Self { stream, ending, failure: None }
     }
 }
 
@@ -35,9 +45,11 @@ impl<Stream: AsyncRead + Unpin> AsyncRead for Lenient<Stream> {
             match Pin::new(&mut self.stream).poll_read(context, buffer) {
                 Poll::Pending if before == start => return Poll::Pending,
                 Poll::Ready(Ok(())) if buffer.filled().len() > before => {}
-                Poll::Ready(Err(error)) if error.kind() != ErrorKind::UnexpectedEof => {
-                    self.failure = Some(error);
+                Poll::Ready(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => {
+                    self.ending.lacks_close_notify.store(true, Relaxed);
+                    break;
                 }
+                Poll::Ready(Err(error)) => self.failure = Some(error),
                 _ => break,
             }
         }

@@ -8,6 +8,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 
+use super::lenient::Lenient;
 use super::splice::{self, Failure};
 
 const BUFFER_BYTES: usize = 256 << 10;
@@ -81,7 +82,10 @@ pub(crate) async fn relay_over_tls(
 ) -> io::Result<()> {
     inside.set_nodelay(true)?;
     let (mut from_inside, mut to_inside) = inside.split();
-    let (mut from_outside, mut to_outside) = tokio::io::split(outside);
+    let (from_outside, mut to_outside) = tokio::io::split(outside);
+    // A close without `close_notify` is passed on as a plain close, since a reset would discard what the client has
+    // yet to get. The protocol inside the tunnel notices a cut, as it must behind any other proxy.
+    let mut from_outside = Lenient::new(from_outside);
     let send = async {
         let _counted_until_sent = upload;
         tokio::io::copy(&mut from_inside, &mut to_outside).await?;
@@ -161,5 +165,38 @@ impl Drop for Connection {
         if !*self.has_sent_all.get_mut() {
             drop(self.outside.set_zero_linger());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+    use tokio::net::TcpListener;
+    use tokio_rustls::{TlsAcceptor, TlsConnector};
+    use tollrun_credentials::{Authority, Roots, client_config, server_config};
+
+    use super::*;
+
+    async fn pair() -> (TcpStream, TcpStream) {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        (client, listener.accept().await.unwrap().0)
+    }
+
+    #[tokio::test]
+    async fn a_tunnel_arrives_whole_though_the_hosts_proxy_sends_no_close_notify() {
+        let authority = Authority::new().unwrap();
+        let acceptor = TlsAcceptor::from(server_config(&authority, "a.test", None).unwrap());
+        let roots = Roots::default().and_authority(&authority);
+        let connector = TlsConnector::from(client_config(&roots).unwrap());
+        let ((mut client, inside), (outside, upstream)) = (pair().await, pair().await);
+        let connect = connector.connect("a.test".try_into().unwrap(), outside);
+        let (outside, mut upstream) = tokio::try_join!(connect, acceptor.accept(upstream)).unwrap();
+        tokio::spawn(relay_over_tls(inside, outside, Uploads::default().begin()));
+        tokio::spawn(async move {
+            upstream.write_all(&vec![0; 1 << 20]).await.unwrap();
+            upstream.flush().await.unwrap();
+        });
+        assert_eq!(client.read_to_end(&mut Vec::new()).await.unwrap(), 1 << 20);
     }
 }

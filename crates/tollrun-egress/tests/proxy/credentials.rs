@@ -1,6 +1,10 @@
-//! Credentials over plain HTTP. The command line's tests have them over TLS, with real clients.
+//! Credentials, mostly over plain HTTP. The command line's tests have them over TLS, with real clients.
 
-use tokio::io::AsyncWriteExt;
+use std::sync::Arc;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tollrun_credentials::{client_config, server_config};
 use tollrun_egress::{Authority, Egress, Proxy, ProxyOptions, Roots, Token};
 use tollrun_policy::Network;
 
@@ -97,5 +101,51 @@ async fn an_upstream_proxy_is_sent_no_trace_and_no_authority_that_it_could_misre
     ] {
         let answer = ask(&proxy, format!("{line} HTTP/1.1\r\nConnection: close\r\n\r\n")).await;
         assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{line}: {answer}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_body_that_may_have_been_cut_short_ends_without_close_notify() {
+    let authority = Arc::new(Authority::new().unwrap());
+    let roots = || Roots::default().and_authority(&authority);
+    let mut network = Network::default();
+    network.allowed_domains = vec!["localhost".parse().unwrap()];
+    let tokens = [(token(), network.allowed_domains.clone())];
+    let options = ProxyOptions::default().with_credentials(tokens, authority.clone(), roots());
+    let proxy = egress().serve_with(&network, listen().await.0, options).unwrap();
+    let acceptor = TlsAcceptor::from(server_config(&authority, "localhost", None).unwrap());
+    let connector = TlsConnector::from(client_config(&roots()).unwrap());
+
+    for (headers, sends_close_notify, is_whole) in
+        [("", true, true), ("Content-Length: 4\r\n", false, true), ("", false, false)]
+    {
+        let (listener, port) = listen().await;
+        let serve = async {
+            let mut server = acceptor.accept(listener.accept().await.unwrap().0).await.unwrap();
+            head(&mut server).await;
+            let response = format!("HTTP/1.1 200 OK\r\n{headers}\r\nbody");
+            server.write_all(response.as_bytes()).await.unwrap();
+            server.flush().await.unwrap();
+            if sends_close_notify {
+                server.shutdown().await.unwrap();
+            }
+        };
+        let fetch = async {
+            let mut client = send(&proxy, connect("localhost", port)).await;
+            head(&mut client).await;
+            let name = "localhost".try_into().unwrap();
+            let mut client = connector.connect(name, client).await.unwrap();
+            client.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
+            // The client sends no `close_notify` either, which must not cost it its response.
+            client.get_mut().0.shutdown().await.unwrap();
+            let mut answer = Vec::new();
+            (client.read_to_end(&mut answer).await, String::from_utf8(answer).unwrap())
+        };
+        let ((), (ending, answer)) = tokio::join!(serve, fetch);
+        assert_eq!(ending.is_ok(), is_whole, "{answer}");
+        assert!(
+            is_whole && answer.contains("body") || answer.ends_with("\r\n\r\nbody"),
+            "{answer}"
+        );
     }
 }
