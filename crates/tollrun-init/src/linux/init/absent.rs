@@ -18,6 +18,7 @@ use super::watch::Answered;
 use super::watch::call::is_watched;
 use crate::linux::bytes::path;
 use crate::linux::bytes::text::{self, Text};
+use crate::linux::kernel::parent::locate_parent;
 use crate::linux::kernel::sys::{self, Fd};
 use crate::linux::shared::absent::{AbsentPaths, Rename, harmless_name};
 
@@ -142,16 +143,14 @@ impl<'a> AbsentMonitor<'a> {
     }
 
     fn rename(&self, index: usize, found: &Text) -> Option<()> {
-        let parent: Text = Text::join(&[path::parent(found.as_bytes())?])?;
-        let name = Text::<256>::join(&[path::file_name(found.as_bytes())?])?;
+        let (directory, name) = locate_parent(found.as_bytes()).ok()?;
         // The command cannot guess the new name, and so cannot put something in its way.
         let mut random = [0; 8];
         sys::random(&mut random).ok()?;
         let new_name = harmless_name(u64::from_ne_bytes(random))?;
-        let directory = sys::locate(parent.as_c_str()).ok()?;
         let rename = || sys::rename_in(directory.raw(), name.as_c_str(), new_name.as_c_str());
         if rename().is_err() {
-            restore_owner_rights(parent.as_bytes());
+            restore_owner_rights(path::parent(found.as_bytes())?);
             rename().ok()?;
         }
         self.absent.record(Rename { index, length: found.as_bytes().len(), new_name });

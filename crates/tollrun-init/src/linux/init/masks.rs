@@ -13,6 +13,7 @@ use syscalls::Errno;
 use super::setup;
 use crate::linux::bytes::path;
 use crate::linux::bytes::text::{self, Text};
+use crate::linux::kernel::parent::locate_parent;
 use crate::linux::kernel::sys::{self, Fd, RawFd};
 use crate::linux::shared::masked_read::{CLOSED_DIRECTORY, CLOSED_FILE};
 use crate::linux::shared::plan::Action;
@@ -75,10 +76,8 @@ impl<'a> MaskKeeper<'a> {
 }
 
 fn is_a_mount_point(target: &CStr) -> Option<bool> {
-    let parent: Text = Text::join(&[path::parent(target.to_bytes())?])?;
-    let name = Text::<256>::join(&[path::file_name(target.to_bytes())?])?;
-    let parent = sys::locate(parent.as_c_str()).ok()?;
-    let found = sys::locate_within_a_mount(parent.raw(), name.as_c_str()).map(Fd::from_result);
+    let (directory, name) = locate_parent(target.to_bytes()).ok()?;
+    let found = sys::locate_within_a_mount(directory.raw(), name.as_c_str()).map(Fd::from_result);
     Some(matches!(found, Err(Errno::EXDEV)))
 }
 

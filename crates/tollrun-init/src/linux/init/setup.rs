@@ -6,8 +6,8 @@ use core::iter;
 
 use syscalls::Errno;
 
-use crate::linux::bytes::path;
 use crate::linux::bytes::text::{self, Text};
+use crate::linux::kernel::parent::locate_parent;
 use crate::linux::kernel::sys::{self, Fd, RawFd};
 use crate::linux::shared::Descriptors;
 use crate::linux::shared::plan::{Action, Copies, FILE_RIGHTS, MAX_LOWER_LAYERS, MAX_TREES, Plan};
@@ -112,10 +112,8 @@ fn make(
     path: &CStr,
     make_in: impl FnOnce(RawFd, &CStr) -> sys::Result<usize>,
 ) -> sys::Result<usize> {
-    let part = |part: Option<&[u8]>| Text::join(&[part?]);
-    let parent: Text = part(path::parent(path.to_bytes())).ok_or(Errno::ENAMETOOLONG)?;
-    let name: Text = part(path::file_name(path.to_bytes())).ok_or(Errno::ENAMETOOLONG)?;
-    match make_in(sys::locate(parent.as_c_str())?.raw(), name.as_c_str()) {
+    let (directory, name) = locate_parent(path.to_bytes())?;
+    match make_in(directory.raw(), name.as_c_str()) {
         Err(Errno::EEXIST) => Ok(0),
         made => made,
     }

@@ -9,6 +9,7 @@ use crate::linux::bytes::path;
 use crate::linux::bytes::text::{self, Text};
 use crate::linux::init::watch::call::Name;
 use crate::linux::init::watch::walk;
+use crate::linux::kernel::parent::{FileName, locate_parent};
 use crate::linux::kernel::procfs::in_proc;
 use crate::linux::kernel::sys::{self, Fd};
 
@@ -25,7 +26,7 @@ pub(super) struct Handle {
 pub(super) struct Entry {
     pub(super) directory: Fd,
     /// It ends in a slash if the caller's did, so that the kernel insists on a directory.
-    pub(super) name: Text<260>,
+    pub(super) name: FileName,
     pub(super) place: Text,
 }
 
@@ -56,9 +57,8 @@ impl Handle {
 impl Entry {
     /// `place` comes from a [`walk`].
     pub(super) fn at(place: Text) -> Option<Self> {
-        let directory: Text = Text::join(&[path::parent(place.as_bytes())?])?;
-        let name = Text::join(&[path::file_name(place.as_bytes())?])?;
-        Some(Self { directory: sys::locate(directory.as_c_str()).ok()?, name, place })
+        let (directory, name) = locate_parent(place.as_bytes()).ok()?;
+        Some(Self { directory, name, place })
     }
 }
 
