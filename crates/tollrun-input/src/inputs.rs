@@ -189,9 +189,14 @@ async fn accept(listener: UnixListener, lock: Arc<File>, input: &RunInput) {
 async fn converse(stream: UnixStream, lock: &File, input: RunInput) -> io::Result<()> {
     // This comes first, while the sender's process id is least likely to have been reused.
     let is_trusted = peer::is_trusted(&stream);
-    let has_proof = timeout(FIRST_WORD_WITHIN, peer::receive_proof(&stream, lock)).await??;
-    let greeting: Greeting =
-        if is_trusted && has_proof { Ok(VERSION) } else { Err(UNTRUSTED.into()) };
+    let proof = timeout(FIRST_WORD_WITHIN, peer::receive_proof(&stream, lock)).await?;
+    let greeting: Greeting = match proof {
+        Ok(true) if is_trusted => Ok(VERSION),
+        Ok(_) => Err(UNTRUSTED.into()),
+        Err(error) => {
+            Err(format!("the process that runs it cannot take this call: {error}").into())
+        }
+    };
     let mut stream = BufReader::new(stream);
     frames::write(&mut stream, &greeting).await?;
     let mut server = Server { input, attached: None };
