@@ -80,11 +80,11 @@ pub(crate) fn builds(bench: &Bench) {
     }
     bench.0.write("workspace/Cargo.toml", manifest + "]");
 
-    for (work, words) in [
-        ("a C++ compile", &["g++", "-O0", "a.cc"][..]),
-        ("a cargo build", &["cargo", "build", "--offline", "-q"]),
+    for (work, words, rounds) in [
+        ("a C++ compile", &["g++", "-O0", "a.cc"][..], 9),
+        ("a cargo build", &["cargo", "build", "--offline", "-q"], 31),
     ] {
-        against_no_sandbox(bench, work, words, 1.03);
+        against_no_sandbox(bench, work, words, rounds, 1.03);
     }
 }
 
@@ -95,15 +95,15 @@ pub(crate) fn make_an_archive(bench: &Bench) {
 
 pub(crate) fn files(bench: &Bench) {
     make_an_archive(bench);
-    against_no_sandbox(bench, "unpack and delete 5,000 files", &UNPACK, 1.5);
+    against_no_sandbox(bench, "unpack and delete 5,000 files", &UNPACK, 9, 1.5);
 
     make_files(bench, 40_000);
     let search = ["sh", "-c", "rg needle src; test $? = 1"];
-    against_no_sandbox(bench, "`rg` over 40,000 files", &search, 1.2);
+    against_no_sandbox(bench, "`rg` over 40,000 files", &search, 51, 1.2);
 }
 
-fn against_no_sandbox(bench: &Bench, work: &str, words: &[&str], target: f64) {
+fn against_no_sandbox(bench: &Bench, work: &str, words: &[&str], rounds: usize, target: f64) {
     let clean = || bench.shell("rm -rf target; sync");
-    let times = in_turns(9, &mut [bench.sandboxed(words), bench.command(words)], clean);
+    let times = in_turns(rounds, &mut [bench.sandboxed(words), bench.command(words)], clean);
     row((work, &times[0]), ("unsandboxed", &times[1]), Some(target));
 }
