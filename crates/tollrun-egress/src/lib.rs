@@ -6,7 +6,7 @@
 //! whoever confines the command implements [`Inside`], which makes sockets in the command's network.
 //!
 //! For a program that ignores proxies, the [`NameServer`] gives each allowed name an address that stands for it, and
-//! [`Proxy::connect`] joins the program's own socket to that host. [`ProxyOptions`] adds credentials, and an
+//! [`Proxy::connect`] joins the program's own socket to that host. [`ProxyOptions`] adds credentials, and a
 //! [`HostApprover`] for hosts that are not listed.
 //!
 //! ```

@@ -1,7 +1,7 @@
 //! The limit on a proxy's connections. It has a process of its own, since `ulimit -n` is read only once.
 #![cfg(test)]
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -28,7 +28,10 @@ async fn greet(proxy: &Proxy) -> std::io::Result<TcpStream> {
 async fn a_connection_past_the_limit_is_reset_with_a_note_and_other_proxies_go_on() {
     let files = getrlimit(Resource::Nofile);
     if files.maximum.is_some_and(|most| most < 16_384) {
-        return;
+        let lack = "this host lacks a hard limit of 16,384 open files";
+        assert!(std::env::var_os("TOLLRUN_TEST_ALL").is_none(), "{lack}");
+        // A passing test swallows what `eprintln` writes.
+        return writeln!(std::io::stderr(), "SKIPPED the limit on connections: {lack}").unwrap();
     }
     setrlimit(Resource::Nofile, Rlimit { current: Some(16_384), ..files }).unwrap();
     let (proxy, other) = (start().await, start().await);
