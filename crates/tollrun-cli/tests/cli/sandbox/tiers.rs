@@ -128,6 +128,25 @@ fn under_a_tracer_a_command_runs_and_the_gap_is_named() {
     }
 }
 
+/// It runs a program under a filter that kills whoever calls `ptrace`.
+const WITHOUT_PTRACE: &str = "import ctypes, os, platform, struct, sys
+ptrace = {'x86_64': 101, 'aarch64': 117}[platform.machine()]
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, ptrace), (6, 0, 0, 0x80000000), (6, 0, 0, 0x7fff0000)]
+code = ctypes.create_string_buffer(b''.join(struct.pack('HBBI', *it) for it in steps))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == prctl(22, 2, struct.pack('HP', 4, ctypes.addressof(code))) == 0
+os.execv(sys.argv[1], sys.argv[1:])";
+
+#[test]
+fn under_a_filter_that_kills_a_tracer_a_command_runs_and_the_gap_is_named() {
+    if host_has(&["full", "python3"]) {
+        let user = User::default();
+        user.0.write("filter.py", WITHOUT_PTRACE);
+        let done = user.done(&user.script("python3 ../filter.py $TOLLRUN run --json -- echo hi"));
+        assert!(done.prints("hi\n").list("unenforced").contains(&"own-program"), "{done:?}");
+    }
+}
+
 #[test]
 fn an_interpreter_is_blamed_only_for_a_program_that_the_command_can_see() {
     if !host_has(&["full", "landlock"]) {

@@ -5,19 +5,22 @@ use alloc::ffi::CString;
 use core::ffi::CStr;
 use core::sync::atomic::AtomicI32;
 use core::sync::atomic::Ordering::SeqCst;
+use core::time::Duration;
 
 use syscalls::Errno;
 
 use super::first_program;
 use crate::linux::kernel::clone::clone;
 use crate::linux::kernel::stack::Stack;
-use crate::linux::kernel::sys::{self, Fd, RawFd};
+use crate::linux::kernel::sys::{self, ChildState, Fd, RawFd};
 use crate::linux::shared::plan::{Command, Confinement, Plan};
 use crate::linux::shared::results::{FailedAt, Failure, cannot};
 use crate::linux::shared::{Isolation, Shared};
 
 /// `CAP_SYS_PACCT`, which no command has, and which allows nothing in a user namespace.
 const SPARE_CAPABILITY: u32 = 20;
+/// A process that a signal has stopped before its `exec` waits for up to this long.
+const LOOK_FOR_A_STOP: Duration = Duration::from_millis(10);
 
 /// What the new process is given.
 struct Start<'a> {
@@ -37,7 +40,7 @@ pub(super) fn start(
     stack: &Stack,
 ) -> Result<i32, Failure> {
     // The descriptor table is shared at first, so the seccomp listener lands in init's.
-    let flags = libc::CLONE_VFORK | libc::CLONE_FILES | libc::SIGCHLD;
+    let flags = libc::CLONE_CHILD_CLEARTID | libc::CLONE_FILES | libc::SIGCHLD;
     let results = &shared.results;
     let start = Start {
         shared,
@@ -47,16 +50,18 @@ pub(super) fn start(
         needs_a_listener: plan.broker.is_some(),
     };
     results.command_shares_memory.store(true, SeqCst);
-    // SAFETY: the stack is the command's alone, and init's signals are blocked. `CLONE_VFORK` keeps
-    // this frame as it is while the child uses it. If init is killed meanwhile, the flag above
-    // keeps the host from freeing it.
-    let pid = unsafe { clone(flags, stack, &AtomicI32::new(0), main, &start) };
+    let in_memory = AtomicI32::new(0);
+    // SAFETY: the stack is the command's alone, and init's signals are blocked. The wait keeps this
+    // frame as it is while the child uses it. If init is killed meanwhile, the flag above keeps the
+    // host from freeing it.
+    let pid = unsafe { clone(flags, stack, &in_memory, main, &start) };
+    let pid = pid.inspect(|&pid| wait_for_the_exec(pid, &in_memory));
     results.command_shares_memory.store(false, SeqCst);
 
     let pid = pid.map_err(cannot("start a process"))?;
-    let failure = match (results.failure.get(), results.traced.get()) {
+    let failure = match (results.failure.get(), results.is_traced.get()) {
         (Some(&failure), _) => Some(failure),
-        (None, Some(Ok(()))) => first_program::check_and_release(pid).err(),
+        (None, Some(true)) => first_program::check_and_release(pid).err(),
         (None, _) => None,
     };
     let Some(failure) = failure else { return Ok(pid) };
@@ -64,6 +69,24 @@ pub(super) fn start(
     // A traced process may first report that it has stopped.
     while sys::reap(pid).is_ok() {}
     Err(failure)
+}
+
+/// Returns when the process has called `exec` or has ended, which clears `in_memory`.
+///
+/// `CLONE_VFORK` would wait for the same. But another run of a session can signal the process, which then waits for
+/// its tracer.
+fn wait_for_the_exec(pid: i32, in_memory: &AtomicI32) {
+    let shares_memory = || in_memory.load(SeqCst) != 0;
+    while shares_memory() {
+        if sys::wait_on(in_memory, pid, LOOK_FOR_A_STOP).is_ok() {
+            continue;
+        }
+        match sys::state_of_child(pid) {
+            ChildState::Trapped(signal) if shares_memory() => drop(sys::resume_with(pid, signal)),
+            ChildState::Ended => return,
+            _ => {}
+        }
+    }
 }
 
 extern "C" fn main(start: &Start<'_>) -> ! {
@@ -97,13 +120,13 @@ fn confine(
     enter(&command.directory, shared.isolation)
         .map_err(|errno| Failure { at: FailedAt::Directory, errno })?;
     if shared.isolation == Isolation::Namespaces {
-        shared.results.traced.set(sys::ask_to_be_traced().map(drop));
+        shared.results.is_traced.set(first_program::ask_to_be_traced());
     }
     if let Some(ruleset) = ruleset {
         sys::landlock_restrict(ruleset.raw()).map_err(cannot("use Landlock"))?;
     }
     if let Some(Confinement { filter, watching_filter, .. }) = command.confinement {
-        // Init is suspended until `exec`, so no call from here on may be a watched one.
+        // Init answers no call until `exec`, so none from here on may be a watched one.
         let listener = watching_filter.map(listen);
         if let (Some(Err(errno)), true) = (listener, needs_a_listener) {
             return Err(Failure { at: FailedAt::Broker, errno });
@@ -118,7 +141,7 @@ fn confine(
     // Some of init's descriptors are on the host's own mounts, which are not read-only. `exec` closes them only
     // after it has found the program, and the way to that could lead through `/proc/self/fd`.
     sys::unshare_and_close_from(3).map_err(cannot("close inherited descriptors"))?;
-    let is_traced = shared.results.traced.get().is_some_and(Result::is_ok);
+    let is_traced = shared.results.is_traced.get() == Some(&true);
     let blocked = if is_traced { first_program::ALL_BUT_SIGTRAP } else { 0 };
     sys::set_signal_mask(blocked, &mut 0).map(drop).map_err(cannot("unblock signals"))
 }

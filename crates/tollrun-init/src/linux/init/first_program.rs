@@ -13,14 +13,20 @@ use crate::linux::bytes::text;
 use crate::linux::kernel::sys::{self, Blank};
 use crate::linux::shared::results::{FailedAt, Failure, cannot};
 
-/// The signal mask for a traced process before its `exec`. Any other signal would stop it while init is suspended.
+/// The signal mask for a traced process before its `exec`. Each signal that it gets stops it, even an ignored one.
 pub(super) const ALL_BUT_SIGTRAP: u64 = !(1 << (libc::SIGTRAP - 1));
+
+/// Has init trace the calling process, and says whether it does.
+pub(super) fn ask_to_be_traced() -> bool {
+    // A filter of the host's may kill whoever calls `ptrace`, as systemd's do, and only a try would tell.
+    sys::seccomp_mode() == Ok(0) && sys::ask_to_be_traced().is_ok()
+}
 
 /// Waits until the traced process has stopped after its `exec`, and lets it go on with no signal blocked. After a
 /// failure it is still stopped, and must be killed.
 pub(super) fn check_and_release(pid: i32) -> Result<(), Failure> {
     let mut found = libc::siginfo_t::blank();
-    sys::wait_for_a_stop(pid, &mut found).map_err(cannot("watch children"))?;
+    sys::wait_for_a_stop(pid, &mut found, 0).map_err(cannot("watch children"))?;
     if is_the_hosts(pid).map_err(cannot("find itself in /proc"))? {
         return Err(Failure { at: FailedAt::HostsProgram, errno: Errno::EACCES });
     }
@@ -31,12 +37,12 @@ pub(super) fn check_and_release(pid: i32) -> Result<(), Failure> {
     }
 }
 
-/// The sandbox's mounts are copies, with ids of their own.
+/// The same file by its own path is on one of the sandbox's mounts, which have ids of their own.
 fn is_the_hosts(pid: i32) -> sys::Result<bool> {
     let program = text::proc_path(pid.cast_unsigned(), b"exe").ok_or(Errno::ESRCH)?;
-    match sys::mount_of(program.as_c_str()) {
+    match sys::mount_and_inode(program.as_c_str()) {
         // The process has ended, or its program is unreadable and has an owner who is unknown in the sandbox.
         Err(Errno::ENOENT | Errno::ESRCH | Errno::EACCES) => Ok(false),
-        mount => Ok(mount? == sys::mount_of(c"self/exe")?),
+        program => Ok(program? == sys::mount_and_inode(c"self/exe")?),
     }
 }

@@ -13,7 +13,8 @@ use super::sys;
 /// Starts a process that runs `entry(argument)` on `stack`, and returns its id.
 ///
 /// The kernel also stores that id in `pid` before the process runs. So others can learn it even if
-/// the caller is killed before this function returns.
+/// the caller is killed before this function returns. With `CLONE_CHILD_CLEARTID`, the kernel clears `pid`
+/// once the process has left this memory, so `pid` must then last as long as `stack`.
 ///
 /// # Safety
 /// Nothing else may use `stack`. It and `argument` must stay valid until the process has ended or
@@ -43,7 +44,7 @@ pub(crate) unsafe fn clone<T: Sync>(
             "2:",
             inlateout("rax") number => result,
             in("rdi") flags, in("rsi") stack.top(), in("rdx") pid.as_ptr(),
-            in("r10") 0_usize, in("r8") 0_usize,
+            in("r10") pid.as_ptr(), in("r8") 0_usize,
             in("r12") argument, in("r13") entry,
             lateout("rcx") _, lateout("r11") _,
             options(nostack),
@@ -58,7 +59,7 @@ pub(crate) unsafe fn clone<T: Sync>(
             "2:",
             in("x8") number,
             inlateout("x0") flags => result, in("x1") stack.top(), in("x2") pid.as_ptr(),
-            in("x3") 0_usize, in("x4") 0_usize,
+            in("x3") 0_usize, in("x4") pid.as_ptr(),
             in("x9") argument, in("x10") entry,
             options(nostack),
         );

@@ -18,7 +18,7 @@ pub struct Results {
     /// Init's descriptor on which the command's watched calls arrive, or why it has none.
     pub listener: SetOnce<sys::Result<RawFd>>,
     /// Whether init could trace the command's first process until its `exec`. Only a sandbox with mounts needs that.
-    pub traced: SetOnce<sys::Result<()>>,
+    pub is_traced: SetOnce<bool>,
     /// The wait status of the command's first process.
     pub status: SetOnce<i32>,
     /// What had been consumed by then. It is set only if other processes were left.

@@ -138,7 +138,10 @@ impl Init {
 
     /// The promise that init has found it cannot keep, once the command has started.
     pub(super) fn unenforced(&self) -> Option<&'static str> {
-        self.results().traced.get().is_some_and(Result::is_err).then_some("own-program")
+        // Without Landlock, a session's other runs can look into the process before init has killed it.
+        let is_open_to_others = self.shared.pid_namespace.is_some()
+            && self.shared.plan.get().is_some_and(|plan| plan.ruleset.is_none());
+        (!*self.results().is_traced.get()? || is_open_to_others).then_some("own-program")
     }
 
     pub(super) fn send(&self, message: Message) {

@@ -4,6 +4,7 @@ use std::fs::Permissions;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tollrun_completion::Exit;
 use tollrun_policy::{Policy, Tier};
@@ -125,6 +126,7 @@ async fn without_landlock_a_sessions_other_runs_cannot_look_into_a_command_that_
     let program = std::env::current_exe().unwrap();
     let onlooker = launch(&scratch, &["python3", "-c", ONLOOKER, program.to_str().unwrap()]);
     let onlooker = session.spawn(onlooker).await.unwrap();
+    assert!(onlooker.unenforced().iter().any(|it| it == "own-program"));
     let ready = scratch.path("workspace/ready");
     tokio::task::spawn_blocking(move || eventually(|| ready.exists())).await.unwrap();
 
@@ -137,4 +139,43 @@ async fn without_landlock_a_sessions_other_runs_cannot_look_into_a_command_that_
     }
     scratch.write("workspace/done", "");
     assert!(exits_with_zero(onlooker).await);
+}
+
+/// It stops and continues every other process of its session, for a minute at most.
+const STOPPER: &str = "import os, signal, time
+open('ready', 'w').close()
+end = time.time() + 60
+while not os.path.exists('done') and time.time() < end:
+    for number in signal.SIGSTOP, signal.SIGCONT:
+        try:
+            os.kill(-1, number)
+        except ProcessLookupError:
+            pass
+    time.sleep(0.02)";
+
+#[tokio::test]
+async fn a_command_that_is_stopped_and_continued_before_its_exec_still_starts() {
+    if !host_has(&["full", "python3"]) {
+        return;
+    }
+    let scratch = Scratch::default();
+    let host = Arc::new(host(&scratch));
+    let options = EnvironmentOptions::new(Policy::default(), scratch.path("workspace"));
+    let session = host.prepare(options.with_session(true)).await.unwrap();
+    // In a session's PID namespace, -1 stands for that session's processes alone.
+    let stopper = session.spawn(launch(&scratch, &["python3", "-c", STOPPER])).await.unwrap();
+    let ready = scratch.path("workspace/ready");
+    tokio::task::spawn_blocking(move || eventually(|| ready.exists())).await.unwrap();
+
+    // The search of this path takes long enough for a signal to come meanwhile.
+    let path = format!("{}/bin:/usr/bin", "/no:".repeat(30_000));
+    for _ in 0..5 {
+        let slow = request(&scratch, &["true"]).with_env("PATH", &path);
+        let policy = Policy::default().with_tier(Tier::Full);
+        let start = session.spawn(Launch::new(slow, policy, scratch.path("workspace")));
+        let child = tokio::time::timeout(Duration::from_mins(1), start).await.unwrap();
+        assert!(exits_with_zero(child.unwrap()).await);
+    }
+    scratch.write("workspace/done", "");
+    assert!(exits_with_zero(stopper).await);
 }

@@ -4,6 +4,7 @@
 
 use core::ffi::CStr;
 use core::net::{Ipv4Addr, Ipv6Addr};
+use core::sync::atomic::AtomicI32;
 use core::time::Duration;
 use core::{mem, ptr};
 
@@ -173,9 +174,12 @@ calls! {
     fn find_ended(found: &mut libc::siginfo_t)
         = waitid(libc::P_ALL, 0, found, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL);
     /// Waits until a child has stopped or ended, and leaves it as it is.
-    fn wait_for_a_stop(pid: i32, found: &mut libc::siginfo_t) = waitid(
-        libc::P_PID, pid, found, libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT | libc::__WALL
+    fn wait_for_a_stop(pid: i32, found: &mut libc::siginfo_t, flags: i32) = waitid(
+        libc::P_PID, pid, found, flags | libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT | libc::__WALL
     );
+    /// Waits while the word has this value, until it is woken or the time is over.
+    fn wait_on(word: &AtomicI32, value: i32, most: Duration)
+        = futex(word, libc::FUTEX_WAIT, value, &timespec(most));
     fn reap(pid: i32) = wait4(pid, 0, libc::__WALL);
     /// `process` is a pidfd, or the process's directory in `/proc`.
     fn send_signal(process: RawFd, signal: i32) = pidfd_send_signal(process, signal);
@@ -190,6 +194,7 @@ calls! {
     /// Has the parent trace this process. Each signal then stops it, and `exec` sends it SIGTRAP.
     fn ask_to_be_traced() = ptrace(libc::PTRACE_TRACEME);
     fn unblock_signals_of(traced: i32) = ptrace(libc::PTRACE_SETSIGMASK, traced, SIGNAL_SET_BYTES, &0_u64);
+    fn resume_with(traced: i32, signal: i32) = ptrace(libc::PTRACE_CONT, traced, 0, signal);
     /// The process goes on, and never gets the signal that has stopped it.
     fn stop_tracing(traced: i32) = ptrace(libc::PTRACE_DETACH, traced);
 
@@ -263,9 +268,9 @@ calls! {
     fn lstatat(directory: RawFd, path: &CStr, stat: &mut libc::stat)
         = newfstatat(directory, path, stat, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH);
 
-    /// The kernel's `struct statx` for the file that a path leads to, with the id of its mount.
+    /// The kernel's `struct statx` for the file that a path leads to, with its inode and its mount.
     fn describe_target(path: &CStr, description: &mut [u64; 32])
-        = statx(AT_FDCWD, path, libc::AT_STATX_DONT_SYNC, libc::STATX_MNT_ID, description);
+        = statx(AT_FDCWD, path, libc::AT_STATX_DONT_SYNC, libc::STATX_MNT_ID | libc::STATX_INO, description);
 
     fn mount(kind: &CStr, target: &CStr, flags: u64, options: &CStr)
         = mount(kind, target, kind, flags, options);
@@ -303,6 +308,8 @@ calls! {
         = landlock_add_rule(ruleset, LANDLOCK_PATH_BENEATH, &PathBeneath(rights, path));
     fn landlock_restrict(ruleset: RawFd) = landlock_restrict_self(ruleset);
 
+    /// It gives 0 if this process has no filter.
+    fn seccomp_mode() = prctl(libc::PR_GET_SECCOMP);
     fn seccomp(filter: &[libc::sock_filter], flags: u64)
         = seccomp(libc::SECCOMP_SET_MODE_FILTER, flags, &[filter.len(), filter.register()]);
     fn wake_on_same_cpu(listener: RawFd)
@@ -369,11 +376,31 @@ pub(crate) fn file_type(directory: RawFd, path: &CStr) -> Result<u32> {
     file_mode(directory, path).map(|mode| mode & libc::S_IFMT)
 }
 
-/// The id of the mount on which a path ends, after all of its links.
-pub(crate) fn mount_of(path: &CStr) -> Result<u64> {
-    const MOUNT_ID: usize = 18;
+/// The id of the mount and the number of the inode at which a path ends, after all of its links.
+pub(crate) fn mount_and_inode(path: &CStr) -> Result<(u64, u64)> {
+    const INODE: usize = 4;
+    const MOUNT: usize = 18;
     let mut description = [0; 32];
-    describe_target(path, &mut description).map(|_| description[MOUNT_ID])
+    describe_target(path, &mut description).map(|_| (description[MOUNT], description[INODE]))
+}
+
+/// What has become of a child, without reaping it.
+pub(crate) enum ChildState {
+    /// It runs, or waits for something other than its parent.
+    Alive,
+    /// It is traced, and this signal has stopped it.
+    Trapped(i32),
+    Ended,
+}
+
+pub(crate) fn state_of_child(pid: i32) -> ChildState {
+    let mut found = libc::siginfo_t::blank();
+    match (wait_for_a_stop(pid, &mut found, libc::WNOHANG), found.si_code) {
+        (Ok(_), libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED) => ChildState::Ended,
+        // SAFETY: `waitid` has filled this field in.
+        (Ok(_), libc::CLD_TRAPPED) => ChildState::Trapped(unsafe { found.si_status() }),
+        _ => ChildState::Alive,
+    }
 }
 
 /// An entry for [`poll`] that waits until the descriptor can be read. A negative one is ignored.
