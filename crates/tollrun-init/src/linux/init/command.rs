@@ -141,9 +141,24 @@ fn confine(
     // Some of init's descriptors are on the host's own mounts, which are not read-only. `exec` closes them only
     // after it has found the program, and the way to that could lead through `/proc/self/fd`.
     sys::unshare_and_close_from(3).map_err(cannot("close inherited descriptors"))?;
+    prevent_core_dumps().map_err(cannot("catch signals"))?;
     let is_traced = shared.results.is_traced.get() == Some(&true);
     let blocked = if is_traced { first_program::ALL_BUT_SIGTRAP } else { 0 };
     sys::set_signal_mask(blocked, &mut 0).map(drop).map_err(cannot("unblock signals"))
+}
+
+/// Another run can signal this process before its `exec`. A core dump would then hold the host's memory, with its
+/// credentials, and before Linux 5.16 would kill the host. `exec` takes the handlers away again.
+fn prevent_core_dumps() -> sys::Result<()> {
+    use libc::{
+        SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGQUIT, SIGSEGV, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ,
+    };
+    extern "C" fn exit_as_a_shell_would(signal: i32) -> ! {
+        sys::exit_with(signal.wrapping_add(128))
+    }
+    [SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS]
+        .into_iter()
+        .try_for_each(|signal| sys::set_handler(signal, exit_as_a_shell_would).map(drop))
 }
 
 /// Until its `exec`, this process has the host's memory and init's descriptors, and a session's other runs can see

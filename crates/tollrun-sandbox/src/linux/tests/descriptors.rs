@@ -141,41 +141,56 @@ async fn without_landlock_a_sessions_other_runs_cannot_look_into_a_command_that_
     assert!(exits_with_zero(onlooker).await);
 }
 
-/// It stops and continues every other process of its session, for a minute at most.
-const STOPPER: &str = "import os, signal, time
+/// It sends these signals to every other process of its session, over and over, for a minute at most.
+const SIGNALLER: &str = "import os, signal, sys, time
 open('ready', 'w').close()
 end = time.time() + 60
 while not os.path.exists('done') and time.time() < end:
-    for number in signal.SIGSTOP, signal.SIGCONT:
+    for name in sys.argv[1:]:
         try:
-            os.kill(-1, number)
+            os.kill(-1, signal.Signals[name])
         except ProcessLookupError:
             pass
-    time.sleep(0.02)";
+    time.sleep(0.01)";
 
-#[tokio::test]
-async fn a_command_that_is_stopped_and_continued_before_its_exec_still_starts() {
-    if !host_has(&["full", "python3"]) {
-        return;
-    }
+/// How ten runs of `true` end while another run of their session keeps signalling them.
+async fn exits_under(signals: &[&str]) -> Vec<Exit> {
     let scratch = Scratch::default();
     let host = Arc::new(host(&scratch));
     let options = EnvironmentOptions::new(Policy::default(), scratch.path("workspace"));
     let session = host.prepare(options.with_session(true)).await.unwrap();
     // In a session's PID namespace, -1 stands for that session's processes alone.
-    let stopper = session.spawn(launch(&scratch, &["python3", "-c", STOPPER])).await.unwrap();
+    let words = [&["python3", "-c", SIGNALLER], signals].concat();
+    let signaller = session.spawn(launch(&scratch, &words)).await.unwrap();
     let ready = scratch.path("workspace/ready");
     tokio::task::spawn_blocking(move || eventually(|| ready.exists())).await.unwrap();
 
-    // The search of this path takes long enough for a signal to come meanwhile.
-    let path = format!("{}/bin:/usr/bin", "/no:".repeat(30_000));
-    for _ in 0..5 {
+    // The search of this path takes long enough for a signal to come before the `exec`.
+    let (path, mut exits) = (format!("{}/bin:/usr/bin", "/no:".repeat(30_000)), Vec::new());
+    for _ in 0..10 {
         let slow = request(&scratch, &["true"]).with_env("PATH", &path);
         let policy = Policy::default().with_tier(Tier::Full);
         let start = session.spawn(Launch::new(slow, policy, scratch.path("workspace")));
-        let child = tokio::time::timeout(Duration::from_mins(1), start).await.unwrap();
-        assert!(exits_with_zero(child.unwrap()).await);
+        let mut child = tokio::time::timeout(Duration::from_mins(1), start).await.unwrap().unwrap();
+        exits.push(child.wait().await.unwrap());
+        child.finish().await;
     }
     scratch.write("workspace/done", "");
-    assert!(exits_with_zero(stopper).await);
+    assert!(exits_with_zero(signaller).await);
+    exits
+}
+
+#[tokio::test]
+async fn a_command_that_is_stopped_and_continued_before_its_exec_still_starts() {
+    if host_has(&["full", "python3"]) {
+        assert_eq!(exits_under(&["SIGSTOP", "SIGCONT"]).await, vec![Exit::Code(0); 10]);
+    }
+}
+
+#[tokio::test]
+async fn a_signal_before_the_exec_ends_a_command_without_a_dump_of_the_hosts_memory() {
+    if host_has(&["full", "python3"]) {
+        let exits = exits_under(&["SIGTRAP"]).await;
+        assert!(exits.contains(&Exit::Code(128 + 5)), "{exits:?}");
+    }
 }

@@ -113,6 +113,8 @@ pub(crate) mod ids;
 pub(crate) mod net;
 
 const SIGNAL_SET_BYTES: usize = 8;
+/// On x86-64, the kernel calls no handler that lacks this flag.
+const SA_RESTORER: usize = 0x0400_0000;
 const LANDLOCK_VERSION: u32 = 1;
 const LANDLOCK_PATH_BENEATH: u32 = 1;
 const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
@@ -154,7 +156,7 @@ struct InterfaceAddress([u8; 16], i16, u16, [u8; 4], [u8; 16]);
 struct InterfaceAddress6([u8; 16], u32, i32);
 
 calls! {
-    fn exit_group() = exit_group(0);
+    fn exit_group(code: i32) = exit_group(code);
     fn getpid() = getpid();
     fn getpgid(pid: i32) = getpgid(pid);
     fn setsid() = setsid();
@@ -201,6 +203,9 @@ calls! {
     fn set_signal_mask(mask: u64, old: &mut u64)
         = rt_sigprocmask(libc::SIG_SETMASK, &mask, old, SIGNAL_SET_BYTES);
     fn set_default_action(signal: i32) = rt_sigaction(signal, &[0_u64; 4], 0, SIGNAL_SET_BYTES);
+    /// The handler must never return, since it is given no code to return to.
+    fn set_handler(signal: i32, handler: extern "C" fn(i32) -> !)
+        = rt_sigaction(signal, &[handler as usize, SA_RESTORER, 0, 0], 0, SIGNAL_SET_BYTES);
     fn signalfd(mask: u64) = signalfd4(-1, &mask, SIGNAL_SET_BYTES, libc::SFD_CLOEXEC);
 
     fn close(fd: RawFd) = close(fd);
@@ -352,8 +357,12 @@ macro_rules! blanks {
 blanks!(libc::rusage, libc::stat, libc::seccomp_notif, libc::siginfo_t);
 
 pub(crate) fn exit() -> ! {
+    exit_with(0)
+}
+
+pub(crate) fn exit_with(code: i32) -> ! {
     loop {
-        let _ = exit_group();
+        let _ = exit_group(code);
     }
 }
 
