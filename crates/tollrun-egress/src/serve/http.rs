@@ -168,8 +168,10 @@ async fn respond(
 /// searched is taken for the server's own, and the server never sees the login.
 fn may_be_a_proxys_error_page(response: &Response<Incoming>) -> bool {
     let encoding = response.headers().get(header::CONTENT_ENCODING);
+    // Servers send two formats as `deflate`, and only one of those could be searched.
+    let searchable: [&[u8]; 3] = [b"identity", b"gzip", b"x-gzip"];
     response.status() >= StatusCode::BAD_REQUEST
-        && encoding.is_none_or(|it| it == "gzip" || it == "deflate" || it == "identity")
+        && encoding.is_none_or(|it| searchable.contains(&&*it.as_bytes().to_ascii_lowercase()))
 }
 
 /// Finds the value of a `Proxy-Authorization` header. A very short login is a token only with its scheme.
