@@ -1,17 +1,16 @@
-//! Cuts and publishes a release in a scratch clone. Only the registries, and the slow `dist`, are fakes.
+//! Cuts and publishes a release in a scratch clone. Only the registries, the rehearsal and `dist` are fakes.
 #![cfg(test)]
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-/// Its seventh upload fails, once. With `STRAY` set, a file appears while it updates the lock file.
+/// Its seventh upload fails, once. A task of its xtask adds a line to the file that `EDIT` names.
 const CARGO: &str = r#"#!/bin/sh
 case $1 in
 info) grep -qx "${4%@*}" ../published ;;
 publish) { [ "$(wc -l <../published)" != 6 ] || ! mkdir ../failed 2>&-; } && echo "$4" >>../published ;;
-xtask) mkdir -p target/dist; cd target/dist; touch tollrun-99.0.0.tgz tollrun-99.0.0.tar.gz tollrun-99.0.0-a.whl tollrun-99.0.0-musl.tar.gz ;;
-update) [ -z "$STRAY" ] || touch stray; exec "$REAL_CARGO" "$@" ;;
+xtask) [ -z "$EDIT" ] || echo edited >>"$EDIT"; mkdir -p target/dist; cd target/dist; touch tollrun-99.0.0.tgz tollrun-99.0.0.tar.gz tollrun-99.0.0-a.whl tollrun-99.0.0-musl.tar.gz ;;
 *) exec "$REAL_CARGO" "$@" ;;
 esac
 "#;
@@ -94,11 +93,13 @@ fn a_release_moves_every_crate_and_resumes_its_publishing() {
     assert!(shell(&format!("$XTASK release {own}")).contains("exists"));
     assert!(shell("$XTASK release 99.0.0 --no-verify").contains("say there what is new"));
 
-    let disturbed =
-        shell(&format!("{describe_a_change}; STRAY=1 $XTASK release 99.0.0 --no-verify"));
-    assert!(disturbed.contains("changed during the release"), "{disturbed}");
-    assert_eq!(shell("rm stray; git status -s; git tag --list v99.0.0"), "");
-    shell("$XTASK release 99.0.0 --no-verify");
+    shell(describe_a_change);
+    for file in ["stray", "CHANGELOG.md"] {
+        let disturbed = shell(&format!("EDIT={file} $XTASK release 99.0.0"));
+        assert!(disturbed.contains("changed during the rehearsal"), "{disturbed}");
+        assert_eq!(shell("rm -f stray; git status -s; git tag --list v99.0.0"), "");
+    }
+    shell("$XTASK release 99.0.0");
     assert_eq!(shell("git status -s; git describe; cat ../published"), "v99.0.0\n");
     let crates = fs::read_dir(clone.join("crates")).unwrap().count();
     assert_eq!(shell("grep -c '\"99.0.0\"' Cargo.lock"), format!("{crates}\n"));

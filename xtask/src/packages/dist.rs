@@ -19,15 +19,7 @@ pub(crate) fn directory() -> Result<PathBuf> {
     Ok(metadata()?.target_directory.join("dist").into())
 }
 
-/// The binary for the other processor is tried under one.
-pub(crate) fn check_for_an_emulator() -> Result<()> {
-    let emulator = format!("qemu-{}", trial::other_processor().name());
-    let tried = output(command(&emulator).arg("--version"));
-    tried.map(drop).with_context(|| format!("install {emulator}, which Debian has in qemu-user"))
-}
-
 pub(crate) fn run() -> Result<()> {
-    check_for_an_emulator()?;
     tools::install()?;
     let (version, dist, mut binaries) = (version()?, directory()?, Vec::new());
     for processor in Processor::ALL {

@@ -4,6 +4,8 @@ mod archive;
 pub(crate) mod dist;
 mod tools;
 mod trial;
+
+pub(crate) use trial::check_for_an_emulator;
 pub(crate) mod types;
 
 pub(crate) use tools::check;

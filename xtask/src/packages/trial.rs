@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cargo_metadata::semver::Version;
 
 use super::{NODE, PYTHON};
@@ -54,6 +54,10 @@ pub(super) fn run(version: &Version, dist: &Path) -> Result<()> {
     says(&format!("{}; {own}/tollrun --version", unpack(own)), &own_version)?;
     says(&format!("! {own}/tollrun run --json -c 'touch ../outside'"), DENIED)?;
 
+    if let Err(error) = check_for_an_emulator() {
+        eprintln!("xtask: the other processor's binaries are NOT tried; {error}");
+        return Ok(());
+    }
     // An emulator of one process has no sandbox to give, so these only show that they load and start.
     let (other, in_node) = (other_processor().name(), other_processor().in_node());
     let install_the_wheel = format!(
@@ -70,7 +74,14 @@ pub(super) fn run(version: &Version, dist: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn other_processor() -> Processor {
+/// The binaries for the other processor are tried under one.
+pub(crate) fn check_for_an_emulator() -> Result<()> {
+    let emulator = format!("qemu-{}", other_processor().name());
+    let tried = output(Command::new(&emulator).arg("--version"));
+    tried.map(drop).with_context(|| format!("install {emulator}, which Debian has in qemu-user"))
+}
+
+fn other_processor() -> Processor {
     if cfg!(target_arch = "x86_64") { Processor::Arm64 } else { Processor::X86_64 }
 }
 

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::semver::Version;
 
-use crate::packages::dist;
+use crate::packages::{check_for_an_emulator, dist};
 use crate::{cargo, command, finish, last_release, output, published, root};
 
 const USAGE: &str = "usage: cargo xtask release [VERSION] [--no-verify] [--publish]";
@@ -47,7 +47,7 @@ fn rehearse() -> Result<()> {
     for tool in ["deny", "semver-checks"] {
         cargo(&format!("{tool} --version")).with_context(|| format!("install cargo-{tool}"))?;
     }
-    dist::check_for_an_emulator()?;
+    check_for_an_emulator()?;
     crate::check("all")?;
     last_release::check_the_api(true)?;
     last_release::run_its_tests()?;
@@ -74,15 +74,9 @@ fn suits_every_registry(version: &Version) -> bool {
     version.build.is_empty() && (version.pre.is_empty() || is_a_pre_release)
 }
 
-/// A rehearsal is long, and says nothing about what was changed while it ran.
-fn check_that_only_the_version_has_moved(since: &str) -> Result<()> {
-    let status = git(&["status", "--porcelain"])?;
-    let is_ours = |line: &str| line.get(3..).is_some_and(|path| MOVED.contains(&path));
-    ensure!(
-        git(&["rev-parse", "HEAD"])? == since && status.lines().all(is_ours),
-        "the tree has changed during the release; leave it alone, and try again"
-    );
-    Ok(())
+/// It differs after any change to the checkout.
+fn state_of_the_tree() -> Result<[String; 3]> {
+    Ok([git(&["rev-parse", "HEAD"])?, git(&["status", "--porcelain"])?, git(&["diff", "HEAD"])?])
 }
 
 fn cut(version: &Version, verify: bool) -> Result<()> {
@@ -100,16 +94,19 @@ fn cut(version: &Version, verify: bool) -> Result<()> {
         "{version} cannot name a Python package; after the three numbers, write nothing, or as in -rc.1, -beta.1 \
          or -alpha.1"
     );
-    let start = git(&["rev-parse", "HEAD"])?;
     let prepare = || -> Result<()> {
         let path = root().join("Cargo.toml");
         fs::write(&path, moved(&fs::read_to_string(&path)?, &old, version))?;
         cargo("update --workspace --offline")?;
         name_in_the_changelog(version)?;
         if verify {
-            rehearse()?;
+            let rehearsed = state_of_the_tree()?;
+            cargo("xtask release")?;
+            ensure!(
+                state_of_the_tree()? == rehearsed,
+                "the tree has changed during the rehearsal; leave it alone, and try again"
+            );
         }
-        check_that_only_the_version_has_moved(&start)?;
         git(&["commit", "--all", "--message", &format!("Release {version}")]).map(drop)
     };
     prepare().inspect_err(|_| {
