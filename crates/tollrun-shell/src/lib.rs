@@ -45,8 +45,6 @@ mod state;
 
 #[doc(hidden)]
 pub use pipeline::Pipeline;
-#[doc(hidden)]
-pub use record::MAX_BYTES;
-pub use record::NotKept;
+pub use record::{MAX_BYTES, NotKept};
 pub use script::Script;
 pub use state::{Function, ShellState, Variables};

@@ -135,7 +135,7 @@ impl Launch {
     ///
     /// The state's directory is the caller's to apply. The state came from a command, so a spawner
     /// must let it decide nothing about the sandbox. That is why [`variables`](Self::variables) leaves
-    /// it out, and [`Exec`](crate::unix::Exec) adds it.
+    /// it out, and the spawner adds it last.
     pub fn with_shell_state(self, shell_state: Option<Arc<ShellState>>) -> Self {
         Self { shell_state, ..self }
     }
