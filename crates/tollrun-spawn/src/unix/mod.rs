@@ -3,7 +3,7 @@
 //! To start a command, take the launch's [variables](crate::Launch::variables), add its
 //! [`SecretFiles`] to them, and make an [`Exec`] of the two. Give the process the [`CommandEnds`] of
 //! its [`Pipes`], and the [`Child`](crate::Child) the other ends. When it has ended, fill in its
-//! [`Report`](crate::Report) with [`usage`], [`leftovers_note`] and [`survivors_note`].
+//! [`Report`](crate::Report) with [`usage()`], [`leftovers_note`] and [`survivors_note`].
 //!
 //! Most of these touch files, so call them on a thread that may block.
 
