@@ -10,7 +10,7 @@ const CARGO: &str = r#"#!/bin/sh
 case $1 in
 info) grep -qx "${4%@*}" ../published ;;
 publish) { [ "$(wc -l <../published)" != 6 ] || ! mkdir ../failed 2>&-; } && echo "$4" >>../published ;;
-xtask) [ -z "$EDIT" ] || echo edited >>"$EDIT"; mkdir -p target/dist; cd target/dist; touch tollrun-99.0.0.tgz tollrun-99.0.0.tar.gz tollrun-99.0.0-a.whl tollrun-99.0.0-musl.tar.gz ;;
+xtask) [ -z "$EDIT" ] || echo '# edited' >>"$EDIT"; mkdir -p target/dist; cd target/dist; touch tollrun-99.0.0.tgz tollrun-99.0.0.tar.gz tollrun-99.0.0-a.whl tollrun-99.0.0-musl.tar.gz ;;
 *) exec "$REAL_CARGO" "$@" ;;
 esac
 "#;
@@ -94,10 +94,13 @@ fn a_release_moves_every_crate_and_resumes_its_publishing() {
     assert!(shell("$XTASK release 99.0.0 --no-verify").contains("say there what is new"));
 
     shell(describe_a_change);
-    for file in ["stray", "CHANGELOG.md"] {
+    for file in ["stray", "CHANGELOG.md", "Cargo.toml"] {
         let disturbed = shell(&format!("EDIT={file} $XTASK release 99.0.0"));
         assert!(disturbed.contains("changed during the rehearsal"), "{disturbed}");
-        assert_eq!(shell("rm -f stray; git status -s; git tag --list v99.0.0"), "");
+        // The edit is all that is left.
+        let left = shell("git add -A; git diff HEAD --numstat; git tag --list v99.0.0");
+        assert_eq!(left, format!("1\t0\t{file}\n"));
+        shell("git reset -q --hard");
     }
     shell("$XTASK release 99.0.0");
     assert_eq!(shell("git status -s; git describe; cat ../published"), "v99.0.0\n");

@@ -4,11 +4,10 @@ mod archive;
 pub(crate) mod dist;
 mod tools;
 mod trial;
-
-pub(crate) use trial::check_for_an_emulator;
 pub(crate) mod types;
 
 pub(crate) use tools::check;
+pub(crate) use trial::check_for_an_emulator;
 
 /// Both are relative to the checkout.
 const PYTHON: &str = "crates/tollrun-cli/python";

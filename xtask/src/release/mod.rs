@@ -13,9 +13,7 @@ use crate::{cargo, command, finish, last_release, output, published, root};
 
 const USAGE: &str = "usage: cargo xtask release [VERSION] [--no-verify] [--publish]";
 const CHANGELOG: &str = "CHANGELOG.md";
-/// The files that a new version changes.
-const MOVED: [&str; 3] = ["Cargo.toml", "Cargo.lock", CHANGELOG];
-const UNRELEASED: &str = "\n## Unreleased\n";
+const UNRELEASED: &str = "Unreleased";
 /// The archives end in `musl.tar.gz`, and the source distribution in a digit and `.tar.gz`.
 const PYTHON_FILES: &str = "*.whl *[0-9].tar.gz";
 const RESUME: &str = "`cargo xtask release --publish` goes on from here";
@@ -94,11 +92,10 @@ fn cut(version: &Version, verify: bool) -> Result<()> {
         "{version} cannot name a Python package; after the three numbers, write nothing, or as in -rc.1, -beta.1 \
          or -alpha.1"
     );
-    let prepare = || -> Result<()> {
-        let path = root().join("Cargo.toml");
-        fs::write(&path, moved(&fs::read_to_string(&path)?, &old, version))?;
-        cargo("update --workspace --offline")?;
-        name_in_the_changelog(version)?;
+    let name = version.to_string();
+    rename_in_the_changelog(UNRELEASED, &name)?;
+    let commit = || -> Result<()> {
+        move_the_crates(&old, version)?;
         if verify {
             let rehearsed = state_of_the_tree()?;
             cargo("xtask release")?;
@@ -109,21 +106,33 @@ fn cut(version: &Version, verify: bool) -> Result<()> {
         }
         git(&["commit", "--all", "--message", &format!("Release {version}")]).map(drop)
     };
-    prepare().inspect_err(|_| {
-        drop(git(&[&["checkout", "HEAD", "--"][..], &MOVED].concat()));
-    })?;
+    if let Err(error) = commit() {
+        // Each step is reversed, since to restore the files would also discard an edit that was made meanwhile.
+        let reversed =
+            rename_in_the_changelog(&name, UNRELEASED).and(move_the_crates(version, &old));
+        if let Err(why) = reversed {
+            eprintln!("xtask: the version was not put back in full, so see `git diff`: {why:#}");
+        }
+        return Err(error);
+    }
     git(&["tag", "--annotate", "--message", &format!("tollrun {version}"), &tag]).map(drop)
 }
 
-fn name_in_the_changelog(version: &Version) -> Result<()> {
-    let path = root().join(CHANGELOG);
+fn rename_in_the_changelog(section: &str, new_name: &str) -> Result<()> {
+    let (path, heading) = (root().join(CHANGELOG), format!("\n## {section}\n"));
     let text = fs::read_to_string(&path)?;
     ensure!(
-        text.contains(UNRELEASED),
+        text.contains(&heading),
         "{CHANGELOG} has no section {:?}; say there what is new",
-        UNRELEASED.trim()
+        heading.trim()
     );
-    Ok(fs::write(path, text.replacen(UNRELEASED, &format!("\n## {version}\n"), 1))?)
+    Ok(fs::write(path, text.replacen(&heading, &format!("\n## {new_name}\n"), 1))?)
+}
+
+fn move_the_crates(old: &Version, new: &Version) -> Result<()> {
+    let path = root().join("Cargo.toml");
+    fs::write(&path, moved(&fs::read_to_string(&path)?, old, new))?;
+    cargo("update --workspace --offline")
 }
 
 fn moved(manifest: &str, old: &Version, new: &Version) -> String {
