@@ -6,3 +6,4 @@ pub(crate) mod parent;
 pub(crate) mod procfs;
 pub(crate) mod stack;
 pub(crate) mod sys;
+pub(crate) mod zeroed;

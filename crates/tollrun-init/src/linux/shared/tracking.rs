@@ -1,11 +1,14 @@
 //! What the host and init share in order to track a command's changes to files.
 
-use alloc::boxed::Box;
 use core::fmt;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
+use crate::linux::kernel::zeroed::ZeroedWords;
+
 const SLOTS: usize = 1 << 16;
+/// A path may take any slot of one bucket. With a single slot for each, one path in 25 of 5,000 would be pushed out.
+const SLOTS_IN_A_BUCKET: usize = 4;
 
 /// A change that is about to be made. The call waits while the host keeps what would be lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +44,8 @@ impl PendingChange {
 ///
 /// It is a cache of their hashes, in which a later one may push an earlier one out. Init then just asks.
 pub struct KnownPaths {
-    slots: Box<[AtomicU64]>,
+    /// This is `None` if there was no memory for it, and then no path is ever known.
+    slots: Option<ZeroedWords<SLOTS>>,
     /// It goes into each hash, so changing it empties the cache.
     generation: AtomicU64,
     is_off: AtomicBool,
@@ -58,10 +62,7 @@ pub(crate) enum Known {
 
 impl Default for KnownPaths {
     fn default() -> Self {
-        // Zeroed memory costs nothing until it is touched, and most runs touch little of it.
-        // SAFETY: an `AtomicU64` has the layout of a `u64`, for which all zeros are a value.
-        #[expect(unsafe_code, reason = "see above")]
-        let slots = unsafe { Box::new_zeroed_slice(SLOTS).assume_init() };
+        let slots = ZeroedWords::new().ok();
         Self { slots, generation: AtomicU64::new(0), is_off: AtomicBool::new(false) }
     }
 }
@@ -88,29 +89,85 @@ impl KnownPaths {
     }
 
     pub(crate) fn insert(&self, path: &[u8], why: Known) {
-        self.slot(path, why).inspect(|(slot, hash)| slot.store(*hash, Relaxed));
+        let Some((bucket, hash)) = self.bucket(path, why) else { return };
+        let free = bucket.iter().find(|slot| [0, hash].contains(&slot.load(Relaxed)));
+        let [any, ..] = hash.to_be_bytes();
+        free.or(bucket.get(usize::from(any) % SLOTS_IN_A_BUCKET))
+            .inspect(|slot| slot.store(hash, Relaxed));
     }
 
     pub(crate) fn remove(&self, path: &[u8], why: Known) {
-        self.slot(path, why).inspect(|(slot, _)| slot.store(0, Relaxed));
+        self.slots_with(path, why).for_each(|slot| slot.store(0, Relaxed));
     }
 
     pub(crate) fn contains(&self, path: &[u8], why: Known) -> bool {
-        self.slot(path, why).is_some_and(|(slot, hash)| slot.load(Relaxed) == hash)
+        self.slots_with(path, why).next().is_some()
     }
 
-    /// The hash is FNV-1a. Its last bytes reach only its middle bits, so it is mixed once more to choose the slot.
-    fn slot(&self, path: &[u8], why: Known) -> Option<(&AtomicU64, u64)> {
+    /// There can be several, if a slot before the path's own had become free when it was inserted again.
+    fn slots_with(&self, path: &[u8], why: Known) -> impl Iterator<Item = &AtomicU64> {
+        let (bucket, hash) = self.bucket(path, why).unwrap_or_default();
+        bucket.iter().filter(move |slot| slot.load(Relaxed) == hash)
+    }
+
+    /// The hash is FNV-1a. Its last bytes reach only its middle bits, so it is mixed once more to choose the bucket.
+    fn bucket(&self, path: &[u8], why: Known) -> Option<(&[AtomicU64], u64)> {
         let seed = self.generation.load(Relaxed).to_le_bytes().into_iter().chain([why as u8]);
         let add = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
         let hash = seed.chain(path.iter().copied()).fold(0xcbf2_9ce4_8422_2325, add);
         let [.., low, high] = hash.wrapping_mul(0x9e37_79b9_7f4a_7c15).to_le_bytes();
-        Some((self.slots.get(usize::from(u16::from_le_bytes([low, high])))?, hash))
+        let (buckets, _) = self.slots.as_ref()?.words().as_chunks::<SLOTS_IN_A_BUCKET>();
+        let bucket = usize::from(u16::from_le_bytes([low, high])) / SLOTS_IN_A_BUCKET;
+        Some((buckets.get(bucket)?, hash))
     }
 }
 
 impl fmt::Debug for KnownPaths {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("KnownPaths").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::format;
+    use std::string::String;
+    use std::vec::Vec;
+
+    use super::*;
+
+    fn paths(count: usize) -> Vec<String> {
+        (0..count).map(|it| format!("/work/src/{}/{}.c", it / 100, it % 100)).collect()
+    }
+
+    fn count_known(known: &KnownPaths, paths: &[String]) -> usize {
+        paths.iter().filter(|path| known.contains(path.as_bytes(), Known::New)).count()
+    }
+
+    #[test]
+    fn hardly_any_of_a_few_thousand_paths_is_pushed_out() {
+        let (known, paths) = (KnownPaths::default(), paths(5000));
+        assert_eq!(count_known(&known, &paths), 0);
+        for path in &paths {
+            known.insert(path.as_bytes(), Known::New);
+        }
+        assert!(count_known(&known, &paths) > 4990);
+        known.clear();
+        assert_eq!(count_known(&known, &paths), 0);
+    }
+
+    #[test]
+    fn a_removed_path_is_unknown_however_often_it_was_inserted() {
+        let (known, paths) = (KnownPaths::default(), paths(100_000));
+        let (earlier, later) = paths.split_at(50_000);
+        for (inserted, removed) in [(&paths[..], earlier), (later, later)] {
+            for path in inserted {
+                known.insert(path.as_bytes(), Known::New);
+            }
+            for path in removed {
+                known.remove(path.as_bytes(), Known::New);
+            }
+        }
+        assert_eq!(count_known(&known, &paths), 0);
     }
 }
