@@ -11,6 +11,27 @@
 //! - A **reaper** is the first process of the [`PidNamespace`] that a session's runs share.
 //! - A **helper** does one thing that a thread cannot, such as entering [`Namespaces`].
 //!
+//! The timer is the simplest. Here it ends a command, while the host does nothing but wait:
+//!
+//! ```
+//! # #[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))] {
+//! use std::os::unix::process::CommandExt;
+//! use std::{process::Command, sync::Arc, time::Duration};
+//!
+//! use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+//! use tollrun_init::{Deadline, Process};
+//!
+//! let mut sleep = Command::new("sleep").arg("60").process_group(0).spawn().unwrap();
+//! let (leader, deadline) = (Pid::from_child(&sleep), Arc::new(Deadline::default()));
+//! let timer = Process::start_timer(leader.as_raw_pid(), Duration::ZERO, deadline.clone()).unwrap();
+//!
+//! // The timer must be gone before the command is reaped, since its id could then pass to a stranger.
+//! waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+//! drop(timer);
+//! assert!(deadline.timed_out() && !sleep.wait().unwrap().success());
+//! # }
+//! ```
+//!
 //! # What those processes must not do
 //!
 //! Neither libc nor std knows of them. They have no thread-local storage of their own, and they can

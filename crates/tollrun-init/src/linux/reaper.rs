@@ -5,7 +5,7 @@
 use alloc::sync::Arc;
 
 use super::kernel::inherited::leave_the_host;
-use super::kernel::sys::{self, Fd, RawFd};
+use super::kernel::sys::{self, Fd, RawFd, children};
 use super::shared::pid_namespace::ReaperLog;
 
 #[derive(Debug)]
@@ -26,9 +26,9 @@ impl Reaper {
         while sys::poll(&mut sources).is_ok() && matches!(sources, [host, _] if host.revents == 0) {
             sys::drain_signals(&deaths);
             // A death is recorded first, so that an init which misses the process finds its status.
-            while let Some((pid, status)) = sys::ended_child() {
+            while let Some((pid, status)) = children::ended_child() {
                 self.log.record(pid, status);
-                if sys::reap(pid).is_err() {
+                if children::reap(pid).is_err() {
                     return;
                 }
             }
@@ -42,6 +42,6 @@ impl Reaper {
         sys::chdir(c"/")?;
         // Only a process in the namespace can mount its `/proc`. Each run gets a copy of this mount.
         sys::mount_proc(c"")?;
-        sys::child_signals()
+        children::child_signals()
     }
 }

@@ -12,7 +12,8 @@ use syscalls::Errno;
 use super::first_program;
 use crate::linux::kernel::clone::clone;
 use crate::linux::kernel::stack::Stack;
-use crate::linux::kernel::sys::{self, ChildState, Fd, RawFd};
+use crate::linux::kernel::sys::children::{self, ChildState};
+use crate::linux::kernel::sys::{self, Fd, RawFd};
 use crate::linux::shared::plan::{Command, Confinement, Plan};
 use crate::linux::shared::results::{FailedAt, Failure, cannot};
 use crate::linux::shared::{Isolation, Shared};
@@ -67,7 +68,7 @@ pub(super) fn start(
     let Some(failure) = failure else { return Ok(pid) };
     let _ = sys::kill(pid, libc::SIGKILL);
     // A traced process may first report that it has stopped.
-    while sys::reap(pid).is_ok() {}
+    while children::reap(pid).is_ok() {}
     Err(failure)
 }
 
@@ -78,11 +79,13 @@ pub(super) fn start(
 fn wait_for_the_exec(pid: i32, in_memory: &AtomicI32) {
     let shares_memory = || in_memory.load(SeqCst) != 0;
     while shares_memory() {
-        if sys::wait_on(in_memory, pid, LOOK_FOR_A_STOP).is_ok() {
+        if children::wait_on(in_memory, pid, LOOK_FOR_A_STOP).is_ok() {
             continue;
         }
-        match sys::state_of_child(pid) {
-            ChildState::Trapped(signal) if shares_memory() => drop(sys::resume_with(pid, signal)),
+        match children::state_of_child(pid) {
+            ChildState::Trapped(signal) if shares_memory() => {
+                let _ = children::resume_with(pid, signal);
+            }
             ChildState::Ended => return,
             _ => {}
         }

@@ -10,7 +10,7 @@
 use syscalls::Errno;
 
 use crate::linux::bytes::text;
-use crate::linux::kernel::sys::{self, Blank};
+use crate::linux::kernel::sys::{self, Blank, children};
 use crate::linux::shared::results::{FailedAt, Failure, cannot};
 
 /// The signal mask for a traced process before its `exec`. Each signal that it gets stops it, even an ignored one.
@@ -19,18 +19,19 @@ pub(super) const ALL_BUT_SIGTRAP: u64 = !(1 << (libc::SIGTRAP - 1));
 /// Has init trace the calling process, and says whether it does.
 pub(super) fn ask_to_be_traced() -> bool {
     // A filter of the host's may kill whoever calls `ptrace`, as systemd's do, and only a try would tell.
-    sys::seccomp_mode() == Ok(0) && sys::ask_to_be_traced().is_ok()
+    sys::seccomp_mode() == Ok(0) && children::trace_me().is_ok()
 }
 
 /// Waits until the traced process has stopped after its `exec`, and lets it go on with no signal blocked. After a
 /// failure it is still stopped, and must be killed.
 pub(super) fn check_and_release(pid: i32) -> Result<(), Failure> {
     let mut found = libc::siginfo_t::blank();
-    sys::wait_for_a_stop(pid, &mut found, 0).map_err(cannot("watch children"))?;
+    children::wait_for(pid, &mut found, children::ALSO_STOPPED)
+        .map_err(cannot("watch children"))?;
     if is_the_hosts(pid).map_err(cannot("find itself in /proc"))? {
         return Err(Failure { at: FailedAt::HostsProgram, errno: Errno::EACCES });
     }
-    match sys::unblock_signals_of(pid).and_then(|_| sys::stop_tracing(pid)) {
+    match children::unblock_signals_of(pid).and_then(|_| children::stop_tracing(pid)) {
         // A process that was killed meanwhile is reaped as any other is.
         Ok(_) | Err(Errno::ESRCH) => Ok(()),
         Err(errno) => Err(cannot("trace a process")(errno)),

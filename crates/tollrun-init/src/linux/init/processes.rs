@@ -4,7 +4,7 @@ use syscalls::Errno;
 
 use super::members::Members;
 use crate::linux::kernel::procfs::each_id;
-use crate::linux::kernel::sys::{self, Fd, RawFd};
+use crate::linux::kernel::sys::{self, Fd, RawFd, children};
 use crate::linux::shared::Shared;
 
 pub(super) struct Processes<'a> {
@@ -32,14 +32,14 @@ impl<'a> Processes<'a> {
     pub(super) fn new(shared: &'a Shared) -> sys::Result<Self> {
         // There is no child yet. Any other answer means that an outer sandbox refuses the call, and
         // init could then never learn that the command has ended.
-        sys::wait_any(&mut 0, libc::WNOHANG)
+        children::wait_any(&mut 0, libc::WNOHANG)
             .or_else(|it| (it == Errno::ECHILD).then_some(0).ok_or(it))?;
         let reach = match &shared.pid_namespace {
             Some(namespace) => Reach::SharedNamespace(Members::new(namespace)?),
             None if shared.has_own_pid_namespace() => Reach::OwnNamespace,
             None => Reach::Descendants,
         };
-        let deaths = sys::child_signals()?;
+        let deaths = children::child_signals()?;
         Ok(Self { reach, deaths, first: 0, first_status: None, last_status: None })
     }
 
@@ -108,7 +108,7 @@ impl<'a> Processes<'a> {
     fn reap_children(&mut self, mut flags: i32) -> bool {
         let mut status = 0;
         loop {
-            match sys::wait_any(&mut status, flags).map(sys::to_int) {
+            match children::wait_any(&mut status, flags).map(sys::to_int) {
                 Err(Errno::ECHILD) => return false,
                 Ok(0) | Err(_) => return true,
                 Ok(_) if self.first_status.is_some() => self.last_status = Some(status),
@@ -124,7 +124,7 @@ impl<'a> Processes<'a> {
 /// keeps its number, and its group's, until init reaps it, so no signal can reach a stranger.
 fn signal_children(signal: i32) {
     each_id(c"/proc", |pid| {
-        if !sys::is_child(pid) {
+        if !children::is_child(pid) {
             return;
         }
         let group = sys::getpgid(pid).map(sys::to_int).ok().filter(|&group| group > 1);

@@ -13,7 +13,7 @@ use core::time::Duration;
 use syscalls::Errno;
 
 use super::kernel::stack::Stack;
-use super::kernel::sys::{self, Blank, RawFd};
+use super::kernel::sys::{self, Blank, RawFd, children};
 use super::program::{Memory, Namespaces, Program, Task};
 use super::reaper::Reaper;
 use super::shared::pid_namespace::ReaperLog;
@@ -139,7 +139,7 @@ impl Process {
             let mut found = libc::siginfo_t::blank();
             // `__WCLONE` matches only children without an exit signal. So even if the host has reaped
             // this one, none of its ordinary children can be taken for it.
-            match sys::wait_for(self.pid, &mut found, flags | libc::__WCLONE) {
+            match children::wait_for(self.pid, &mut found, flags | libc::__WCLONE) {
                 Err(Errno::EINTR) => {}
                 // Something else has reaped it, or this is a forked copy of the host.
                 Err(errno) => return errno == Errno::ECHILD,

@@ -21,9 +21,9 @@ fn dropping_a_process_kills_and_reaps_it_and_then_frees_its_memory() {
     let (memory, observer, _pipe) = idle();
     let process = Process::start(memory, libc::CLONE_FILES).unwrap();
     let pid = process.pid();
-    assert!(sys::is_child(pid) && !process.has_ended());
+    assert!(children::is_child(pid) && !process.has_ended());
     drop(process);
-    assert!(!sys::is_child(pid) && observer.upgrade().is_none());
+    assert!(!children::is_child(pid) && observer.upgrade().is_none());
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn a_process_whose_helper_never_reported_is_still_owned() {
     assert_eq!(process.pid(), sys::to_int(lost_report));
     assert!(!process.has_ended() && observer.upgrade().is_some());
     drop(process);
-    assert!(!sys::is_child(sys::to_int(lost_report)) && observer.upgrade().is_none());
+    assert!(!children::is_child(sys::to_int(lost_report)) && observer.upgrade().is_none());
 }
 
 #[test]

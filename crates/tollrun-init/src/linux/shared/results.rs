@@ -8,7 +8,7 @@ use super::denials::{BoundPorts, CallLog, Observation};
 use super::rule::Rule;
 use super::set_once::SetOnce;
 use crate::deadline::Deadline;
-use crate::linux::kernel::sys::{self, Blank, RawFd};
+use crate::linux::kernel::sys::{self, Blank, RawFd, children};
 
 /// What init has found so far.
 #[derive(Debug, Default)]
@@ -60,7 +60,7 @@ impl Consumed {
     /// What the children that this process has reaped have consumed.
     pub(crate) fn by_children() -> Self {
         let mut usage = libc::rusage::blank();
-        let _ = sys::usage_of_children(&mut usage);
+        let _ = children::usage_of_children(&mut usage);
         Self { user: usage.ru_utime, system: usage.ru_stime, peak_kib: usage.ru_maxrss }
     }
 }

@@ -4,7 +4,6 @@
 
 use core::ffi::CStr;
 use core::net::{Ipv4Addr, Ipv6Addr};
-use core::sync::atomic::AtomicI32;
 use core::time::Duration;
 use core::{mem, ptr};
 
@@ -108,6 +107,7 @@ macro_rules! calls {
     )*};
 }
 
+pub(crate) mod children;
 pub(crate) mod files;
 pub(crate) mod ids;
 pub(crate) mod net;
@@ -168,37 +168,14 @@ calls! {
     fn set_name(name: &CStr) = prctl(libc::PR_SET_NAME, name);
     fn die_with_parent() = prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
     fn become_subreaper() = prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
-    fn wait_any(status: &mut i32, flags: i32) = wait4(-1, status, flags | libc::__WALL);
-    /// It fails with `ECHILD` unless `pid` is a child that has not been reaped.
-    fn wait_for(pid: i32, found: &mut libc::siginfo_t, flags: i32)
-        = waitid(libc::P_PID, pid, found, flags | libc::WEXITED);
-    /// Finds a child that has ended, and leaves it to be reaped.
-    fn find_ended(found: &mut libc::siginfo_t)
-        = waitid(libc::P_ALL, 0, found, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT | libc::__WALL);
-    /// Waits until a child has stopped or ended, and leaves it as it is.
-    fn wait_for_a_stop(pid: i32, found: &mut libc::siginfo_t, flags: i32) = waitid(
-        libc::P_PID, pid, found, flags | libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT | libc::__WALL
-    );
-    /// Waits while the word has this value, until it is woken or the time is over.
-    fn wait_on(word: &AtomicI32, value: i32, most: Duration)
-        = futex(word, libc::FUTEX_WAIT, value, &timespec(most));
-    fn reap(pid: i32) = wait4(pid, 0, libc::__WALL);
     /// `process` is a pidfd, or the process's directory in `/proc`.
     fn send_signal(process: RawFd, signal: i32) = pidfd_send_signal(process, signal);
     fn pidfd_open(pid: i32) = pidfd_open(pid);
     /// Gives a copy of another process's descriptor.
     fn take_descriptor(process: RawFd, number: RawFd) = pidfd_getfd(process, number);
-    fn usage_of_children(usage: &mut libc::rusage) = getrusage(libc::RUSAGE_CHILDREN, usage);
     /// Each list holds the addresses of C strings, and a zero.
     fn execve(path: &CStr, arguments: &[usize], environment: &[usize])
         = execve(path, arguments, environment);
-
-    /// Has the parent trace this process. Each signal then stops it, and `exec` sends it SIGTRAP.
-    fn ask_to_be_traced() = ptrace(libc::PTRACE_TRACEME);
-    fn unblock_signals_of(traced: i32) = ptrace(libc::PTRACE_SETSIGMASK, traced, SIGNAL_SET_BYTES, &0_u64);
-    fn resume_with(traced: i32, signal: i32) = ptrace(libc::PTRACE_CONT, traced, 0, signal);
-    /// The process goes on, and never gets the signal that has stopped it.
-    fn stop_tracing(traced: i32) = ptrace(libc::PTRACE_DETACH, traced);
 
     fn set_signal_mask(mask: u64, old: &mut u64)
         = rt_sigprocmask(libc::SIG_SETMASK, &mask, old, SIGNAL_SET_BYTES);
@@ -393,49 +370,9 @@ pub(crate) fn mount_and_inode(path: &CStr) -> Result<(u64, u64)> {
     describe_target(path, &mut description).map(|_| (description[MOUNT], description[INODE]))
 }
 
-/// What has become of a child, without reaping it.
-pub(crate) enum ChildState {
-    /// It runs, or waits for something other than its parent.
-    Alive,
-    /// It is traced, and this signal has stopped it.
-    Trapped(i32),
-    Ended,
-}
-
-pub(crate) fn state_of_child(pid: i32) -> ChildState {
-    let mut found = libc::siginfo_t::blank();
-    match (wait_for_a_stop(pid, &mut found, libc::WNOHANG), found.si_code) {
-        (Ok(_), libc::CLD_EXITED | libc::CLD_KILLED | libc::CLD_DUMPED) => ChildState::Ended,
-        // SAFETY: `waitid` has filled this field in.
-        (Ok(_), libc::CLD_TRAPPED) => ChildState::Trapped(unsafe { found.si_status() }),
-        _ => ChildState::Alive,
-    }
-}
-
 /// An entry for [`poll`] that waits until the descriptor can be read. A negative one is ignored.
 pub(crate) fn readable(fd: RawFd) -> libc::pollfd {
     libc::pollfd { fd, events: libc::POLLIN, revents: 0 }
-}
-
-/// Whether `pid` is a child of this process that has not been reaped.
-pub(crate) fn is_child(pid: i32) -> bool {
-    wait_for(pid, &mut libc::siginfo_t::blank(), libc::WNOHANG | libc::WNOWAIT | libc::__WALL)
-        .is_ok()
-}
-
-/// The id and the wait status of a child that has ended, if there is one. It is left to be reaped.
-pub(crate) fn ended_child() -> Option<(i32, i32)> {
-    let mut found = libc::siginfo_t::blank();
-    find_ended(&mut found).ok()?;
-    // SAFETY: the structure is all zeros, or `waitid` has filled these two fields in.
-    let (pid, value) = unsafe { (found.si_pid(), found.si_status()) };
-    let status = if found.si_code == libc::CLD_EXITED { (value & 0xff) << 8 } else { value };
-    (pid != 0).then_some((pid, status))
-}
-
-/// A descriptor that is readable once a child has ended, until it is [drained](drain_signals).
-pub(crate) fn child_signals() -> Result<Fd> {
-    signalfd(1 << (libc::SIGCHLD - 1)).map(Fd::from_result)
 }
 
 pub(crate) fn drain_signals(signals: &Fd) {
