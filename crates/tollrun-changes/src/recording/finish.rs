@@ -1,6 +1,7 @@
 //! Looks at each touched path again, and writes the differences to the manifest.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io, mem};
@@ -33,6 +34,8 @@ pub(crate) struct Concealment {
 /// A path that the run has touched.
 struct Touched {
     path: Arc<Path>,
+    /// Whether nothing was there before the run.
+    is_new: bool,
     /// Whether it is new, and lies in a skipped tree.
     is_skipped: bool,
 }
@@ -117,13 +120,24 @@ impl Recording {
     /// They are in order. A tree that the run has made shows only now whether it is to be skipped.
     fn touched_paths(&mut self) -> Vec<Touched> {
         self.rules.forget();
-        let mut paths: Vec<Arc<Path>> = self.before.keys().cloned().collect();
-        paths.sort_unstable();
-        let touched = |path: Arc<Path>| {
-            let is_new = matches!(self.before[&path], Before::Absent);
-            Touched { is_skipped: is_new && self.skipped_tree(&path).is_some(), path }
+        let is_new = |(path, before): (&Arc<Path>, &Before)| {
+            (Arc::clone(path), matches!(before, Before::Absent))
         };
-        paths.into_iter().map(touched).collect()
+        let mut paths: Vec<(Arc<Path>, bool)> = self.before.iter().map(is_new).collect();
+        paths.sort_unstable();
+        // The answer is the same for all the paths in a directory, and those mostly follow each other.
+        let mut last: Option<(Option<&OsStr>, bool)> = None;
+        let mut touched = Vec::with_capacity(paths.len());
+        for (path, is_new) in &paths {
+            let parent = path.parent().map(Path::as_os_str);
+            let is_skipped = match last {
+                _ if !is_new => false,
+                Some((directory, is_skipped)) if directory == parent => is_skipped,
+                _ => last.insert((parent, self.skipped_tree(path).is_some())).1,
+            };
+            touched.push(Touched { path: Arc::clone(path), is_new: *is_new, is_skipped });
+        }
+        touched
     }
 }
 
@@ -132,7 +146,12 @@ impl Finishing<'_> {
         let may_have_moved = self.recording.originals.iter().any(|it| is_unsettled(&it.state));
         // A file that was only moved has no copy, so its entry waits until its new place has been seen.
         let mut waiting = Vec::new();
-        for &Touched { ref path, is_skipped } in touched {
+        let mut gone: Option<&Path> = None;
+        for &Touched { ref path, is_new, is_skipped } in touched {
+            // A temporary tree takes one look, however many files the run has had in it.
+            if is_new && gone.is_some_and(|tree| path.starts_with(tree)) {
+                continue;
+            }
             let before = &before[path];
             let compared = match before {
                 _ if is_skipped && may_have_moved => self.look_for_a_moved_file(path),
@@ -141,12 +160,16 @@ impl Finishing<'_> {
                     waiting.push((path, before));
                     self.look_for_a_moved_file(path)
                 }
-                _ => self.compare(path, before),
+                _ => self.recording.files.find(path).and_then(|found| {
+                    gone = found.is_none().then_some(path);
+                    self.compare(path, before, found.as_ref())
+                }),
             };
             self.note_if_failed(path, compared);
         }
         for (path, before) in waiting {
-            let compared = self.compare(path, before);
+            let found = self.recording.files.find(path);
+            let compared = found.and_then(|found| self.compare(path, before, found.as_ref()));
             self.note_if_failed(path, compared);
         }
     }
@@ -193,12 +216,11 @@ impl Finishing<'_> {
         state.kept = Some(packed.unwrap_or_else(|| Kept::Moved(path.to_owned())));
     }
 
-    fn compare(&mut self, path: &Path, before: &Before) -> io::Result<()> {
-        let found = self.recording.files.find(path)?;
-        if let Some(handle) = &found {
+    fn compare(&mut self, path: &Path, before: &Before, found: Option<&Handle>) -> io::Result<()> {
+        if let Some(handle) = found {
             self.note_if_moved(path, handle);
         }
-        let mut after = Node::of(found.as_ref())?;
+        let mut after = Node::of(found)?;
         let (old, index) = match before {
             Before::Absent if after.is_directory() && self.recording.skips(path) => return Ok(()),
             Before::Absent => (Node::Absent, None),
@@ -216,22 +238,20 @@ impl Finishing<'_> {
             return Ok(());
         }
         let mut content = None;
-        if let (Node::File(state), Some(handle)) = (&mut after, &found) {
+        if let (Node::File(state), Some(handle)) = (&mut after, found) {
             (state.checksum, content) = read_and_sum(handle);
             state.binary = content.as_deref().is_some_and(|it| !is_text(it));
         }
         let kept = self.kept_content();
-        if old
-            .equals(&after, |old, new| found.as_ref().is_some_and(|it| kept.matches(old, new, it)))
-        {
+        if old.equals(&after, |old, new| found.is_some_and(|it| kept.matches(old, new, it))) {
             return Ok(());
         }
 
         self.needed.extend(index);
-        let staged = found.as_ref().filter(|_| is_an_index(path)).and_then(what_is_staged);
+        let staged = found.filter(|_| is_an_index(path)).and_then(what_is_staged);
         let mut entry =
             Entry { path: path.to_owned(), before: old, after, staged, concealed: None };
-        entry.concealed = self.conceal(&entry, found.as_ref());
+        entry.concealed = self.conceal(&entry, found);
         let keeper = &mut self.recording.keeper;
         if let (Node::File(state), Some(content), None) =
             (&mut entry.after, content, &entry.concealed)

@@ -1,6 +1,7 @@
 //! The mistakes that an undo is for, in a real repository.
 
 use serde_json::json;
+use tollrun_tests::host_has;
 
 use super::tiers;
 use crate::User;
@@ -189,4 +190,39 @@ fn files_that_end_in_their_own_crc_are_told_apart() {
 fn a_name_that_the_kernel_refuses_hides_no_change() {
     let done = project().round_trip(&[], "rm tracked; touch $(printf %0300d 1)");
     assert_eq!(done.0["changes"]["undoable"], true);
+}
+
+/// Init finds the file behind a descriptor in another way once a thread has made several calls in a row.
+const CHANGE_MODES_BY_DESCRIPTOR: &str = "import os
+for n in range(1, 31):
+    descriptor = os.open(f'src/{n}.rs', os.O_WRONLY if n % 2 else os.O_RDONLY)
+    os.utime(descriptor)
+    os.fchmod(descriptor, 0o700)
+    os.close(descriptor)
+os.fchmod(os.open('pipe', os.O_RDWR), 0o700)
+try:
+    os.fchmod(os.open('.git/config', os.O_RDONLY), 0o700)
+except OSError:
+    pass";
+
+#[test]
+fn a_mode_that_is_changed_through_a_descriptor_is_undone_however_that_was_opened() {
+    for tier in tiers().filter(|_| host_has(&["python3"])) {
+        let user = project();
+        user.outside("mkfifo -m 644 pipe");
+        user.0.write("workspace/main.py", CHANGE_MODES_BY_DESCRIPTOR);
+        let done = user.round_trip(&["--sandbox", tier], "python3 -SI main.py");
+        assert_eq!(done.0["changes"]["modified"], 30);
+        assert!(done.0["denials"].to_string().contains(".git/config"), "{}", done.0);
+    }
+}
+
+#[test]
+fn a_tree_that_came_and_went_does_not_hide_the_changes_after_it() {
+    for tier in tiers() {
+        let text = "mkdir -p t/a; touch t/a/1 t/2 t.txt t2; mv src/deep t/a; rm -r t src/1.rs; touch src/1.rs.new";
+        let done = project().round_trip(&["--sandbox", tier], text);
+        let paths = ["src/1.rs", "src/1.rs.new", "src/deep/untracked", "t.txt", "t2"];
+        assert_eq!(done.0["changes"]["paths"], json!(paths));
+    }
 }
