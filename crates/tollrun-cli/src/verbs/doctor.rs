@@ -1,7 +1,8 @@
 //! `tollrun doctor`: what this host can enforce, and whether the policy, the state and the agents' set-ups are sound.
 
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 
+use nix::unistd::{AccessFlags, access};
 use tollrun::AllowAll;
 use tollrun::completion::{Reason, Sandbox};
 use tollrun::ledger::Depth;
@@ -16,11 +17,26 @@ const DAMAGE_REMEDY: &str = "restore the whole state directory, or go on: what i
     error, and `tollrun gc` removes it in time";
 
 pub(crate) async fn run(args: DoctorArgs, state: &StateArgs) -> anyhow::Result<u8> {
-    let mut diagnosis = SandboxSpawner::new(state.directory()?).diagnose().await;
+    let directory = state.directory()?;
+    let mut diagnosis = SandboxSpawner::new(&directory).diagnose().await;
     diagnosis.checks.push(check_policy(args.policy));
-    diagnosis.checks.push(check_state(state).await);
+    // The trials keep their caches in the state directory, so that may be why none has worked.
+    let unwritable = match diagnosis.sandbox {
+        Sandbox::None => check_for_an_unwritable(&path::absolute(directory)?),
+        _ => None,
+    };
+    let verdict = match diagnosis.sandbox {
+        Sandbox::Full => "Commands run in the full tier.",
+        Sandbox::Landlock => "Commands run in the landlock tier.",
+        _ if unwritable.is_some() => "Commands fail until the state directory can be written.",
+        _ => "Commands are denied, unless they are run with --sandbox none.",
+    };
+    diagnosis.checks.push(match unwritable {
+        Some(check) => check,
+        None => check_state(state).await,
+    });
     diagnosis.checks.extend(super::setup::checks().await);
-    let text = if args.json { text::json_line(&diagnosis)? } else { report(&diagnosis) };
+    let text = if args.json { text::json_line(&diagnosis)? } else { report(&diagnosis, verdict) };
     stdio::print(text).await?;
     Ok(if diagnosis.sandbox == Sandbox::None { exit_status::DENIED } else { 0 })
 }
@@ -39,6 +55,16 @@ fn check_policy(file: Option<PathBuf>) -> Check {
             Some("mend it; until then nothing runs"),
         ),
     }
+}
+
+/// It gives `None` if the directory can be written, or can be made.
+fn check_for_an_unwritable(directory: &Path) -> Option<Check> {
+    let existing = directory.ancestors().find(|it| it.symlink_metadata().is_ok())?;
+    let errno = access(&existing.join("."), AccessFlags::W_OK).err()?;
+    let remedy =
+        "make that a directory which this user can write, or set TOLLRUN_STATE_DIR to another";
+    let detail = format!("cannot be written in {existing:?}: {}", errno.desc());
+    Some(Check::new("state", &detail, Some(remedy)))
 }
 
 async fn check_state(state: &StateArgs) -> Check {
@@ -61,12 +87,7 @@ async fn check_state(state: &StateArgs) -> Check {
     }
 }
 
-fn report(diagnosis: &Diagnosis) -> String {
-    let verdict = match diagnosis.sandbox {
-        Sandbox::Full => "Commands run in the full tier.",
-        Sandbox::Landlock => "Commands run in the landlock tier.",
-        _ => "Commands are denied, unless they are run with --sandbox none.",
-    };
+fn report(diagnosis: &Diagnosis, verdict: &str) -> String {
     let checks: String = diagnosis.checks.iter().map(lines).collect();
     format!("{checks}\n{verdict}\n")
 }

@@ -1,6 +1,6 @@
 //! Finds out what this host can enforce, by running a command that oversteps.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
@@ -153,10 +153,14 @@ fn reads(host: &Host, sandbox: Sandbox) -> Check {
             ("this tier has no mounts".to_owned(), "use the full tier")
         }
         Ok(()) => return Check::new("reads", "run at full speed", None),
-        Err(errno) => (
-            format!("FUSE cannot be used: {}", errno.desc()),
-            "run `modprobe fuse` and `chmod 666 /dev/fuse` as root, or start the container with `--device /dev/fuse`",
-        ),
+        Err(errno) => {
+            let remedy = if Path::new("/dev/fuse").exists() {
+                "run `chmod 666 /dev/fuse` as root, on the host if this is a container"
+            } else {
+                "run `modprobe fuse` as root, or start the container with `--device /dev/fuse`"
+            };
+            (format!("FUSE cannot be used: {}", errno.desc()), remedy)
+        }
     };
     Check::new(
         "reads",

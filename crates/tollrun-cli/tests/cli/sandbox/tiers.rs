@@ -99,6 +99,26 @@ fn doctor_finds_each_gap_by_trying() {
 }
 
 #[test]
+fn doctor_names_a_state_directory_that_cannot_be_written() {
+    if !host_has(&["full", "unshare"]) {
+        return;
+    }
+    let user = User::default();
+    for state in [".", "missing/too", "../dangling", "../file"] {
+        let ran = user.script(&format!(
+            "mkdir -p ../locked; touch ../file; ln -sfn nowhere ../dangling
+             unshare -Urm sh -c 'mount -t tmpfs -o ro none ../locked; cd ../locked
+             TOLLRUN_STATE_DIR={state} $TOLLRUN doctor'"
+        ));
+        assert!(
+            ran.status == 126 && ran.stdout.contains("no  state     cannot be written"),
+            "{ran:?}"
+        );
+        assert!(ran.stdout.ends_with("until the state directory can be written.\n"), "{ran:?}");
+    }
+}
+
+#[test]
 fn with_neither_tier_nothing_runs() {
     if !host_has(&["full", "unshare", "strace"]) {
         return;
