@@ -33,10 +33,13 @@ pub(crate) struct MountedOverlays {
 
 /// Holds an environment's overlays between its runs.
 #[derive(Default)]
-pub(crate) struct OverlayKeeper {
-    kept: Mutex<Option<MountedOverlays>>,
-    /// When the last ones that it has adopted expire.
-    busy_until: Mutex<Option<Instant>>,
+pub(crate) struct OverlayKeeper(Mutex<Keeping>);
+
+#[derive(Default)]
+struct Keeping {
+    kept: Option<MountedOverlays>,
+    /// When the last ones that were adopted expire.
+    busy_until: Option<Instant>,
 }
 
 impl MountedOverlays {
@@ -56,16 +59,18 @@ impl OverlayKeeper {
         init: i32,
         directories: Vec<PathBuf>,
     ) -> Option<MountedOverlays> {
-        let (now, mut busy_until) = (Instant::now(), lock(&self.busy_until));
-        if busy_until.is_some_and(|it| now < it) {
+        let (now, mut keeping) = (Instant::now(), lock(&self.0));
+        if keeping.busy_until.is_some_and(|it| now < it) {
             return None;
         }
-        let expires = *busy_until.insert(now + KEPT_FOR);
+        let expires = *keeping.busy_until.insert(now + KEPT_FOR);
+        drop(keeping);
         let namespace = open_namespace(init, "mnt").ok()?;
         let keeper = Arc::downgrade(self);
         tokio::spawn(async move {
             sleep_until(expires).await;
-            let overlays = lock(&keeper.upgrade()?.kept).take_if(|kept| kept.expires <= expires)?;
+            let overlays =
+                lock(&keeper.upgrade()?.0).kept.take_if(|kept| kept.expires <= expires)?;
             // To unmount can wait for the disk.
             spawn_blocking(move || drop(overlays)).await.ok()
         });
@@ -75,17 +80,17 @@ impl OverlayKeeper {
 
     /// Call this once a run has started with them. It blocks.
     pub(crate) fn keep(&self, overlays: MountedOverlays) {
-        let mut kept = lock(&self.kept);
-        let left_over =
-            if Instant::now() < overlays.expires { kept.replace(overlays) } else { Some(overlays) };
+        if Instant::now() >= overlays.expires {
+            return;
+        }
         // The executor takes this lock too, and must not wait while those are unmounted.
-        drop(kept);
+        let left_over = lock(&self.0).kept.replace(overlays);
         drop(left_over);
     }
 
     /// It blocks.
     pub(crate) fn take(&self) -> Option<MountedOverlays> {
-        let kept = lock(&self.kept).take();
+        let kept = lock(&self.0).kept.take();
         // A runtime that was idle has not removed them yet.
         kept.filter(|kept| Instant::now() < kept.expires)
     }
@@ -113,7 +118,7 @@ mod tests {
         sleep(KEPT_FOR / 2).await;
         keeper.keep(keeper.take().unwrap());
         sleep(KEPT_FOR).await;
-        assert!(lock(&keeper.kept).is_none());
+        assert!(lock(&keeper.0).kept.is_none());
     }
 
     #[tokio::test(start_paused = true)]
@@ -122,7 +127,7 @@ mod tests {
         let overlays = adopt(&keeper).unwrap();
         sleep(KEPT_FOR * 2).await;
         keeper.keep(overlays);
-        assert!(lock(&keeper.kept).is_none());
+        assert!(lock(&keeper.0).kept.is_none());
     }
 
     #[tokio::test(start_paused = true)]
