@@ -1,5 +1,7 @@
 //! Going through a proxy of the host's own.
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -88,5 +90,20 @@ async fn an_error_page_of_the_hosts_proxy_does_not_show_its_login() {
         server.write_all(response.as_bytes()).await.unwrap();
         let answer = rest(&mut client).await;
         assert!(answer.contains("503") && !answer.contains("dXNlcjphLXdvcmQ"), "{answer}");
+    }
+
+    for encoding in ["gzip", "X-GZip"] {
+        let mut client = send(&proxy, "GET http://a.test/ HTTP/1.0\r\n\r\n").await;
+        let mut server = upstream.accept().await.unwrap().0;
+        let mut page = GzEncoder::new(Vec::new(), Compression::default());
+        std::io::Write::write_all(&mut page, head(&mut server).await.as_bytes()).unwrap();
+        let page = page.finish().unwrap();
+        let fields = format!("Content-Encoding: {encoding}\r\nContent-Length: {}", page.len());
+        let response = format!("HTTP/1.1 503 No\r\n{fields}\r\n\r\n");
+        server.write_all(&[response.as_bytes(), &page].concat()).await.unwrap();
+        // The page arrives unpacked, which shows that it was searched.
+        let answer = rest(&mut client).await;
+        assert!(answer.contains("GET http://a.test/"), "{encoding}: {answer}");
+        assert!(!answer.contains("dXNlcjphLXdvcmQ"), "{encoding}: {answer}");
     }
 }

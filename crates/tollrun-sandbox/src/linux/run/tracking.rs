@@ -179,3 +179,47 @@ fn scope(launch: &Launch, zones: &Zones) -> Scope {
     }
     scope
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::process::{Command, Stdio};
+
+    use tollrun_tests::{Scratch, host_has};
+
+    use super::*;
+
+    const MAP_THE_FILES: &str = "import mmap, os, sys
+maps = [mmap.mmap(os.open(path, os.O_RDWR), 1) for path in sys.argv[1:]]
+print(flush=True)
+sys.stdin.read()";
+
+    #[test]
+    fn a_mapped_file_with_a_line_feed_in_its_name_is_told_from_one_with_that_escape() {
+        if !host_has(&["python3"]) {
+            return;
+        }
+        let scratch = Scratch::default();
+        let files = ["workspace/a\nb", r"workspace/a\012b"].map(|name| {
+            scratch.write(name, "x");
+            scratch.path(name)
+        });
+        let mut python = Command::new("python3");
+        python
+            .args(["-c", MAP_THE_FILES])
+            .args(&files)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped());
+        let mut python = python.spawn().unwrap();
+        BufReader::new(python.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+
+        let directory = PathBuf::from(format!("/proc/{}", python.id()));
+        let maps = fs::read(directory.join("maps")).unwrap();
+        let mapped = maps.split(|&byte| byte == b'\n').filter_map(mapped_for_writing);
+        let mut found: Vec<PathBuf> =
+            mapped.map(|(range, path)| exact_path(&directory, range, path).unwrap()).collect();
+        python.wait().unwrap();
+        found.sort();
+        assert_eq!(found, files);
+    }
+}

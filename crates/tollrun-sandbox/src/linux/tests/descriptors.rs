@@ -4,26 +4,12 @@ use std::fs::Permissions;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use tollrun_completion::Exit;
-use tollrun_policy::{Policy, Tier};
-use tollrun_spawn::{Child, EnvironmentOptions, Launch};
-use tollrun_tests::{Scratch, eventually, host_has};
+use tollrun_tests::{Scratch, host_has};
 
-use super::{host, request};
+use super::host;
+use super::starting::{exits_with_zero, launch, session, until_ready};
 use crate::linux::host::{Host, LandlockVersion};
-
-fn launch(scratch: &Scratch, words: &[&str]) -> Launch {
-    let policy = Policy::default().with_tier(Tier::Full);
-    Launch::new(request(scratch, words), policy, scratch.path("workspace"))
-}
-
-async fn exits_with_zero(mut child: Child) -> bool {
-    let exit = child.wait().await.unwrap();
-    child.finish().await;
-    exit == Exit::Code(0)
-}
 
 /// Whether the program succeeds in this directory of the workspace.
 async fn succeeds(scratch: &Scratch, program: &str, directory: &str) -> bool {
@@ -69,8 +55,7 @@ async fn the_hosts_program_cannot_be_started_through_proc() {
     let executable = Permissions::from_mode(0o755);
     std::fs::set_permissions(scratch.path("workspace/script"), executable).unwrap();
     let host = Arc::new(host(&scratch));
-    let options = EnvironmentOptions::new(Policy::default(), scratch.path("workspace"));
-    let session = host.prepare(options.with_session(true)).await.unwrap();
+    let session = session(&host, &scratch).await;
 
     // With `--list`, this program would run no test.
     for words in [&["/proc/self/exe", "--list"][..], &["./link", "--list"], &["./script"]] {
@@ -83,21 +68,6 @@ async fn the_hosts_program_cannot_be_started_through_proc() {
     let program = std::env::current_exe().unwrap();
     let by_its_path = launch(&scratch, &[program.to_str().unwrap(), "--list"]);
     assert!(exits_with_zero(host.spawn(by_its_path).await.unwrap()).await);
-}
-
-#[tokio::test]
-async fn a_program_starts_with_no_tracer_and_no_signal_blocked_or_pending() {
-    if !host_has(&["full"]) {
-        return;
-    }
-    let scratch = Scratch::default();
-    let copy = launch(&scratch, &["cp", "/proc/self/status", "status"]);
-    assert!(exits_with_zero(Arc::new(host(&scratch)).spawn(copy).await.unwrap()).await);
-    let status = std::fs::read_to_string(scratch.path("workspace/status")).unwrap();
-    for key in ["TracerPid:\t", "SigBlk:\t", "SigPnd:\t", "ShdPnd:\t"] {
-        let value = status.lines().find_map(|line| line.strip_prefix(key)).unwrap();
-        assert_eq!(value.trim_matches('0'), "", "{key}");
-    }
 }
 
 /// It looks at each new process over and over, and fails if one is open to it while that has the host's program.
@@ -121,14 +91,12 @@ async fn without_landlock_a_sessions_other_runs_cannot_look_into_a_command_that_
     }
     let scratch = Scratch::default();
     let host = Arc::new(Host { landlock: LandlockVersion::NONE, ..host(&scratch) });
-    let options = EnvironmentOptions::new(Policy::default(), scratch.path("workspace"));
-    let session = host.prepare(options.with_session(true)).await.unwrap();
+    let session = session(&host, &scratch).await;
     let program = std::env::current_exe().unwrap();
     let onlooker = launch(&scratch, &["python3", "-c", ONLOOKER, program.to_str().unwrap()]);
     let onlooker = session.spawn(onlooker).await.unwrap();
     assert!(onlooker.unenforced().iter().any(|it| it == "own-program"));
-    let ready = scratch.path("workspace/ready");
-    tokio::task::spawn_blocking(move || eventually(|| ready.exists())).await.unwrap();
+    until_ready(&scratch).await;
 
     // The capability that has guarded it must be gone after its `exec`.
     let lacks_it =
@@ -139,58 +107,4 @@ async fn without_landlock_a_sessions_other_runs_cannot_look_into_a_command_that_
     }
     scratch.write("workspace/done", "");
     assert!(exits_with_zero(onlooker).await);
-}
-
-/// It sends these signals to every other process of its session, over and over, for a minute at most.
-const SIGNALLER: &str = "import os, signal, sys, time
-open('ready', 'w').close()
-end = time.time() + 60
-while not os.path.exists('done') and time.time() < end:
-    for name in sys.argv[1:]:
-        try:
-            os.kill(-1, signal.Signals[name])
-        except ProcessLookupError:
-            pass
-    time.sleep(0.01)";
-
-/// How ten runs of `true` end while another run of their session keeps signalling them.
-async fn exits_under(signals: &[&str]) -> Vec<Exit> {
-    let scratch = Scratch::default();
-    let host = Arc::new(host(&scratch));
-    let options = EnvironmentOptions::new(Policy::default(), scratch.path("workspace"));
-    let session = host.prepare(options.with_session(true)).await.unwrap();
-    // In a session's PID namespace, -1 stands for that session's processes alone.
-    let words = [&["python3", "-c", SIGNALLER], signals].concat();
-    let signaller = session.spawn(launch(&scratch, &words)).await.unwrap();
-    let ready = scratch.path("workspace/ready");
-    tokio::task::spawn_blocking(move || eventually(|| ready.exists())).await.unwrap();
-
-    // The search of this path takes long enough for a signal to come before the `exec`.
-    let (path, mut exits) = (format!("{}/bin:/usr/bin", "/no:".repeat(30_000)), Vec::new());
-    for _ in 0..10 {
-        let slow = request(&scratch, &["true"]).with_env("PATH", &path);
-        let policy = Policy::default().with_tier(Tier::Full);
-        let start = session.spawn(Launch::new(slow, policy, scratch.path("workspace")));
-        let mut child = tokio::time::timeout(Duration::from_mins(1), start).await.unwrap().unwrap();
-        exits.push(child.wait().await.unwrap());
-        child.finish().await;
-    }
-    scratch.write("workspace/done", "");
-    assert!(exits_with_zero(signaller).await);
-    exits
-}
-
-#[tokio::test]
-async fn a_command_that_is_stopped_and_continued_before_its_exec_still_starts() {
-    if host_has(&["full", "python3"]) {
-        assert_eq!(exits_under(&["SIGSTOP", "SIGCONT"]).await, vec![Exit::Code(0); 10]);
-    }
-}
-
-#[tokio::test]
-async fn a_signal_before_the_exec_ends_a_command_without_a_dump_of_the_hosts_memory() {
-    if host_has(&["full", "python3"]) {
-        let exits = exits_under(&["SIGTRAP"]).await;
-        assert!(exits.contains(&Exit::Code(128 + 5)), "{exits:?}");
-    }
 }

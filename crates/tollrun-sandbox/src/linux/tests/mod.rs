@@ -2,6 +2,8 @@
 
 mod broker;
 mod descriptors;
+mod signals;
+mod starting;
 
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
