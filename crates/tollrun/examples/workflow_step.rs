@@ -14,7 +14,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let completion = runner.run(request).await;
     let next = match completion.outcome() {
         Outcome::Exited { code: 0 } => "ship",
-        outcome if !outcome.spawned() => "mend the cause, and try again",
+        outcome if !outcome.spawned() => "read the reason, mend it, and try again",
         Outcome::Unknown { .. } | Outcome::Error { .. } => "check the payments",
         _ => "cancel the order",
     };
