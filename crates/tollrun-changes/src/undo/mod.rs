@@ -14,6 +14,7 @@ use std::fmt;
 use std::path::Path;
 
 use crate::error::ChangesError;
+use crate::git_index::is_in_a_git_directory;
 use crate::manifest::Manifest;
 use crate::recorder::Recorder;
 use crate::summary::Change;
@@ -37,6 +38,19 @@ impl<'a> UndoPlan<'a> {
         self.0
             .iter()
             .flat_map(|plan| plan.steps.iter().filter_map(|it| Change::of(it, plan.scope())))
+    }
+
+    /// Notes for a person on what it would do that [`iter`](Self::iter) does not list.
+    #[doc(hidden)]
+    pub fn unlisted(&self) -> Vec<String> {
+        let Some(plan) = &self.0 else { return Vec::new() };
+        let shown = |path| plan.scope().shown(path);
+        let restores_git = plan.steps.iter().any(|step| is_in_a_git_directory(shown(&step.path)));
+        let git = restores_git.then(|| ".git would be restored too".to_owned());
+        let moved_trees = plan.moved_trees.iter().map(|tree| {
+            format!("{:?} would move back to {:?}", shown(&tree.to), shown(&tree.from))
+        });
+        git.into_iter().chain(moved_trees).collect()
     }
 
     /// Notes for a person on what it would leave as it is.

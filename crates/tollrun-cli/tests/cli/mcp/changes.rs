@@ -43,6 +43,18 @@ fn a_model_notices_a_mistake_looks_at_it_and_takes_it_back() {
 }
 
 #[test]
+fn a_dry_run_tells_a_model_of_changes_in_git() {
+    if !host_has(&["full"]) {
+        return;
+    }
+    let user = User::default();
+    let mut client = user.mcp(&[]);
+    client.run(json!({"command": "git init -q", "id": "x"}));
+    let (text, _) = client.call("undo_command", json!({"id": "x", "dry_run": true}));
+    assert!(text.ends_with(".git would be restored too\n"), "{text}");
+}
+
+#[test]
 fn another_workspaces_run_cannot_be_undone() {
     let user = User::default();
     user.run(&["--id", "x", "--workspace", "../home", "--", "true"]);

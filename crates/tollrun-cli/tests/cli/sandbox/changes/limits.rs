@@ -153,6 +153,8 @@ fn skipped_trees_move_back_with_their_project() {
     );
     let first = user.snapshot();
     let done = user.sandboxed("mv app web; mv web site");
+    let notes = user.verb(&["undo", done.text("id"), "--dry-run"]).stderr;
+    assert!(notes.contains(r#""site/.venv" would move back to "app/.venv""#), "{notes}");
     let second = user.snapshot();
     let undone = user.undo(&[done.text("id")]);
     assert_eq!(user.snapshot(), first);

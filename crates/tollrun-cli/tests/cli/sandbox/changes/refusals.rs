@@ -39,6 +39,19 @@ fn a_path_brings_its_directories_and_nothing_else() {
 }
 
 #[test]
+fn a_dry_run_tells_of_a_commit_that_would_go() {
+    let user = User::default();
+    let commit = "git -c user.name=a -c user.email=a@a.test commit -q --allow-empty -m a";
+    user.outside(&format!("git init -q && {commit}"));
+    user.sandboxed_with(&["--id", "x"], &format!("touch new; {commit}")).prints("");
+    let rehearse = |more: &[&str]| user.verb(&[&["undo", "x", "--dry-run"], more].concat());
+    let note = "tollrun: .git would be restored too\n";
+    assert_eq!(rehearse(&[]).parts(), (0, "deleted  new\n", note));
+    assert_eq!(rehearse(&["--json"]).stderr, note);
+    assert_eq!(rehearse(&["--path", "new"]).parts(), (0, "deleted  new\n", ""));
+}
+
+#[test]
 fn a_link_in_a_directorys_place_is_not_followed() {
     let user = after_a_run("rm d/b; echo new >d/new");
     user.outside("mkdir ../outside && echo new >../outside/new && rm -r d && ln -s ../outside d");
