@@ -23,12 +23,12 @@ pub(crate) fn about(completion: &Completion) -> String {
     };
     let reason = outcome.reason().map(Reason::as_str);
     let others = completion.diagnostics().iter().filter(|note| Some(note.as_str()) != reason);
-    let replayed = completion
-        .details()
-        .replayed
-        .then(|| "replayed from an earlier call with this id".to_owned());
     let remedies: Vec<String> =
         completion.remedies().map(|remedy| format!("remedy: {remedy}")).collect();
+    let replayed = details.replayed.then(|| {
+        let advice = if remedies.is_empty() { "" } else { "; after a remedy, use a new id" };
+        format!("replayed from an earlier call with this id{advice}")
+    });
     replayed.iter().chain(&headline).chain(others).chain(&remedies).map(|note| line(note)).collect()
 }
 

@@ -50,10 +50,11 @@ fn init(file: Option<PathBuf>) -> anyhow::Result<String> {
     let path = file
         .or_else(tollrun::default_policy_file)
         .context("there is no home directory; name a file")?;
-    if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"))
-        || path.symlink_metadata().is_ok()
-    {
-        bail!("{path:?} exists already, or would be read as JSON; name a new .toml file");
+    if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json")) {
+        bail!("{path:?} would be read as JSON; name a .toml file");
+    }
+    if path.symlink_metadata().is_ok() {
+        bail!("{path:?} exists already; edit it, or name another file");
     }
     let starter = format!(
         "# Each key shows its default. Remove its # to change it.\n\n{}",

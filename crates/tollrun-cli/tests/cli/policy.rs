@@ -76,10 +76,11 @@ print(shown.decode(), os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))";
 #[test]
 fn init_writes_a_starter_once_and_show_prints_what_is_in_force() {
     let user = User::default();
-    assert_eq!(
-        [user.verb(&["policy", "init"]).status, user.verb(&["policy", "init"]).status],
-        [0, 125]
-    );
+    assert_eq!(user.verb(&["policy", "init"]).status, 0);
+    for (file, cause) in [(&[][..], "exists already; edit it"), (&["new.json"], "read as JSON")] {
+        let refused = user.verb(&[&["policy", "init"], file].concat());
+        assert!(refused.status == 125 && refused.stderr.contains(cause), "{refused:?}");
+    }
     assert_eq!(user.run(&["--", "true"]).parts(), (0, "", ""));
 
     user.0.write("workspace/srt.json", r#"{"filesystem": {"denyRead": ["x"]}, "allowPty": true}"#);

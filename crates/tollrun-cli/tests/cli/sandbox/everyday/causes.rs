@@ -81,6 +81,17 @@ fn an_id_that_timed_out_is_advised_a_new_id() {
 }
 
 #[test]
+fn an_id_that_met_a_denial_is_advised_a_new_id() {
+    for tier in tiers_with(&[]) {
+        let user = User::default();
+        let words = ["run", "--sandbox", tier, "--id", "a", "-c", "touch ~/outside"];
+        let send = || user.verb(&words).stderr;
+        assert!(!send().contains("new id"));
+        assert!(send().contains("with this id; after a remedy, use a new id\n"));
+    }
+}
+
+#[test]
 fn a_stage_that_failed_in_the_last_pipeline_is_named() {
     let tiers = tiers_with(&[]).chain(["none"]);
     for (tier, session) in tiers.flat_map(|tier| [(tier, &[][..]), (tier, &["--session", "dev"])]) {
