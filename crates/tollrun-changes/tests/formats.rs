@@ -90,3 +90,15 @@ fn a_later_version_asks_for_an_upgrade() {
     );
     assert!(run.store.open("run").unwrap_err().to_string().contains("upgrade tollrun"));
 }
+
+#[test]
+fn a_later_journal_asks_for_an_upgrade_and_is_left_as_it_is() {
+    let run = Run::new();
+    let later = include_str!("fixtures/journal-1.txt").replace(r#""version":1"#, r#""version":2"#);
+    let text = run.fill_in(&format!("\n{later}")).replace('\n', "\0\0");
+    fs::write(run.path("store/run.journal"), &text).unwrap();
+    let recorded = run.store.recover("run");
+    assert!(recorded.notes.concat().contains("upgrade tollrun"), "{recorded:?}");
+    assert!(!recorded.changes.unwrap().tracked);
+    assert_eq!(fs::read_to_string(run.path("store/run.journal")).unwrap(), text);
+}

@@ -58,6 +58,8 @@ impl Server {
 
 #[cfg(test)]
 mod tests {
+    use serde::de::DeserializeOwned;
+
     use super::*;
 
     #[test]
@@ -65,6 +67,32 @@ mod tests {
         for (greeting, text) in [(Ok(1), r#"{"Ok":1}"#), (Err("why".into()), r#"{"Err":"why"}"#)] {
             assert_eq!(serde_json::from_str::<Greeting>(text).unwrap(), greeting);
             assert_eq!(serde_json::to_string::<Greeting>(&greeting).unwrap(), text);
+        }
+    }
+
+    fn is_read_and_written_back<T: Serialize + DeserializeOwned>(text: &str) {
+        let message: T = serde_json::from_str(text).unwrap();
+        assert_eq!(serde_json::to_string(&message).unwrap(), text);
+    }
+
+    #[test]
+    fn each_call_and_answer_is_as_it_was_in_version_1() {
+        for call in [
+            r#""state""#,
+            r#""examine""#,
+            r#"{"send":{"keys":["enter","ctrl-c"],"eof":true}}"#,
+            r#""attach""#,
+            r#""keystrokes""#,
+            r#"{"resize":"80x24"}"#,
+        ] {
+            is_read_and_written_back::<Call>(call);
+        }
+        for answer in [
+            r#"{"Ok":{"terminal":"80x24","lastInputAtByte":7,"isWaiting":true}}"#,
+            r#"{"Ok":{"terminal":null,"lastInputAtByte":null,"isWaiting":false}}"#,
+            r#"{"Err":"why"}"#,
+        ] {
+            is_read_and_written_back::<Answer>(answer);
         }
     }
 }

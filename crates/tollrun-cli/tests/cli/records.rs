@@ -141,6 +141,22 @@ fn a_state_directory_of_release_0_1_0_opens_whole() {
     }
 }
 
+/// It is from another boot. It has two unsynced runs, of which one lost its host, and a quarantined file.
+#[test]
+fn the_unsynced_runs_and_the_quarantine_of_release_0_1_0_open_whole() {
+    let user = User::default();
+    let fixture = std::env::var("CARGO_MANIFEST_DIR").unwrap() + "/tests/fixtures";
+    assert_eq!(
+        user.script(&format!("tar -xzof '{fixture}/unsynced-0.1.0.tar.gz' -C ..")).status,
+        0
+    );
+    let ends: Vec<Value> = user.records().iter().map(|it| pick(it, ["outcome", "tail"])).collect();
+    assert_eq!(ends, [json!(["unknown", "early\n"]), json!(["exited", "whole\n"])]);
+    assert!(user.verb(&["doctor"]).stdout.contains("ok  state"));
+    let collected = user.verb(&["gc", "--older-than", "1ms"]);
+    assert!(collected.stdout.contains("quarantined files removed: 1 "), "{collected:?}");
+}
+
 #[test]
 fn a_state_directory_of_format_1_opens_whole() {
     let user = User::default();

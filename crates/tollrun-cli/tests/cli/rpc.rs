@@ -55,16 +55,13 @@ impl Client {
     }
 }
 
-#[test]
-fn the_conversation_in_the_docs_is_what_happens() {
-    let (user, page) = (User::default(), include_str!("../../../../docs/protocol.md"));
-    let example = page.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+/// Sends each line after `>`, and holds each message to the parts of its line after `<`. It gives their number.
+fn play(conversation: &str) -> usize {
+    let user = User::default();
     let (mut client, mut answers) = (Client::unopened(&user), 0);
-    for line in example.lines() {
+    for line in conversation.lines() {
         if let Some(sent) = line.strip_prefix("> ") {
-            // Not every host that runs this test has a sandbox.
-            client
-                .write(sent.replace(r#""protocol":1"#, r#""protocol":1,"sandbox":"none""#) + "\n");
+            client.write(format!("{sent}\n"));
         } else if let Some(shown) = line.strip_prefix("< {") {
             let received = client.receive().to_string();
             let mut parts = shown.split([',', '{', '}', '…']);
@@ -72,7 +69,25 @@ fn the_conversation_in_the_docs_is_what_happens() {
             answers += 1;
         }
     }
-    assert_eq!((answers, client.hang_up()), (6, Some(0)));
+    assert_eq!(client.hang_up(), Some(0));
+    answers
+}
+
+#[test]
+fn the_conversation_in_the_docs_is_what_happens() {
+    let page = include_str!("../../../../docs/protocol.md");
+    let example = page.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    // Not every host that runs this test has a sandbox.
+    let unconfined = example.replacen(r#""protocol":1"#, r#""protocol":1,"sandbox":"none""#, 1);
+    assert_eq!(play(&unconfined), 6);
+}
+
+/// The fixture calls every method. Later releases must answer it as it stands.
+#[test]
+fn a_client_of_version_1_is_served() {
+    if tollrun_tests::host_has(&["full"]) {
+        assert_eq!(play(include_str!("../fixtures/rpc-1.txt")), 25);
+    }
 }
 
 #[test]
