@@ -148,3 +148,10 @@ struct Readme;
 #[doc = include_str!("../../docs/write-a-store.md")]
 #[doc = include_str!("../../docs/single-crates.md")]
 struct Guides;
+
+/// So do those of the reference.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/running.md")]
+#[doc = include_str!("../../docs/policy.md")]
+#[doc = include_str!("../../docs/stores.md")]
+struct Reference;
