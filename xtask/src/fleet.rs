@@ -37,7 +37,7 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<()> {
     ensure!(passed, "the fleet's tests failed");
     // The default build leaves the adapters' own tests out.
     crate::cargo(
-        "test --locked --workspace --all-features --lib -- settings:: folder:: passfile::",
+        "test --locked --workspace --all-features --lib -- settings:: error:: passfile::",
     )?;
     crate::cargo("test --locked --workspace --all-features --doc")
 }
