@@ -4,6 +4,9 @@
 //! has a lease that expires by the database's clock. Its host renews the lease. A host that cannot
 //! do so kills the command before anyone else can find the attempt lost.
 //!
+//! Give it to `RunnerBuilder::ledger`, in place of the local ledger. Its URL may hold a password, which
+//! is never shown:
+//!
 //! ```
 //! use tollrun_ledger_postgres::PostgresLedger;
 //!

@@ -1,5 +1,5 @@
-//! Shell tools for a model: `run_shell_command`, and more to follow a run, read its output and end a
-//! session.
+//! Shell tools for a model: `run_shell_command`, and more to follow a run, type into it, read its
+//! output, list and undo its changes, and end a session.
 //!
 //! [`Tools`] has their [`Definition`]s, for any model's API, and answers each call with a capped
 //! [`Reply`]. With the feature `server`, which is on by default, `serve_stdio` offers them over MCP.

@@ -3,6 +3,11 @@
 //! Build a [`Policy`] in code, starting from the default, or read one from TOML or JSON. With serde,
 //! a policy is written and read in the form of the policy file.
 //!
+//! A policy names the [`Tier`] of its sandbox, and has a list of paths for each [`PathRule`]. Its
+//! [`Network`] lists each [`Domain`] and [`Preset`] that a command may reach, and a [`Credential`] is a
+//! token for some of those hosts. Each [`CommandRule`] has a [`Decision`]. A [`Grant`] widens a policy
+//! by one path, host or port.
+//!
 //! ```
 //! use tollrun_policy::{Policy, Tier};
 //!

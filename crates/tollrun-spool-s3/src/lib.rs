@@ -4,6 +4,8 @@
 //! keeps an artifact as blocks of 4 MiB, each an object, and writes the last one again as it grows.
 //! Other hosts can read while the run goes on, and a crash loses at most one block.
 //!
+//! Give it to `RunnerBuilder::store`, in place of the local store.
+//!
 //! ```
 //! use tollrun_spool_s3::{S3Store, SpoolStore};
 //!
