@@ -81,6 +81,19 @@ pub(crate) struct MovedTree {
     #[serde(with = "stored_path")]
     pub(crate) to: PathBuf,
     pub(crate) inode: Inode,
+    /// The names to show for `from` and `to`, if either holds a secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) concealed: Option<[StoredPath; 2]>,
+}
+
+impl MovedTree {
+    /// Its two places, as the footer's `skipped` names them.
+    pub(crate) fn names(&self) -> [&Path; 2] {
+        match &self.concealed {
+            Some([from, to]) => [&from.0, &to.0],
+            None => [&self.from, &self.to],
+        }
+    }
 }
 
 impl Header {

@@ -14,7 +14,7 @@ use crate::content::{KeptContent, LARGEST_CHECKSUMMED, LARGEST_PACKED, checksum,
 use crate::diff::{LARGEST_SHOWN, is_text};
 use crate::files::Handle;
 use crate::git_index::{is_an_index, is_in_a_git_directory, what_is_staged};
-use crate::manifest::{Entry, Footer, Header, ManifestWriter};
+use crate::manifest::{Entry, Footer, Header, ManifestWriter, MovedTree};
 use crate::node::{FileState, Inode, Kept, Node, Time, now};
 use crate::stored_path::StoredPath;
 use crate::summary::{Recorded, Tally};
@@ -320,15 +320,19 @@ impl Finishing<'_> {
         let skipped = mem::take(skipped).into_iter().filter(|tree| !came_and_went(tree));
         let secrets = self.concealment.secrets.clone().unwrap_or_default();
         let without_secrets = |tree: PathBuf| {
-            let scrubbed = secrets.scrub(&tree.to_string_lossy());
-            StoredPath(if scrubbed == tree.to_string_lossy() { tree } else { scrubbed.into() })
+            let taken_over = self.concealment.paths.get(&tree).cloned();
+            let name = taken_over.unwrap_or_else(|| secrets.scrub(&tree.to_string_lossy()));
+            StoredPath(if name == tree.to_string_lossy() { tree } else { name.into() })
         };
+        let with_its_names = |tree: MovedTree| {
+            let [from, to] = [tree.from.clone(), tree.to.clone()].map(without_secrets);
+            let concealed = (from.0 != tree.from || to.0 != tree.to).then_some([from, to]);
+            MovedTree { concealed, ..tree }
+        };
+        let moved_trees = mem::take(moved_trees).into_values().filter(|it| it.from != it.to);
         let footer = Footer {
             skipped: skipped.map(without_secrets).collect(),
-            moved_trees: mem::take(moved_trees)
-                .into_values()
-                .filter(|it| it.from != it.to)
-                .collect(),
+            moved_trees: moved_trees.map(with_its_names).collect(),
             gap: gap.take().map(|why| secrets.scrub(&why)),
             not_kept: not_kept.take(),
             is_recovered,

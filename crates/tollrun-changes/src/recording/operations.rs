@@ -168,7 +168,7 @@ impl Recording {
                 if tracks_to && matches!(self.reachable(&to)?, Reach::Nothing) {
                     self.note(&to, None)?;
                     let inode = Inode::of(&handle);
-                    self.record(Record::MovedTree(MovedTree { from, to, inode }));
+                    self.record(Record::MovedTree(MovedTree { from, to, inode, concealed: None }));
                     continue;
                 }
             } else if tracks_from {

@@ -44,6 +44,11 @@ pub(super) fn apply(plan: &Plan<'_>, recorder: &Recorder) -> Result<Vec<String>,
     for step in &plan.steps {
         step.concealed.iter().for_each(|name| recorder.conceal(&step.path, name));
     }
+    for tree in plan.moved_trees.iter().filter(|tree| tree.concealed.is_some()) {
+        for (path, name) in [&tree.from, &tree.to].into_iter().zip(tree.names()) {
+            recorder.conceal(path, &name.to_string_lossy());
+        }
+    }
     recorder.begin(plan.scope().clone()).map_err(|error| {
         ChangesError::Refused(format!(
             "nothing was undone, since the undo cannot be recorded: {error}"
@@ -120,6 +125,7 @@ impl<'a> Undoing<'a> {
             from: tree.to.clone(),
             to: tree.from.clone(),
             inode: tree.inode,
+            concealed: None,
         });
         fs::rename(from, to)
     }

@@ -15,7 +15,7 @@ use std::path::Path;
 
 use crate::error::ChangesError;
 use crate::git_index::is_in_a_git_directory;
-use crate::manifest::Manifest;
+use crate::manifest::{Entry, Manifest};
 use crate::recorder::Recorder;
 use crate::summary::Change;
 pub use options::UndoOptions;
@@ -44,12 +44,11 @@ impl<'a> UndoPlan<'a> {
     #[doc(hidden)]
     pub fn unlisted(&self) -> Vec<String> {
         let Some(plan) = &self.0 else { return Vec::new() };
-        let shown = |path| plan.scope().shown(path);
-        let restores_git = plan.steps.iter().any(|step| is_in_a_git_directory(shown(&step.path)));
-        let git = restores_git.then(|| ".git would be restored too".to_owned());
-        let moved_trees = plan.moved_trees.iter().map(|tree| {
-            format!("{:?} would move back to {:?}", shown(&tree.to), shown(&tree.from))
-        });
+        let is_gits = |step: &Entry| is_in_a_git_directory(plan.scope().shown(&step.path));
+        let git = plan.steps.iter().any(is_gits).then(|| ".git would be restored too".to_owned());
+        let count = plan.moved_trees.len();
+        let moved_trees =
+            (count > 0).then(|| format!("skipped trees that would move back: {count}"));
         git.into_iter().chain(moved_trees).collect()
     }
 

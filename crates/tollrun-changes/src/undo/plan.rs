@@ -90,9 +90,8 @@ impl<'a> Plan<'a> {
         };
         let moved_trees: Vec<MovedTree> =
             manifest.footer.moved_trees.iter().filter(can_go_back).cloned().collect();
-        let stays = |tree: &&StoredPath| {
-            is_whole && !moved_trees.iter().any(|it| [&it.from, &it.to].contains(&&tree.0))
-        };
+        let going_back: HashSet<&Path> = moved_trees.iter().flat_map(MovedTree::names).collect();
+        let stays = |tree: &&StoredPath| is_whole && !going_back.contains(tree.0.as_path());
         let skipped = manifest.footer.skipped.iter().filter(stays);
         let skipped: Vec<PathBuf> = skipped.map(|tree| scope.shown(&tree.0).to_owned()).collect();
         let skipped = (!skipped.is_empty()).then(|| {

@@ -154,7 +154,7 @@ fn skipped_trees_move_back_with_their_project() {
     let first = user.snapshot();
     let done = user.sandboxed("mv app web; mv web site");
     let notes = user.verb(&["undo", done.text("id"), "--dry-run"]).stderr;
-    assert!(notes.contains(r#""site/.venv" would move back to "app/.venv""#), "{notes}");
+    assert!(notes.starts_with("tollrun: skipped trees that would move back: 2\n"), "{notes}");
     let second = user.snapshot();
     let undone = user.undo(&[done.text("id")]);
     assert_eq!(user.snapshot(), first);
