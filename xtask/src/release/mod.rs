@@ -55,7 +55,9 @@ fn rehearse() -> Result<()> {
     }
     let packages = published()?;
     let chosen: Vec<String> = packages.iter().map(|it| format!("--package {}", it.name)).collect();
-    cargo(&format!("package --locked --allow-dirty --all-features {}", chosen.join(" ")))?;
+    // The trial builds the packages. Cargo's own check takes a version's content never to change, so it
+    // would build each against the crates of the first rehearsal on this machine.
+    cargo(&format!("package --locked --allow-dirty --no-verify {}", chosen.join(" ")))?;
     trial::run(&packages)?;
     dist::run()?;
     if !has_advisories {

@@ -1,4 +1,4 @@
-//! Installs and uses what would be released, outside the checkout.
+//! Builds, installs and uses what would be released, outside the checkout.
 
 use std::fmt::Write;
 use std::fs;
@@ -30,6 +30,12 @@ pub(super) fn run(packages: &[Package]) -> Result<()> {
             command("cargo").args(arguments).current_dir(scratch).env("CARGO_TARGET_DIR", &target),
         )
     };
+
+    for Package { name, .. } in packages {
+        eprintln!("xtask: building {name} from its package");
+        let manifest = format!("--manifest-path={name}-{version}/Cargo.toml");
+        cargo(&["build", "--quiet", "--all-features", "--config", "patches.toml", &manifest])?;
+    }
 
     let (unpacked, url) =
         (format!("tollrun-cli-{version}"), format!("file://{}", root().canonicalize()?.display()));
