@@ -11,7 +11,7 @@ function example(page, words) {
   const blocks = [...text.matchAll(/^```js\n(.*?)^```$/gms)].map((match) => match[1]);
   const chosen = blocks.filter((block) => block.includes(words));
   assert.equal(chosen.length, 1);
-  return chosen[0].replace('import { run } from "tollrun";', "");
+  return chosen[0].replace(/^import .* from "tollrun";$/m, "");
 }
 
 test("the README's example", async ({ script }) => {
