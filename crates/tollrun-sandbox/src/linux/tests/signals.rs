@@ -1,5 +1,6 @@
 //! Until its `exec`, a command's process is traced and has the host's memory, and a session's other runs can signal it.
 
+use std::os::unix::fs::symlink;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,6 +39,16 @@ while not os.path.exists('done') and time.time() < end:
             pass
     time.sleep(0.01)";
 
+/// A `PATH` whose search takes long enough for a signal to come before the `exec`.
+///
+/// It has few entries, each of which is slow to follow. Linux 6.1 copies the whole environment for each entry that is
+/// tried, so many thousands of quick ones take minutes in an emulator.
+fn slow_path(scratch: &Scratch) -> String {
+    symlink("./".repeat(500), scratch.path("workspace/here")).unwrap();
+    let entry = format!("{}{}:", scratch.path("workspace").display(), "/here".repeat(30));
+    entry.repeat(300) + "/bin:/usr/bin"
+}
+
 /// How ten runs of `true` end while another run of their session keeps signalling them.
 async fn exits_under(signals: &[&str]) -> Vec<Exit> {
     let scratch = Scratch::default();
@@ -48,8 +59,7 @@ async fn exits_under(signals: &[&str]) -> Vec<Exit> {
     let signaller = session.spawn(launch(&scratch, &words)).await.unwrap();
     until_ready(&scratch).await;
 
-    // The search of this path takes long enough for a signal to come before the `exec`.
-    let (path, mut exits) = (format!("{}/bin:/usr/bin", "/no:".repeat(30_000)), Vec::new());
+    let (path, mut exits) = (slow_path(&scratch), Vec::new());
     for _ in 0..10 {
         let slow = request(&scratch, &["true"]).with_env("PATH", &path);
         let policy = Policy::default().with_tier(Tier::Full);
