@@ -1,4 +1,4 @@
-// The kernel's part of a warm run, in three designs. Usage: designs ROUNDS COMMAND...
+// The kernel's part of a warm run, in four designs. Usage: designs ROUNDS COMMAND...
 //
 // It takes turns between them and a bare spawn, and prints the nanoseconds of each in one line for each round. All have
 // their user and network namespaces made beforehand, as an environment does. None examines a file, serves a mask,
@@ -6,6 +6,7 @@
 //
 //   built    Each run builds its mounts and installs its filter. This is what tollrun does.
 //   copied   Each run copies a finished set of mounts, and gets its own /proc, /dev/shm, terminals and filter.
+//   ahead    Each run builds its mounts and installs its filter before it is asked for. Only the rest is timed.
 //   forked   One process is confined once, and forks each command. Runs then share mounts, PID namespace and filter.
 //
 // The last figure is for a run with no sandbox. It has a session of its own, a process that keeps its timeout, a look at
@@ -148,6 +149,45 @@ static void bare(void) { run_to_its_end(bare_command, 0, stacks[0]); }
 static void built(void) { run_to_its_end(building_init, OF_A_RUN, stacks[0]); }
 static void copied(void) { run_to_its_end(copying_init, OF_A_RUN, stacks[0]); }
 
+// The next run, which waits just before its exec.
+static struct { int init, ready[2], start[2]; } next;
+
+static int waiting_command(void *unused) {
+    char order;
+    confine();
+    CHECK(write(next.ready[1], "", 1));
+    CHECK(read(next.start[0], &order, 1));
+    return bare_command(NULL);
+}
+
+static int early_init(void *unused) {
+    CHECK(prctl(PR_SET_PDEATHSIG, SIGKILL));
+    build_the_mounts();
+    mount_what_is_its_own();
+    run_to_its_end(waiting_command, 0, stacks[1]);
+    return 0;
+}
+
+static void build_the_next_run(void) {
+    char word;
+    CHECK(pipe2(next.ready, O_CLOEXEC));
+    CHECK(pipe2(next.start, O_CLOEXEC));
+    runs_so_far++;
+    next.init = CHECK(clone(early_init, stacks[0] + sizeof *stacks, CLONE_VM | SIGCHLD | OF_A_RUN, NULL));
+    close(next.ready[1]);
+    close(next.start[0]);
+    if (read(next.ready[0], &word, 1) != 1) errx(1, "a run could not be built");
+    close(next.ready[0]);
+}
+
+static void ahead(void) {
+    int status;
+    CHECK(write(next.start[1], "", 1));
+    close(next.start[1]);
+    CHECK(waitpid(next.init, &status, 0));
+    if (status != 0) errx(1, "a run has failed");
+}
+
 static int command_in_a_session(void *unused) {
     CHECK(setsid());
     return bare_command(NULL);
@@ -234,6 +274,8 @@ int main(int count, char **arguments) {
         printf("%ld", time_of(bare));
         printf(" %ld", time_of(built));
         printf(" %ld", ask(copying));
+        build_the_next_run();
+        printf(" %ld", time_of(ahead));
         printf(" %ld", ask(forking));
         printf(" %ld\n", time_of(unconfined));
     }

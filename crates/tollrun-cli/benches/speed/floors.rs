@@ -47,7 +47,7 @@ fn designs(bench: &Bench) {
     // An overlay leaves directories that not even their owner may enter.
     bench.shell("chmod -R u+rwX ../layers");
 
-    let mut times = [(); 5].map(|()| Times::default());
+    let mut times = [(); 6].map(|()| Times::default());
     for round in String::from_utf8(output.stdout).unwrap().lines() {
         for (times, nanoseconds) in times.iter_mut().zip(round.split(' ')) {
             times.0.push(Duration::from_nanos(nanoseconds.parse().unwrap()));
@@ -57,6 +57,7 @@ fn designs(bench: &Bench) {
     let names = [
         "each run builds its mounts",
         "each run copies them",
+        "each run is built ahead",
         "a confined process forks each run",
         "no sandbox",
     ];
