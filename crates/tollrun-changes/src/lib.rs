@@ -55,6 +55,7 @@
 // undo        puts back what a manifest says was there
 // change_set, store   the public ways to those
 mod change_set;
+mod concealment;
 mod content;
 mod diff;
 mod error;

@@ -63,6 +63,9 @@ pub(crate) struct Entry {
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Footer {
     pub(crate) skipped: Vec<StoredPath>,
+    /// Those of `skipped` whose names may hold a secret, sorted by path.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) concealed_trees: Vec<ConcealedTree>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) moved_trees: Vec<MovedTree>,
     /// Why a change may be missing.
@@ -81,18 +84,21 @@ pub(crate) struct MovedTree {
     #[serde(with = "stored_path")]
     pub(crate) to: PathBuf,
     pub(crate) inode: Inode,
-    /// The names to show for `from` and `to`, if either holds a secret.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) concealed: Option<[StoredPath; 2]>,
 }
 
-impl MovedTree {
-    /// Its two places, as the footer's `skipped` names them.
-    pub(crate) fn names(&self) -> [&Path; 2] {
-        match &self.concealed {
-            Some([from, to]) => [&from.0, &to.0],
-            None => [&self.from, &self.to],
-        }
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ConcealedTree {
+    #[serde(with = "stored_path")]
+    pub(crate) path: PathBuf,
+    /// What is shown in its place.
+    pub(crate) name: String,
+}
+
+impl Footer {
+    /// A skipped tree's path as it may be shown.
+    pub(crate) fn name_of<'a>(&'a self, tree: &'a Path, scope: &Scope) -> &'a Path {
+        let index = self.concealed_trees.binary_search_by(|it| it.path.as_path().cmp(tree));
+        index.map_or(scope.shown(tree), |it| Path::new(&self.concealed_trees[it].name))
     }
 }
 

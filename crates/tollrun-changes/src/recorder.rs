@@ -8,10 +8,11 @@ use std::{fmt, io, mem};
 
 use tollrun_scrub::Secrets;
 
+use crate::concealment::{ConcealedNames, Concealment};
 use crate::journal::{self, Content, Journal, Record, Start};
 use crate::manifest::MovedTree;
 use crate::node::{Inode, Kept, Time, now};
-use crate::recording::{Advice, Concealment, Operation, Recording};
+use crate::recording::{Advice, Operation, Recording};
 use crate::scope::Scope;
 use crate::summary::Recorded;
 
@@ -83,7 +84,11 @@ impl Recorder {
     /// Keeps these secrets out of names and diffs. Call it before [`begin`](Self::begin).
     #[must_use]
     pub fn with_secrets(self, secrets: &Secrets) -> Self {
-        self.lock().concealment.secrets = Some(secrets.clone()).filter(|it| !it.is_empty());
+        self.lock().concealment = if secrets.is_empty() {
+            Concealment::Nothing
+        } else {
+            Concealment::Secrets(secrets.clone())
+        };
         self
     }
 
@@ -205,9 +210,12 @@ impl Recorder {
         }
     }
 
-    /// Has this path shown under that name, and left out of the diff.
-    pub(crate) fn conceal(&self, path: &Path, name: &str) {
-        self.lock().concealment.paths.insert(path.to_owned(), name.to_owned());
+    /// Has these paths shown under those names, and left out of the diff, unless it has the secrets themselves.
+    pub(crate) fn inherit(&self, names: &ConcealedNames) {
+        let concealment = &mut self.lock().concealment;
+        if !names.is_empty() && !matches!(concealment, Concealment::Secrets(_)) {
+            *concealment = Concealment::Inherited(names.clone());
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -234,7 +242,6 @@ impl Inner {
     }
 
     fn begin(&mut self, scope: Scope, journal: &Journal, started: Time) -> io::Result<()> {
-        let Concealment { secrets, paths } = &self.concealment;
         let start = Start {
             version: journal::VERSION,
             key: self.key.clone(),
@@ -242,7 +249,7 @@ impl Inner {
             boot: BOOT.clone(),
             scope,
             skip: self.limits.skip.clone(),
-            has_secrets: secrets.is_some() || !paths.is_empty(),
+            has_secrets: !matches!(self.concealment, Concealment::Nothing),
         };
         journal.append(&Record::Start(start.clone()));
         match Recording::new(start, journal.clone(), &self.store, self.limits.keep) {

@@ -9,11 +9,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use crate::change_set::ChangeSet;
+use crate::concealment::Concealment;
 use crate::error::ChangesError;
 use crate::files::birth_of;
 use crate::journal::{self, Journal};
 use crate::recorder::{BOOT, Limits, Recorder, journal_of};
-use crate::recording::{Concealment, Recording};
+use crate::recording::Recording;
 use crate::summary::Recorded;
 
 const GROWTH_BEFORE_A_TRIM: u64 = 8 << 20;
@@ -94,7 +95,10 @@ impl ChangeStore {
                 if recording.start.boot != *BOOT {
                     recording.note_gap("the machine restarted before they were on its disk".into());
                 }
-                recording.finish(&Concealment::default(), ended, true)
+                let had_secrets = recording.start.has_secrets;
+                let concealment =
+                    if had_secrets { Concealment::Unknown } else { Concealment::Nothing };
+                recording.finish(&concealment, ended, true)
             }
             Err(error) => Recorded::untracked(Some(error.to_string())),
         }

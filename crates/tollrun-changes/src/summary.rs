@@ -63,8 +63,8 @@ impl Change {
             (true, true) => ChangeKind::Modified,
             (true, false) => ChangeKind::Deleted,
         };
-        let path = name_of(entry, scope);
-        (!is_in_a_git_directory(path)).then(|| Self { path: path.to_owned(), kind })
+        let is_gits = is_in_a_git_directory(scope.shown(&entry.path));
+        (!is_gits).then(|| Self { path: name_of(entry, scope).to_owned(), kind })
     }
 }
 
@@ -132,7 +132,7 @@ impl Tally {
         let text = |path: &Path| path.to_string_lossy().into_owned();
         changes.paths = first_paths.iter().map(|path| text(path)).collect();
         let skipped = footer.skipped.iter().take(Changes::MOST_PATHS);
-        changes.skipped = skipped.map(|tree| text(scope.shown(&tree.0))).collect();
+        changes.skipped = skipped.map(|tree| text(footer.name_of(&tree.0, scope))).collect();
         changes.tracked = footer.gap.is_none();
         changes.undoable = changes.tracked && not_kept.is_none();
 

@@ -1,10 +1,12 @@
-//! Every release must open version 1 of both stored forms. The fixtures are one run, whose workspace is filled in.
+//! Every release must open version 1 of both stored forms. The fixtures are two runs, whose workspace is filled in.
 #![cfg(test)]
 #![cfg(target_os = "linux")]
 
 use std::fs;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
+use rustix::fs::{AtFlags, CWD, StatxFlags, statfs, statx};
 use tempfile::TempDir;
 use tollrun_changes::{ChangeStore, Limits, UndoOptions};
 
@@ -80,6 +82,47 @@ fn a_journal_of_version_1_is_finished_and_its_torn_records_are_passed_over() {
     fs::write(run.path("store/run.journal"), text.replace('\n', "\0\0")).unwrap();
     assert!(run.store.recover("run").changes.unwrap().undoable);
     run.check();
+}
+
+#[test]
+fn moved_trees_and_concealed_names_of_version_1_are_undone() {
+    let (manifest, journal) = (
+        include_str!("fixtures/manifest-1-moved.jsonl"),
+        include_str!("fixtures/journal-1-moved.txt"),
+    );
+    for (is_recovered, shown) in [(false, "[secret:T]"), (true, "[withheld]")] {
+        let run = Run::new();
+        fs::create_dir(run.path("w/hunter22")).unwrap();
+        let with_its_inode =
+            |fixture: &str| fixture.replace("INODE", &inode(&run.path("w/hunter22")));
+        if is_recovered {
+            let text = run.fill_in(&with_its_inode(&format!("\n{journal}")));
+            fs::write(run.path("store/run.journal"), text.replace('\n', "\0\0")).unwrap();
+            run.store.recover("run");
+        } else {
+            run.write_manifest(&with_its_inode(manifest));
+        }
+
+        let changes = run.store.open("run").unwrap();
+        assert!(changes.iter().map(|it| it.path).eq([PathBuf::from(shown)]));
+        let recorder = run.store.recorder("undo", Limits::new(0));
+        assert_eq!(
+            changes.plan_undo(&UndoOptions::new()).unwrap().apply(&recorder).unwrap(),
+            [""; 0]
+        );
+        assert_eq!(recorder.finish().changes.unwrap().skipped, [shown, "node_modules"]);
+        assert!(run.path("w/node_modules").is_dir() && !run.path("w/n").exists());
+    }
+}
+
+/// A file's identity, as it is stored. An overlay has no lasting time of birth.
+fn inode(path: &Path) -> String {
+    let metadata = path.metadata().unwrap();
+    let birth = statx(CWD, path, AtFlags::empty(), StatxFlags::BTIME).unwrap().stx_btime;
+    let is_in_an_overlay = statfs(path).unwrap().f_type == 0x794c_7630;
+    let born =
+        if is_in_an_overlay { 0 } else { birth.tv_sec * 1_000_000_000 + i64::from(birth.tv_nsec) };
+    format!(r#"{{"device":{},"number":{},"born":{born}}}"#, metadata.dev(), metadata.ino())
 }
 
 #[test]

@@ -56,7 +56,7 @@ impl Tools {
                 let plan = changes.plan_undo(&options)?;
                 let notes = ["Nothing was changed. An undo would do this:".to_owned()].into_iter();
                 Ok::<Reply, ChangesError>(listing(
-                    notes.chain(plan.unlisted()).chain(plan.notes().to_vec()),
+                    notes.chain(plan.notes().to_vec()),
                     plan.iter(),
                     budget,
                 ))

@@ -10,26 +10,18 @@ use tollrun_scrub::Secrets;
 use twox_hash::XxHash3_64;
 
 use super::state::{Before, Recording};
+use crate::concealment::Concealment;
 use crate::content::{KeptContent, LARGEST_CHECKSUMMED, LARGEST_PACKED, checksum, read_whole};
 use crate::diff::{LARGEST_SHOWN, is_text};
 use crate::files::Handle;
 use crate::git_index::{is_an_index, is_in_a_git_directory, what_is_staged};
-use crate::manifest::{Entry, Footer, Header, ManifestWriter, MovedTree};
+use crate::manifest::{ConcealedTree, Entry, Footer, Header, ManifestWriter, MovedTree};
 use crate::node::{FileState, Inode, Kept, Node, Time, now};
 use crate::stored_path::StoredPath;
 use crate::summary::{Recorded, Tally};
 
 /// So much of what the run has written is kept too, so that its diff outlasts later edits.
 const MOST_NEW_CONTENT: u64 = 16 << 20;
-
-/// What must not be shown.
-#[derive(Clone, Default)]
-pub(crate) struct Concealment {
-    /// This is `None` if the run had none, or after a crash, when nobody knows them.
-    pub(crate) secrets: Option<Secrets>,
-    /// The paths that an undo takes over from the run that it undoes, with the names to show.
-    pub(crate) paths: HashMap<PathBuf, String>,
-}
 
 /// A path that the run has touched.
 struct Touched {
@@ -42,6 +34,8 @@ struct Touched {
 
 struct Finishing<'a> {
     recording: Recording,
+    /// What was at each path that the run has touched.
+    before: &'a HashMap<Arc<Path>, Before>,
     concealment: &'a Concealment,
     header: Header,
     /// It is made for the first entry, so that a run which has changed nothing leaves nothing.
@@ -70,18 +64,19 @@ impl Recording {
         }
         let touched = self.touched_paths();
         let (scope, examined) = (self.start.scope.clone(), now());
+        let before = mem::take(&mut self.before);
         let mut finishing = Finishing {
             header: Header::new(scope, self.start.started, ended.unwrap_or(examined), examined),
             least_room: self.keeper.room().saturating_sub(MOST_NEW_CONTENT),
             recording: self,
+            before: &before,
             concealment,
             writer: None,
             tally: Tally::default(),
             needed: HashSet::new(),
         };
-        let before = mem::take(&mut finishing.recording.before);
-        finishing.compare_all(&before, &touched);
-        finishing.close(&before, is_recovered)
+        finishing.compare_all(&touched);
+        finishing.close(is_recovered)
     }
 
     /// A file that is changed under one name changes under all. Only then is the rest of the tree read.
@@ -142,7 +137,7 @@ impl Recording {
 }
 
 impl Finishing<'_> {
-    fn compare_all(&mut self, before: &HashMap<Arc<Path>, Before>, touched: &[Touched]) {
+    fn compare_all(&mut self, touched: &[Touched]) {
         let may_have_moved = self.recording.originals.iter().any(|it| is_unsettled(&it.state));
         // A file that was only moved has no copy, so its entry waits until its new place has been seen.
         let mut waiting = Vec::new();
@@ -152,7 +147,7 @@ impl Finishing<'_> {
             if is_new && gone.is_some_and(|tree| path.starts_with(tree)) {
                 continue;
             }
-            let before = &before[path];
+            let before = &self.before[path];
             let compared = match before {
                 _ if is_skipped && may_have_moved => self.look_for_a_moved_file(path),
                 _ if is_skipped => Ok(()),
@@ -165,19 +160,12 @@ impl Finishing<'_> {
                     self.compare(path, before, found.as_ref())
                 }),
             };
-            self.note_if_failed(path, compared);
+            self.recording.note_if_failed(path, compared);
         }
         for (path, before) in waiting {
             let found = self.recording.files.find(path);
             let compared = found.and_then(|found| self.compare(path, before, found.as_ref()));
-            self.note_if_failed(path, compared);
-        }
-    }
-
-    fn note_if_failed(&mut self, path: &Path, result: io::Result<()>) {
-        if let Err(error) = result {
-            let path = self.header.scope.shown(path);
-            self.recording.note_gap(format!("{path:?} could not be examined: {error}"));
+            self.recording.note_if_failed(path, compared);
         }
     }
 
@@ -270,13 +258,31 @@ impl Finishing<'_> {
         KeptContent { directory: &self.recording.directory, files: Some(&self.recording.files) }
     }
 
-    /// Secrets are stored nowhere, so this is the last moment at which they can be looked for.
+    fn was_absent(&self, path: &Path) -> bool {
+        matches!(self.before.get(path), Some(Before::Absent))
+    }
+
+    fn was_a_directory(&self, path: &Path) -> bool {
+        matches!(self.before.get(path), Some(Before::Other(node)) if node.is_directory())
+    }
+
+    fn concealed_name(&self, path: &Path) -> Option<PathBuf> {
+        self.concealment.name_for(path, &self.header.scope, |it| self.was_absent(it))
+    }
+
+    /// The name to show for an entry whose name or content may hold a secret.
     fn conceal(&self, entry: &Entry, found: Option<&Handle>) -> Option<String> {
-        let name = || self.header.scope.shown(&entry.path).to_string_lossy().into_owned();
-        let Some(secrets) = &self.concealment.secrets else {
-            let is_unknown = self.recording.start.has_secrets && self.concealment.paths.is_empty();
-            return self.concealment.paths.get(&entry.path).cloned().or(is_unknown.then(name));
+        let hides_its_content = || match self.concealment {
+            Concealment::Secrets(secrets) => self.content_holds(secrets, entry, found),
+            Concealment::Unknown => true,
+            Concealment::Nothing | Concealment::Inherited(_) => false,
         };
+        let own_name = || self.header.scope.shown(&entry.path).to_owned();
+        let name = self.concealed_name(&entry.path).or_else(|| hides_its_content().then(own_name));
+        name.map(|it| it.to_string_lossy().into_owned())
+    }
+
+    fn content_holds(&self, secrets: &Secrets, entry: &Entry, found: Option<&Handle>) -> bool {
         let holds_one = |node: &Node, read: &dyn Fn(&FileState) -> io::Result<Vec<u8>>| match node {
             Node::Symlink(target) => holds_a_secret(secrets, target.as_os_str().as_encoded_bytes()),
             Node::File(state) if state.size <= LARGEST_SHOWN => {
@@ -287,11 +293,8 @@ impl Finishing<'_> {
         let read_new = |state: &FileState| {
             read_whole(found.ok_or(io::ErrorKind::NotFound)?.open()?, state.size)
         };
-        let scrubbed = secrets.scrub(&name());
-        (scrubbed != name()
-            || holds_one(&entry.before, &|state| self.kept_content().read(state))
-            || holds_one(&entry.after, &read_new))
-        .then_some(scrubbed)
+        holds_one(&entry.before, &|state| self.kept_content().read(state))
+            || holds_one(&entry.after, &read_new)
     }
 
     fn write(&mut self, write: impl FnOnce(&mut ManifestWriter) -> io::Result<()>) {
@@ -303,9 +306,33 @@ impl Finishing<'_> {
         }
     }
 
-    fn close(mut self, before: &HashMap<Arc<Path>, Before>, is_recovered: bool) -> Recorded {
-        let Recording { originals, keeper, skipped, moved_trees, files, gap, not_kept, .. } =
-            &mut self.recording;
+    fn footer(&self, is_recovered: bool) -> Footer {
+        let Recording { skipped, moved_trees, files, gap, not_kept, .. } = &self.recording;
+        let came_and_went =
+            |tree: &Path| self.was_absent(tree) && matches!(files.find(tree), Ok(None));
+        let skipped = skipped.iter().filter(|tree| !came_and_went(tree));
+        let with_its_name = |tree: &PathBuf| {
+            let name = self.concealed_name(tree)?.to_string_lossy().into_owned();
+            Some(ConcealedTree { path: tree.clone(), name })
+        };
+        // A tree that took a directory's place stays, since an undo puts that directory's files back into it.
+        let can_go_back =
+            |tree: &&MovedTree| tree.from != tree.to && !self.was_a_directory(&tree.to);
+        Footer {
+            concealed_trees: skipped.clone().filter_map(with_its_name).collect(),
+            skipped: skipped.cloned().map(StoredPath).collect(),
+            moved_trees: moved_trees.values().filter(can_go_back).cloned().collect(),
+            gap: match self.concealment {
+                Concealment::Secrets(secrets) => gap.as_deref().map(|why| secrets.scrub(why)),
+                _ => gap.clone(),
+            },
+            not_kept: not_kept.clone(),
+            is_recovered,
+        }
+    }
+
+    fn close(mut self, is_recovered: bool) -> Recorded {
+        let Recording { originals, keeper, .. } = &mut self.recording;
         for (index, original) in originals.iter_mut().enumerate() {
             if self.needed.contains(&index) {
                 keeper.make_readable(&original.state);
@@ -313,31 +340,7 @@ impl Finishing<'_> {
                 keeper.release(&mut original.state);
             }
         }
-        let came_and_went = |tree: &PathBuf| {
-            matches!(before.get(tree.as_path()), Some(Before::Absent))
-                && matches!(files.find(tree), Ok(None))
-        };
-        let skipped = mem::take(skipped).into_iter().filter(|tree| !came_and_went(tree));
-        let secrets = self.concealment.secrets.clone().unwrap_or_default();
-        let without_secrets = |tree: PathBuf| {
-            let taken_over = self.concealment.paths.get(&tree).cloned();
-            let name = taken_over.unwrap_or_else(|| secrets.scrub(&tree.to_string_lossy()));
-            StoredPath(if name == tree.to_string_lossy() { tree } else { name.into() })
-        };
-        let with_its_names = |tree: MovedTree| {
-            let [from, to] = [tree.from.clone(), tree.to.clone()].map(without_secrets);
-            let concealed = (from.0 != tree.from || to.0 != tree.to).then_some([from, to]);
-            MovedTree { concealed, ..tree }
-        };
-        let moved_trees = mem::take(moved_trees).into_values().filter(|it| it.from != it.to);
-        let footer = Footer {
-            skipped: skipped.map(without_secrets).collect(),
-            moved_trees: moved_trees.map(with_its_names).collect(),
-            gap: gap.take().map(|why| secrets.scrub(&why)),
-            not_kept: not_kept.take(),
-            is_recovered,
-        };
-
+        let footer = self.footer(is_recovered);
         let mut recorded = mem::take(&mut self.tally).finish(&footer, &self.header.scope);
         let mut is_saved = false;
         if let Some(changes) = &mut recorded.changes {

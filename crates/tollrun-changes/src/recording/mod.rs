@@ -7,6 +7,5 @@ mod finish;
 mod operations;
 mod state;
 
-pub(crate) use finish::Concealment;
 pub use operations::{Advice, Operation};
 pub(crate) use state::Recording;

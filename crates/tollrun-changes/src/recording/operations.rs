@@ -74,10 +74,7 @@ impl Recording {
                 (to, self.touch(from, threat).and(self.touch(to, Threat::None)))
             }
         };
-        if let Err(error) = result {
-            let path = self.start.scope.shown(path);
-            self.note_gap(format!("{path:?} could not be examined: {error}"));
-        }
+        self.note_if_failed(path, result);
         let tree = self.start.scope.excluded_tree(path).map(Path::to_owned);
         let tree = tree.or_else(|| {
             self.start.scope.contains(path).then(|| self.skipped_tree(path))?.map(Path::to_owned)
@@ -168,7 +165,7 @@ impl Recording {
                 if tracks_to && matches!(self.reachable(&to)?, Reach::Nothing) {
                     self.note(&to, None)?;
                     let inode = Inode::of(&handle);
-                    self.record(Record::MovedTree(MovedTree { from, to, inode, concealed: None }));
+                    self.record(Record::MovedTree(MovedTree { from, to, inode }));
                     continue;
                 }
             } else if tracks_from {

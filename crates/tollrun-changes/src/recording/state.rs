@@ -115,6 +115,15 @@ impl Recording {
         }
     }
 
+    /// Notes a gap if this path could not be examined. The journal outlives the secrets, so a run with any names no path.
+    pub(super) fn note_if_failed(&mut self, path: &Path, result: io::Result<()>) {
+        if let Err(error) = result {
+            let path = self.start.scope.shown(path);
+            let name = if self.start.has_secrets { "a path".into() } else { format!("{path:?}") };
+            self.note_gap(format!("{name} could not be examined: {error}"));
+        }
+    }
+
     /// How many more bytes it may keep.
     pub(crate) fn room(&self) -> u64 {
         self.keeper.room()
@@ -250,9 +259,10 @@ mod tests {
     use std::io::Write;
 
     use super::*;
+    use crate::concealment::Concealment;
     use crate::journal::VERSION;
     use crate::node::now;
-    use crate::recording::{Concealment, Operation};
+    use crate::recording::Operation;
     use crate::scope::Scope;
 
     /// Calls `touch` with each of ten skipped trees, when there is room for the paths of only four.

@@ -1,7 +1,10 @@
 //! Carries a plan out.
 //!
-//! It first removes what is not to be there, from the leaves up. It then creates the rest, from the top down. A
-//! file is written under a temporary name and renamed, so that it is never seen half-written. Directories get
+//! It first removes what is not to be there, from the leaves up. It then creates the rest, from the top down.
+//! Skipped trees move back after that, so that a move which fails leaves the files restored. Only a file whose
+//! place holds such a tree has to wait for it.
+//!
+//! A file is written under a temporary name and renamed, so that it is never seen half-written. Directories get
 //! their modes last, since those may forbid writing.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -41,14 +44,7 @@ struct Undoing<'a> {
 }
 
 pub(super) fn apply(plan: &Plan<'_>, recorder: &Recorder) -> Result<Vec<String>, ChangesError> {
-    for step in &plan.steps {
-        step.concealed.iter().for_each(|name| recorder.conceal(&step.path, name));
-    }
-    for tree in plan.moved_trees.iter().filter(|tree| tree.concealed.is_some()) {
-        for (path, name) in [&tree.from, &tree.to].into_iter().zip(tree.names()) {
-            recorder.conceal(path, &name.to_string_lossy());
-        }
-    }
+    recorder.inherit(&plan.concealed);
     recorder.begin(plan.scope().clone()).map_err(|error| {
         ChangesError::Refused(format!(
             "nothing was undone, since the undo cannot be recorded: {error}"
@@ -69,13 +65,9 @@ pub(super) fn apply(plan: &Plan<'_>, recorder: &Recorder) -> Result<Vec<String>,
         // Not every moved file was held, and one that stays is removed with the run.
         let _ = fs::remove_file(plan.kept().name_in_transit(state));
     }
-    let names = undoing
-        .not_empty
-        .iter()
-        .filter_map(|path| plan.step(path))
-        .map(|step| name_of(step, plan.scope()));
-    let names: Vec<PathBuf> =
-        names.filter(|name| !is_in_a_git_directory(name)).map(Path::to_owned).collect();
+    let steps = undoing.not_empty.iter().filter_map(|path| plan.step(path));
+    let steps = steps.filter(|step| !is_in_a_git_directory(plan.scope().shown(&step.path)));
+    let names: Vec<PathBuf> = steps.map(|step| name_of(step, plan.scope()).to_owned()).collect();
     let not_empty = (!names.is_empty()).then(|| {
         format!("[undo] these directories stay, since they hold other files: {}", list(&names))
     });
@@ -94,29 +86,37 @@ impl<'a> Undoing<'a> {
     fn change_paths(&mut self) -> Result<(), ChangesError> {
         let plan = self.plan;
         for (step, state) in files_of(plan) {
-            self.hold_if_moved(step, state).map_err(ChangesError::at(&step.path))?;
+            self.hold_if_moved(step, state).map_err(plan.failed_at(&step.path))?;
         }
-        for step in plan.steps.iter().rev() {
+        let around_trees: HashSet<&Path> =
+            plan.moved_trees.iter().flat_map(|tree| tree.to.ancestors()).collect();
+        let (waiting, others): (Vec<&Entry>, Vec<&Entry>) = plan.steps.iter().partition(|step| {
+            let is_a_file = !step.after.is_absent() && !step.after.is_directory();
+            is_a_file && around_trees.contains(step.path.as_path())
+        });
+        self.take_steps(&others)?;
+        for tree in &plan.moved_trees {
+            self.move_back(tree).map_err(plan.failed_at(&tree.to))?;
+        }
+        self.take_steps(&waiting)?;
+        // Those trees may be all that was left in some directories.
+        for path in mem::take(&mut self.not_empty) {
+            self.remove(&path, false).map_err(plan.failed_at(&path))?;
+        }
+        Ok(())
+    }
+
+    fn take_steps(&mut self, steps: &[&Entry]) -> Result<(), ChangesError> {
+        let plan = self.plan;
+        for step in steps.iter().rev() {
             let makes_way =
                 step.after.is_absent() || step.before.is_directory() != step.after.is_directory();
             if makes_way {
                 self.remove(&step.path, !step.after.is_absent())
-                    .map_err(ChangesError::at(&step.path))?;
+                    .map_err(plan.failed_at(&step.path))?;
             }
         }
-        for step in &plan.steps {
-            self.put(step).map_err(ChangesError::at(&step.path))?;
-        }
-        for tree in &plan.moved_trees {
-            self.move_back(tree).map_err(ChangesError::at(&tree.to))?;
-        }
-        if !plan.moved_trees.is_empty() {
-            // Those trees may be all that was left in some directories.
-            for path in mem::take(&mut self.not_empty) {
-                self.remove(&path, false).map_err(ChangesError::at(&path))?;
-            }
-        }
-        Ok(())
+        steps.iter().try_for_each(|step| self.put(step).map_err(plan.failed_at(&step.path)))
     }
 
     fn move_back(&mut self, tree: &MovedTree) -> io::Result<()> {
@@ -125,9 +125,16 @@ impl<'a> Undoing<'a> {
             from: tree.to.clone(),
             to: tree.from.clone(),
             inode: tree.inode,
-            concealed: None,
         });
-        fs::rename(from, to)
+        // A directory must itself be writable to get another parent.
+        let top = self.plan.files.get(&tree.to)?;
+        let mode = Access::of(&top.metadata).mode;
+        let is_opened = mode & 0o200 == 0 && top.set_mode(mode | 0o200).is_ok();
+        let moved = fs::rename(from, to);
+        if is_opened {
+            top.set_mode(mode)?;
+        }
+        moved
     }
 
     /// Finds the names that a file with hard links has never lost.
@@ -288,7 +295,7 @@ impl<'a> Undoing<'a> {
             let other_name = undoing.restored.get(&state.inode).filter(|_| state.links > 1);
             if let Some(other) = other_name {
                 undoing.recorder.before(Operation::Link(other, path));
-                if plan.files.get(other)?.link_as(name).is_ok() {
+                if plan.files.get(other).and_then(|it| it.link_as(name)).is_ok() {
                     return Ok(());
                 }
             }
@@ -349,7 +356,7 @@ impl<'a> Undoing<'a> {
                 .files
                 .get(path)
                 .and_then(|it| it.set_mode(mode))
-                .map_err(ChangesError::at(path))
+                .map_err(self.plan.failed_at(path))
         })
     }
 }

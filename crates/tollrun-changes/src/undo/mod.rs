@@ -5,6 +5,7 @@
 //! path is already as it was, so an undo that was interrupted is finished by planning it again.
 
 mod apply;
+mod moved_trees;
 mod options;
 mod overlap;
 mod plan;
@@ -22,7 +23,10 @@ pub use options::UndoOptions;
 use plan::Plan;
 
 /// What an undo would do. No other can be planned in the same store until this is dropped.
-pub struct UndoPlan<'a>(Option<Plan<'a>>);
+pub struct UndoPlan<'a> {
+    plan: Option<Plan<'a>>,
+    notes: Vec<String>,
+}
 
 impl<'a> UndoPlan<'a> {
     pub(crate) fn new(
@@ -30,40 +34,37 @@ impl<'a> UndoPlan<'a> {
         options: &UndoOptions,
     ) -> Result<Self, ChangesError> {
         let plan = saved.map(|(directory, manifest)| Plan::new(directory, manifest, options));
-        plan.transpose().map(Self)
+        let plan = plan.transpose()?;
+        Ok(Self { notes: plan.as_ref().map(notes_for_a_dry_run).unwrap_or_default(), plan })
     }
 
     /// What it would do to files and links outside `.git`.
     pub fn iter(&self) -> impl Iterator<Item = Change> {
-        self.0
+        self.plan
             .iter()
             .flat_map(|plan| plan.steps.iter().filter_map(|it| Change::of(it, plan.scope())))
     }
 
-    /// Notes for a person on what it would do that [`iter`](Self::iter) does not list.
-    #[doc(hidden)]
-    pub fn unlisted(&self) -> Vec<String> {
-        let Some(plan) = &self.0 else { return Vec::new() };
-        let is_gits = |step: &Entry| is_in_a_git_directory(plan.scope().shown(&step.path));
-        let git = plan.steps.iter().any(is_gits).then(|| ".git would be restored too".to_owned());
-        let count = plan.moved_trees.len();
-        let moved_trees =
-            (count > 0).then(|| format!("skipped trees that would move back: {count}"));
-        git.into_iter().chain(moved_trees).collect()
-    }
-
-    /// Notes for a person on what it would leave as it is.
+    /// Notes for a person on what it would do that [`iter`](Self::iter) does not list, and on what it would leave as it is.
     pub fn notes(&self) -> &[String] {
-        self.0.as_ref().map_or(&[], |plan| &plan.notes)
+        &self.notes
     }
 
-    /// Carries it out, and gives all notes. `recorder` must not have begun, and is the caller's to finish.
+    /// Carries it out, and gives notes on what it has left. `recorder` must not have begun, and is the caller's to finish.
     ///
     /// # Errors
     /// A file could not be written. The rest is not tried. Planning again finishes the undo.
     pub fn apply(self, recorder: &Recorder) -> Result<Vec<String>, ChangesError> {
-        self.0.map_or(Ok(Vec::new()), |plan| apply::apply(&plan, recorder))
+        self.plan.map_or(Ok(Vec::new()), |plan| apply::apply(&plan, recorder))
     }
+}
+
+fn notes_for_a_dry_run(plan: &Plan<'_>) -> Vec<String> {
+    let is_gits = |step: &Entry| is_in_a_git_directory(plan.scope().shown(&step.path));
+    let git = plan.steps.iter().any(is_gits).then(|| ".git would be restored too".to_owned());
+    let count = plan.moved_trees.len();
+    let moved_trees = (count > 0).then(|| format!("skipped trees that would move back: {count}"));
+    git.into_iter().chain(moved_trees).chain(plan.notes.iter().cloned()).collect()
 }
 
 impl fmt::Debug for UndoPlan<'_> {

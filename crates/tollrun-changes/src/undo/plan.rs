@@ -5,9 +5,11 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::moved_trees::{can_go_back, is_back, note_on_the_others};
 use super::options::UndoOptions;
 use super::overlap;
-use super::refusal::{Obstacle, Obstacles, list};
+use super::refusal::{Obstacle, Obstacles};
+use crate::concealment::ConcealedNames;
 use crate::content::KeptContent;
 use crate::error::ChangesError;
 use crate::files::{Files, Handle};
@@ -15,7 +17,6 @@ use crate::git_index::{is_in_a_git_directory, what_is_staged};
 use crate::manifest::{Entry, Manifest, MovedTree};
 use crate::node::{Access, FileState, Inode, Kept, Node, modified};
 use crate::scope::Scope;
-use crate::stored_path::StoredPath;
 use crate::summary::name_of;
 
 pub(super) struct Plan<'a> {
@@ -28,6 +29,7 @@ pub(super) struct Plan<'a> {
     pub(super) restored: HashMap<Inode, PathBuf>,
     /// The skipped trees that are to be moved back.
     pub(super) moved_trees: Vec<MovedTree>,
+    pub(super) concealed: ConcealedNames,
     pub(super) notes: Vec<String>,
     _lock: File,
 }
@@ -37,7 +39,10 @@ struct Planning<'a> {
     /// `kept` borrows these too, but as an option, since a diff can do without a workspace and an undo cannot.
     files: &'a Files,
     kept: KeptContent<'a>,
+    concealed: ConcealedNames,
     shared: HashSet<PathBuf>,
+    /// Where the trees that are to be moved back are now.
+    leaving: HashSet<&'a Path>,
     steps: BTreeMap<PathBuf, Entry>,
     restored: HashMap<Inode, PathBuf>,
     obstacles: Obstacles,
@@ -62,44 +67,50 @@ impl<'a> Plan<'a> {
             )));
         }
 
+        let (are_back, mut moved_trees): (Vec<&MovedTree>, Vec<&MovedTree>) =
+            manifest.footer.moved_trees.iter().partition(|tree| is_back(tree, &files));
+        moved_trees.retain(|tree| is_whole && can_go_back(tree, manifest, &files));
+        let done: HashSet<&PathBuf> = are_back.iter().map(|tree| &tree.from).collect();
         let mut planning = Planning {
             manifest,
             files: &files,
             kept: KeptContent { directory, files: Some(&files) },
             shared: overlap::shared_paths(directory, manifest).map_err(ChangesError::at(store))?,
+            concealed: ConcealedNames::of(manifest),
+            leaving: moved_trees.iter().map(|tree| tree.to.as_path()).collect(),
             steps: BTreeMap::new(),
             restored: HashMap::new(),
             obstacles: Obstacles::default(),
         };
-        for entry in select(manifest, options)? {
+        for entry in select(manifest, options)?.into_iter().filter(|it| !done.contains(&it.path)) {
             if planning.consider(entry).is_err() {
                 planning.obstacles.add(Obstacle::Unreachable, name_of(entry, scope));
             }
         }
+        let moved_trees: Vec<MovedTree> =
+            moved_trees.into_iter().filter(|tree| planning.make_room_for(tree)).cloned().collect();
         planning.spare_only_copies();
         if !planning.obstacles.is_empty() && !options.force() {
             return Err(ChangesError::Refused(planning.obstacles.refusal()));
         }
         planning.spare_git_objects(is_whole);
 
-        let Planning { steps, restored, obstacles, .. } = planning;
-        let can_go_back = |tree: &&MovedTree| {
-            is_whole
-                && files.get(&tree.to).is_ok_and(|it| Inode::of(&it) == tree.inode)
-                && matches!(files.find(&tree.from), Ok(None))
-        };
-        let moved_trees: Vec<MovedTree> =
-            manifest.footer.moved_trees.iter().filter(can_go_back).cloned().collect();
-        let going_back: HashSet<&Path> = moved_trees.iter().flat_map(MovedTree::names).collect();
-        let stays = |tree: &&StoredPath| is_whole && !going_back.contains(tree.0.as_path());
-        let skipped = manifest.footer.skipped.iter().filter(stays);
-        let skipped: Vec<PathBuf> = skipped.map(|tree| scope.shown(&tree.0).to_owned()).collect();
-        let skipped = (!skipped.is_empty()).then(|| {
-            format!("[undo] what changes.skip covers is not put back: {}", list(&skipped))
-        });
+        let Planning { steps, restored, obstacles, concealed, .. } = planning;
+        let skipped =
+            is_whole.then(|| note_on_the_others(manifest, moved_trees.iter().chain(are_back)));
         let (steps, notes) =
-            (steps.into_values().collect(), obstacles.notes().chain(skipped).collect());
-        Ok(Self { directory, manifest, files, steps, restored, moved_trees, notes, _lock: lock })
+            (steps.into_values().collect(), obstacles.notes().chain(skipped.flatten()).collect());
+        Ok(Self {
+            directory,
+            manifest,
+            files,
+            steps,
+            restored,
+            moved_trees,
+            concealed,
+            notes,
+            _lock: lock,
+        })
     }
 
     pub(super) fn scope(&self) -> &Scope {
@@ -108,6 +119,11 @@ impl<'a> Plan<'a> {
 
     pub(super) fn kept(&self) -> KeptContent<'_> {
         KeptContent { directory: self.directory, files: Some(&self.files) }
+    }
+
+    /// For `map_err`. The error is shown and recorded, so it must not name a secret.
+    pub(super) fn failed_at(&self, path: &Path) -> impl FnOnce(io::Error) -> ChangesError {
+        move |error| ChangesError::at(self.concealed.get(path).as_deref().unwrap_or(path))(error)
     }
 
     pub(super) fn step(&self, path: &Path) -> Option<&Entry> {
@@ -182,6 +198,16 @@ impl Planning<'_> {
         Ok(())
     }
 
+    /// Sees to it that a tree's old place will have its directory, and says whether it will.
+    fn make_room_for(&mut self, tree: &MovedTree) -> bool {
+        let has_room = self.require_a_directory(tree.from.parent().unwrap_or(&tree.from)).is_ok();
+        if !has_room {
+            let Manifest { header, footer, .. } = self.manifest;
+            self.obstacles.add(Obstacle::Unreachable, footer.name_of(&tree.from, &header.scope));
+        }
+        has_room
+    }
+
     /// Sees to it that there will be a directory at this path, though it was not chosen or has gone since.
     fn require_a_directory(&mut self, path: &Path) -> io::Result<()> {
         let (manifest, mut missing) = (self.manifest, Vec::new());
@@ -202,11 +228,11 @@ impl Planning<'_> {
                 self.consider(entry)?;
                 continue;
             }
-            self.obstacles.add(Obstacle::ChangedSince, scope.shown(path));
             let like_the_workspace = Access::of(&self.files.get(scope.workspace())?.metadata);
             let (path, after) = (path.to_owned(), Node::Directory(like_the_workspace));
-            let step =
-                Entry { path: path.clone(), before: now, after, staged: None, concealed: None };
+            let concealed = self.concealed.get(&path).map(|it| it.to_string_lossy().into_owned());
+            let step = Entry { path: path.clone(), before: now, after, staged: None, concealed };
+            self.obstacles.add(Obstacle::ChangedSince, name_of(&step, scope));
             self.steps.insert(path, step);
         }
         Ok(())
@@ -219,6 +245,7 @@ impl Planning<'_> {
             Vec::from_iter((is_in_the_way && found.is_some()).then(|| entry.path.clone()));
         while let Some(path) = ahead.pop() {
             match self.files.find(&path)? {
+                _ if self.leaving.contains(path.as_path()) => {}
                 Some(it)
                     if self.manifest.entry(&path).is_none()
                         && !Node::of(Some(&it))?.is_absent() =>

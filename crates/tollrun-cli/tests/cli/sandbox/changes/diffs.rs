@@ -86,21 +86,3 @@ fn a_secret_is_in_no_diff_and_no_list_and_a_binary_is_named() {
     assert!(!shown.contains(secret) && shown.contains("x[secret:TOKEN]"), "{shown}");
     assert_eq!(user.file("old").trim(), secret);
 }
-
-#[test]
-fn a_secret_in_the_name_of_a_moved_tree_is_shown_by_no_undo() {
-    let (user, secret) = (User::default(), "s3cr3t-value-1");
-    user.outside("mkdir -p app/node_modules/a; touch app/main");
-    let words = ["--json", "--id", "x", "--secret", "TOKEN", "-c", "mv app $TOKEN"];
-    assert_eq!(Ran::of(user.confined(&words).env("TOKEN", secret)).status, 0);
-    let mut id = "x".to_owned();
-    for top in ["app", secret, "app"] {
-        let rehearsed = user.verb(&["undo", &id, "--dry-run"]);
-        assert_eq!(rehearsed.stderr, "tollrun: skipped trees that would move back: 1\n");
-        let undone = user.undo(&[&id]);
-        let shown = rehearsed.stdout + &undone.0.to_string();
-        assert!(!shown.contains(secret) && shown.contains("TOKEN]/node_modules"), "{shown}");
-        assert_eq!(user.outside(&format!("ls {top}/node_modules")), "a\n");
-        id = undone.text("id").to_owned();
-    }
-}

@@ -146,23 +146,6 @@ fn no_command_can_read_what_is_kept() {
 }
 
 #[test]
-fn skipped_trees_move_back_with_their_project() {
-    let user = User::default();
-    user.outside(
-        "mkdir -p app/{node_modules/a,.venv}; touch app/{main,node_modules/a/b,.venv/pyvenv.cfg}",
-    );
-    let first = user.snapshot();
-    let done = user.sandboxed("mv app web; mv web site");
-    let notes = user.verb(&["undo", done.text("id"), "--dry-run"]).stderr;
-    assert!(notes.starts_with("tollrun: skipped trees that would move back: 2\n"), "{notes}");
-    let second = user.snapshot();
-    let undone = user.undo(&[done.text("id")]);
-    assert_eq!(user.snapshot(), first);
-    user.undo(&[undone.text("id")]);
-    assert_eq!(user.snapshot(), second);
-}
-
-#[test]
 fn the_only_copy_of_a_moved_file_is_never_removed() {
     let user = User::default();
     user.outside("seq 300000 >large");

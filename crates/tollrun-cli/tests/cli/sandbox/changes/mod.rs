@@ -7,8 +7,10 @@ mod hostile;
 mod identity;
 mod limits;
 mod mistakes;
+mod moved_trees;
 mod others;
 mod refusals;
+mod secret_names;
 
 use std::collections::BTreeMap;
 use std::fs;
