@@ -16,9 +16,10 @@ pub(super) fn run(packages: &[Package]) -> Result<()> {
         (scratch.path(), &packages.first().context("there is no crate")?.version);
     let mut patches = "[patch.crates-io]\n".to_owned();
     for Package { name, .. } in packages {
+        // A package's files are all dated 2006, so cargo would take an earlier rehearsal's build for theirs.
         finish(
             command("tar")
-                .arg("-xzf")
+                .args(["--touch", "-xzf"])
                 .arg(target.join(format!("package/{name}-{version}.crate")))
                 .current_dir(scratch),
         )?;
