@@ -63,7 +63,7 @@ pub(super) const KEYS: &[Key] = &[
     key("changes", "keep", Amount, "The most old content that a run keeps for an undo, or \"none\"."),
     key("changes", "skip", Texts, "Trees that a build remakes: a name, a path, or \"*/NAME\" for a directory that holds NAME."),
     key("sandbox", "tier", OneOf(&["auto", "full", "landlock", "none"]), "The confinement. auto takes the strongest."),
-    key("sandbox", "report_denials", Flag, "With false, no system call is watched, and no change is tracked."),
+    key("sandbox", "report_denials", Flag, "With false, no call is watched for denials, and no change is tracked."),
 ];
 
 pub(super) const SECTIONS: [&str; 7] =
