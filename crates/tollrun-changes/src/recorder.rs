@@ -206,7 +206,7 @@ impl Recorder {
     /// Says that a tree is about to be renamed whose content is not to be followed.
     pub(crate) fn before_moving(&self, tree: MovedTree) {
         if let Phase::Recording(recording) = &mut self.lock().phase {
-            recording.record(Record::MovedTree(tree));
+            recording.note_a_moved_tree(tree);
         }
     }
 

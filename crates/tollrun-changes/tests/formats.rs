@@ -106,10 +106,7 @@ fn moved_trees_and_concealed_names_of_version_1_are_undone() {
         let changes = run.store.open("run").unwrap();
         assert!(changes.iter().map(|it| it.path).eq([PathBuf::from(shown)]));
         let recorder = run.store.recorder("undo", Limits::new(0));
-        assert_eq!(
-            changes.plan_undo(&UndoOptions::new()).unwrap().apply(&recorder).unwrap(),
-            [""; 0]
-        );
+        changes.plan_undo(&UndoOptions::new()).unwrap().apply(&recorder).unwrap();
         assert_eq!(recorder.finish().changes.unwrap().skipped, [shown, "node_modules"]);
         assert!(run.path("w/node_modules").is_dir() && !run.path("w/n").exists());
     }

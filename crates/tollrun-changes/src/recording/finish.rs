@@ -262,8 +262,11 @@ impl Finishing<'_> {
         matches!(self.before.get(path), Some(Before::Absent))
     }
 
+    /// A path with no record was a skipped tree.
     fn was_a_directory(&self, path: &Path) -> bool {
-        matches!(self.before.get(path), Some(Before::Other(node)) if node.is_directory())
+        self.before
+            .get(path)
+            .is_none_or(|it| matches!(it, Before::Other(node) if node.is_directory()))
     }
 
     fn concealed_name(&self, path: &Path) -> Option<PathBuf> {

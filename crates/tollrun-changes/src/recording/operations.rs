@@ -64,7 +64,17 @@ impl Recording {
             Operation::Remove(path) => (path, self.touch(path, Threat::Removal)),
             Operation::ChangeMode(path) => (path, self.touch(path, Threat::Mode)),
             Operation::Rename(from, to) => {
-                (to, self.follow_a_move(from, to).and(self.touch(to, Threat::Removal)))
+                let followed = self.follow_a_move(from, to);
+                // Where a skipped tree has been, an empty place does not mean that nothing was there before the run.
+                let was_a_tree = self.skipped.contains(to) && !self.before.contains_key(to);
+                (
+                    to,
+                    if was_a_tree {
+                        followed
+                    } else {
+                        followed.and(self.touch(to, Threat::Removal))
+                    },
+                )
             }
             Operation::Exchange(one, other) => {
                 (one, self.follow_a_move(one, other).and(self.follow_a_move(other, one)))
@@ -154,6 +164,14 @@ impl Recording {
         self.record(Record::Content(Content { inode, kept, checksum, is_written }));
     }
 
+    /// Nothing is at its new place now, but another skipped tree may have been there before the run.
+    pub(crate) fn note_a_moved_tree(&mut self, tree: MovedTree) {
+        if !self.skipped.contains(&tree.to) {
+            self.record(Record::Found(tree.to.clone(), Node::Absent));
+        }
+        self.record(Record::MovedTree(tree));
+    }
+
     /// Notes every path that a move empties or fills. It copies nothing, since the files live on.
     fn follow_a_move(&mut self, from: &Path, to: &Path) -> io::Result<()> {
         let mut ahead = vec![(from.to_owned(), to.to_owned())];
@@ -163,9 +181,7 @@ impl Recording {
             let is_directory = handle.metadata.is_dir();
             if is_directory && tracks_from && self.skips(&from) {
                 if tracks_to && matches!(self.reachable(&to)?, Reach::Nothing) {
-                    self.note(&to, None)?;
-                    let inode = Inode::of(&handle);
-                    self.record(Record::MovedTree(MovedTree { from, to, inode }));
+                    self.note_a_moved_tree(MovedTree { from, to, inode: Inode::of(&handle) });
                     continue;
                 }
             } else if tracks_from {

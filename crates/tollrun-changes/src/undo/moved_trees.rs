@@ -24,16 +24,20 @@ fn is_at(place: &Path, tree: &MovedTree, files: &Files) -> bool {
     files.get(place).is_ok_and(|it| it.metadata.is_dir() && Inode::of(&it) == tree.inode)
 }
 
-/// Names the skipped trees that the run has written in, except those that end up in their old places.
-pub(super) fn note_on_the_others<'a>(
-    manifest: &Manifest,
-    moved_back: impl Iterator<Item = &'a MovedTree>,
-) -> Option<String> {
+/// Says what an undo does not do for the skipped trees. A recording does not tell whether one that was moved was
+/// also written in, so those have a note too.
+pub(super) fn notes_on_trees(manifest: &Manifest, moved_back: &[&MovedTree]) -> Vec<String> {
     let Manifest { header, footer, .. } = manifest;
-    let moved_back: HashSet<&PathBuf> = moved_back.flat_map(|it| [&it.from, &it.to]).collect();
-    let others = footer.skipped.iter().filter(|tree| !moved_back.contains(&tree.0));
-    let names: Vec<PathBuf> =
-        others.map(|tree| footer.name_of(&tree.0, &header.scope).to_owned()).collect();
-    (!names.is_empty())
-        .then(|| format!("[undo] what changes.skip covers is not put back: {}", list(&names)))
+    let old_places: HashSet<&Path> = moved_back.iter().map(|it| it.from.as_path()).collect();
+    let new_places: HashSet<&Path> = moved_back.iter().map(|it| it.to.as_path()).collect();
+    let trees = footer.skipped.iter().map(|tree| tree.0.as_path());
+    let (moved, others): (Vec<&Path>, Vec<&Path>) =
+        trees.filter(|it| !new_places.contains(it)).partition(|it| old_places.contains(it));
+    let note = |what: &str, trees: Vec<&Path>| {
+        let names: Vec<PathBuf> =
+            trees.into_iter().map(|tree| footer.name_of(tree, &header.scope).to_owned()).collect();
+        (!names.is_empty()).then(|| format!("[undo] {what}: {}", list(&names)))
+    };
+    let moved = note("a skipped tree that moves back keeps any change made inside it", moved);
+    moved.into_iter().chain(note("what changes.skip covers is not put back", others)).collect()
 }

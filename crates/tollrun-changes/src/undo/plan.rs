@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::moved_trees::{can_go_back, is_back, note_on_the_others};
+use super::moved_trees::{can_go_back, is_back, notes_on_trees};
 use super::options::UndoOptions;
 use super::overlap;
 use super::refusal::{Obstacle, Obstacles};
@@ -87,8 +87,7 @@ impl<'a> Plan<'a> {
                 planning.obstacles.add(Obstacle::Unreachable, name_of(entry, scope));
             }
         }
-        let moved_trees: Vec<MovedTree> =
-            moved_trees.into_iter().filter(|tree| planning.make_room_for(tree)).cloned().collect();
+        moved_trees.retain(|tree| planning.make_room_for(tree));
         planning.spare_only_copies();
         if !planning.obstacles.is_empty() && !options.force() {
             return Err(ChangesError::Refused(planning.obstacles.refusal()));
@@ -96,10 +95,12 @@ impl<'a> Plan<'a> {
         planning.spare_git_objects(is_whole);
 
         let Planning { steps, restored, obstacles, concealed, .. } = planning;
-        let skipped =
-            is_whole.then(|| note_on_the_others(manifest, moved_trees.iter().chain(are_back)));
-        let (steps, notes) =
-            (steps.into_values().collect(), obstacles.notes().chain(skipped.flatten()).collect());
+        let mut notes: Vec<String> = obstacles.notes().collect();
+        if is_whole {
+            notes.extend(notes_on_trees(manifest, &[&moved_trees[..], &are_back].concat()));
+        }
+        let (steps, moved_trees) =
+            (steps.into_values().collect(), moved_trees.into_iter().cloned().collect());
         Ok(Self {
             directory,
             manifest,

@@ -38,8 +38,7 @@ fn a_tree_moves_back_from_the_place_of_a_file() {
             let undone = user.undo(&[&id]);
             assert_eq!(&user.snapshot(), expected, "{text}");
             // This is how an interrupted undo is finished.
-            let again = user.verb(&["undo", &id]);
-            assert_eq!(again.stdout + &again.stderr, "There was nothing to put back.\n", "{text}");
+            assert_eq!(user.undo(&[&id]).0.get("changes"), None, "{text}");
             id = undone.text("id").to_owned();
         }
     }
@@ -75,4 +74,20 @@ fn a_tree_moves_back_though_it_is_read_only_and_shares_a_file() {
     user.undo(&["x"]);
     assert_eq!(user.snapshot(), first);
     assert_eq!(user.outside("stat -c %h app/lib; chmod 755 app/node_modules"), "2\n");
+}
+
+#[test]
+fn an_undo_names_each_tree_that_it_leaves_changed() {
+    let (kept, lost) = (r#"inside it: "node_modules""#, r#"not put back: "node_modules""#);
+    for (text, note) in [
+        ("mv node_modules x; rm x/a", kept),
+        ("mv node_modules x; ln -s x node_modules; rm node_modules/a", kept),
+        ("rm -r node_modules; mv other/node_modules .", lost),
+        ("mv node_modules x; mv x node_modules; rm -r node_modules", lost),
+    ] {
+        let user = User::default();
+        user.outside("mkdir -p node_modules other/node_modules; touch node_modules/a");
+        user.sandboxed_with(&["--id", "x"], text);
+        user.undo(&["x"]).notes(note);
+    }
 }

@@ -34,9 +34,9 @@ fn the_name_of_a_moved_tree_is_shown_by_no_undo() {
     let mut id = "x".to_owned();
     for top in ["app", SECRET, "app"] {
         let rehearsed = user.verb(&["undo", &id, "--dry-run"]);
-        assert_eq!(rehearsed.stderr, "tollrun: skipped trees that would move back: 1\n");
+        assert!(rehearsed.stderr.contains("would move back: 1\n"), "{rehearsed:?}");
         let undone = user.undo(&[&id]);
-        let shown = rehearsed.stdout + &undone.0.to_string();
+        let shown = rehearsed.stdout + &rehearsed.stderr + &undone.0.to_string();
         assert!(!shown.contains(SECRET) && shown.contains("TOKEN]/node_modules"), "{shown}");
         assert_eq!(user.outside(&format!("ls {top}/node_modules")), "a\n");
         id = undone.text("id").to_owned();
