@@ -29,6 +29,7 @@ use schedule::{Strike, When};
 use world::{FOLLOW_UP, World, milliseconds};
 
 const SCHEDULES: u32 = 20_000;
+const SEED: RngSeed = RngSeed::Fixed(1);
 
 #[test]
 fn every_schedule_settles_exactly_once_and_truthfully() {
@@ -39,11 +40,13 @@ fn every_schedule_settles_exactly_once_and_truthfully() {
     let taken = RefCell::new(paths::untaken());
     // `PROPTEST_RNG_SEED` replaces the seed, which is how `cargo xtask soak` varies it.
     let config = contextualize_config(Config {
-        rng_seed: RngSeed::Fixed(1),
+        rng_seed: SEED,
         failure_persistence: None,
         ..Config::with_cases(SCHEDULES)
     });
     let schedules = config.cases;
+    // The rarest paths are taken only a few times, so another seed may miss one by chance.
+    let must_take_every_path = config.rng_seed == SEED;
     let verdict = TestRunner::new(config).run(&schedule::schedule(), |schedule| {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_time().start_paused(true).build().unwrap();
@@ -63,7 +66,10 @@ fn every_schedule_settles_exactly_once_and_truthfully() {
     let mut taken = Vec::from_iter(taken.into_inner());
     taken.sort_by_key(|&(_, count)| count);
     let never = &taken[..taken.partition_point(|&(_, count)| count == 0)];
-    assert!(never.is_empty(), "no schedule took these paths; see paths.rs: {never:?}");
+    assert!(
+        never.is_empty() || !must_take_every_path,
+        "no schedule took these paths; see paths.rs: {never:?}"
+    );
     println!(
         "{schedules} schedules passed, on {} paths; the rarest: {:?}",
         taken.len(),

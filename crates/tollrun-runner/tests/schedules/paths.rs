@@ -1,4 +1,4 @@
-//! Every path through the pipeline. The property fails if one of them is never taken.
+//! Every path through the pipeline. With its usual seed, the property fails if one of them is never taken.
 //!
 //! To add a feature's path:
 //!
@@ -98,6 +98,7 @@ listed! {
         JobGotNoProcesses,
         JobExited,
         JobWasCancelled,
+        JobWentOverTheOutputLimit,
         SendArrived,
         SendWasCutShort,
         SendWasRefused,

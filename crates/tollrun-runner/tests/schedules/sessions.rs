@@ -19,7 +19,7 @@ pub(crate) fn check(schedule: &Schedule, facts: &mut Facts, completion: &Complet
         Some(Branch::RanInASession),
         only_a_shell_that_exited_leaves_its_state(schedule, facts, completion),
         leftovers_are_named_or_killed(schedule, facts, completion),
-        a_job_settles_once_and_truthfully(facts, completion),
+        a_job_settles_once_and_truthfully(schedule, facts, completion),
     ];
     facts.paths.extend(branches.into_iter().flatten().map(Path::Branch));
 }
@@ -62,7 +62,11 @@ fn leftovers_are_named_or_killed(
     (tries == 1 && !job.was_handed_over).then_some(Branch::LeftoversWereKilledInASession)
 }
 
-fn a_job_settles_once_and_truthfully(facts: &Facts, parent: &Completion) -> Option<Branch> {
+fn a_job_settles_once_and_truthfully(
+    schedule: &Schedule,
+    facts: &Facts,
+    parent: &Completion,
+) -> Option<Branch> {
     let job = &facts.job;
     let expected = usize::from(job.id.is_some());
     assert_eq!((job.settled.len(), job.hook_calls.len()), (expected, expected));
@@ -70,9 +74,16 @@ fn a_job_settles_once_and_truthfully(facts: &Facts, parent: &Completion) -> Opti
     let settled = job.settled.first()?;
     assert_eq!(settled.details().background_of.as_ref(), Some(parent.id()));
     assert!(job.hook_calls[0] == *settled || !facts.succeeded(Step::SettleJob));
-    assert_eq!(settled.tail(), if job.was_handed_over { JOBS_OUTPUT } else { "" });
+    // A job is a run of its own, so all of the limit on output is for it alone.
+    let written = if job.was_handed_over { JOBS_OUTPUT } else { "" };
+    let limit = usize::try_from(schedule.output_limit).unwrap_or(usize::MAX);
+    assert_eq!(settled.tail(), &written[..written.len().min(limit)]);
+    // The first cause decides, and the session may have ended before the job's output was read.
+    let was_cancelled_first = facts.struck_at.is_some() && settled.outcome().name() == "cancelled";
+    let is_over_the_limit = written.len() > limit && !was_cancelled_first;
     let (outcome, branch) = match job.exit {
         None => ("error", Branch::JobGotNoProcesses),
+        Some(_) if is_over_the_limit => ("killed", Branch::JobWentOverTheOutputLimit),
         Some(Exit::Code(_)) => ("exited", Branch::JobExited),
         Some(Exit::Signal(_)) => ("cancelled", Branch::JobWasCancelled),
     };

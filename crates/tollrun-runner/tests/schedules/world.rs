@@ -27,7 +27,9 @@ pub(crate) const OWN_WORKSPACE: &str = "own";
 /// Where the shell of a run in a session ends, in the runner's workspace.
 pub(crate) const LAST_DIRECTORY: &str = "own/last";
 pub(crate) const DEFAULT_ID: &str = "default-id";
-pub(crate) const JOBS_OUTPUT: &str = "from the job";
+/// It is longer than most limits on output that a schedule sets, so that some jobs go over theirs.
+pub(crate) const JOBS_OUTPUT: &str =
+    "This is what the job has written, which is more than most of the schedules' limits allow.";
 
 /// The context of a call that brings its own project.
 pub(crate) struct Project;
