@@ -70,6 +70,24 @@ fn the_idioms_that_agents_write_are_judged() {
 }
 
 #[test]
+fn an_operator_that_is_split_over_lines_is_not_allowed() {
+    let texts = r"(\⏎(ls))
+        (\⏎\⏎(ls))
+        echo $(\⏎(ls))
+        echo `(\⏎(ls))`
+        ls &\⏎>/dev/null ls
+        ls &\⏎& ls
+        ls |\⏎| ls";
+    check(ALLOW_LIST, Deny, texts);
+    check(DENY_LIST, Ask, r"git reset &\⏎>/dev/null --hard");
+    check(DENY_LIST, Deny, r"ls &\⏎& touch x");
+    let between_operators = r"ls &&\⏎(ls)
+        ls |\⏎  head
+        ( \⏎(ls))";
+    check(ALLOW_LIST, Allow, between_operators);
+}
+
+#[test]
 fn a_value_is_trusted_only_where_it_is_certain() {
     let texts = r#"$P; P=ls
         ls && P=ls; $P
