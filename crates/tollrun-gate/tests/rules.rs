@@ -77,14 +77,61 @@ fn an_operator_that_is_split_over_lines_is_not_allowed() {
         echo `(\⏎(ls))`
         ls &\⏎>/dev/null ls
         ls &\⏎& ls
-        ls |\⏎| ls";
+        ls |\⏎| ls
+        ls |\⏎& ls
+        echo $((1)\⏎)
+        (\⏎(1))
+        ((1)\⏎) ; ((1))
+        case a in a) ls ;\⏎; esac
+        case a in a) ls ;\⏎& esac
+        head <\⏎(ls)
+        ls >\⏎(head)
+        ls 2>\⏎&1
+        head <\⏎&0";
     check(ALLOW_LIST, Deny, texts);
     check(DENY_LIST, Ask, r"git reset &\⏎>/dev/null --hard");
     check(DENY_LIST, Deny, r"ls &\⏎& touch x");
     let between_operators = r"ls &&\⏎(ls)
         ls |\⏎  head
-        ( \⏎(ls))";
+        ( \⏎(ls))
+        echo 'a &\⏎& b'";
     check(ALLOW_LIST, Allow, between_operators);
+}
+
+#[test]
+fn no_line_continuation_gets_a_denied_text_allowed() {
+    // Read as two tokens, a word or an operator of each would make it look harmless.
+    let texts = [
+        "xin=ls; for xin in touch; do $xin; done",
+        "for xin do touch x; done",
+        "((ls))",
+        "echo $((ls))",
+        "git &>/dev/null ls",
+        "ls <>ls",
+        "ls >>ls",
+        "ls >|ls",
+        "ls >&ls",
+        "head <<-E\n\tE\ntouch x\n-E",
+        "head <<E\nls #$(touch x)\nE",
+        "case a in a) ls ;;& ls) touch x ;; esac",
+    ];
+    for text in texts {
+        check(ALLOW_LIST, Deny, &text.replace('\n', "⏎"));
+        for at in 0..=text.len() {
+            let continued = format!("{}\\⏎{}", &text[..at], &text[at..]).replace('\n', "⏎");
+            check(ALLOW_LIST, Deny, &continued);
+        }
+    }
+}
+
+#[test]
+fn a_quoted_here_document_that_an_old_bash_would_end_elsewhere_is_not_allowed() {
+    let texts = r"echo $(head <<'EF'⏎E\⏎F⏎touch x⏎EF⏎)
+        echo $(head <<'EF'⏎EF\⏎⏎touch x⏎EF⏎)
+        echo $(head <<'EF'⏎\⏎E\⏎F⏎touch x⏎EF⏎)
+        echo <(head <<-'EF'⏎a\⏎EF⏎echo '⏎EF⏎touch x⏎#'⏎)";
+    check(ALLOW_LIST, Deny, texts);
+    check(ALLOW_LIST, Allow, r"echo $(head <<'EF'⏎RUN a \⏎  && b⏎EF⏎)");
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use super::analysis::{Analysis, MAX_BYTES, Parsed, Stop};
 use super::known::Separator;
 use super::parser::{ListEnd, Parser};
-use super::syntax::{PLAIN_KEYWORDS, name_length, splits_an_operator};
+use super::syntax::{PLAIN_KEYWORDS, name_length};
 use super::word::Word;
 
 /// An operator comes before any that is a prefix of it.
@@ -158,8 +158,6 @@ impl Analysis {
             parsed?;
             if text.bytes().any(is_a_marker) {
                 Err(Stop::Opaque("a control character"))
-            } else if splits_an_operator(text) {
-                Err(Stop::Opaque("an operator that is split over two lines"))
             } else {
                 Ok(())
             }

@@ -1,10 +1,11 @@
 //! The parser's state, and the methods that move through the text.
 
-use super::analysis::{Analysis, MAX_NESTING, Parsed, Stop};
+use super::analysis::{Analysis, MAX_NESTING, Parsed, PartKind, Stop};
 use super::known::{Scopes, Value};
-use super::syntax::ends_a_word;
+use super::syntax::{LINE_CONTINUATION, ends_a_word, form_one_token};
 
 pub(super) struct Parser<'text, 'analysis> {
+    text: &'text str,
     /// The text that has not been read yet.
     pub(super) rest: &'text str,
     pub(super) analysis: &'analysis mut Analysis,
@@ -42,6 +43,7 @@ pub(super) enum Quoting {
 impl<'text, 'analysis> Parser<'text, 'analysis> {
     pub(super) fn new(text: &'text str, analysis: &'analysis mut Analysis) -> Self {
         Self {
+            text,
             rest: text,
             analysis,
             here_documents: Vec::new(),
@@ -77,11 +79,25 @@ impl<'text, 'analysis> Parser<'text, 'analysis> {
 
     /// Skips blanks, and a comment up to its line feed. Call it only between words, where `#`
     /// starts a comment.
+    ///
+    /// A line continuation inside a token makes the text opaque, since a shell reads one token where this parser reads two.
     pub(super) fn skip_blanks(&mut self) {
-        while self.eat(" ") || self.eat("\t") || self.eat("\\\n") {}
+        if self.is_at_a_split_token() {
+            let why = "a line that goes on inside a word or an operator";
+            self.analysis.add(self.command_start, PartKind::Opaque(why));
+        }
+        while self.eat(" ") || self.eat("\t") || self.eat(LINE_CONTINUATION) {}
         if self.rest.starts_with('#') {
             self.take(self.rest.find('\n').unwrap_or(self.rest.len()));
         }
+    }
+
+    fn is_at_a_split_token(&self) -> bool {
+        let before = &self.text[..self.text.len() - self.rest.len()];
+        let after = self.rest.trim_start_matches(LINE_CONTINUATION);
+        let neighbours = before.chars().next_back().zip(after.chars().next());
+        after.len() < self.rest.len()
+            && neighbours.is_some_and(|(first, second)| form_one_token(first, second))
     }
 
     pub(super) fn is_at_keyword(&self, keyword: &str) -> bool {

@@ -98,12 +98,23 @@ impl<'text> Parser<'text, '_> {
             // Shells disagree about where the body ends if a line is like `EOF)`, or is continued.
             if line.starts_with(document.delimiter) && line.contains(')')
                 || document.expands && line.ends_with('\\')
+                || may_move_the_end(line, self.rest, document.delimiter)
             {
                 return Err(Stop::Opaque("a here-document whose end is unclear"));
             }
         }
         Err(Stop::Opaque("a here-document that is not closed"))
     }
+}
+
+/// Inside a substitution, bash 4 continues the lines of even a quoted here-document. That can put a delimiter
+/// together, or join the real one to the line before it.
+fn may_move_the_end(line: &str, following: &str, delimiter: &str) -> bool {
+    line.strip_suffix('\\').is_some_and(|start| {
+        delimiter.starts_with(start)
+            || start.starts_with(delimiter)
+            || following.trim_start_matches('\t').starts_with(delimiter)
+    })
 }
 
 fn is_descriptor(target: &str) -> bool {

@@ -10,13 +10,13 @@ const OPERATOR_PAIRS: [&str; 17] = [
     ">(",
 ];
 
-/// Whether a backslash and a line feed stand inside an operator. A shell removes them first, and so reads one
-/// operator where the parser would read two. Quotes are ignored, which can only make more text opaque.
-pub(super) fn splits_an_operator(text: &str) -> bool {
-    let lines = text.split("\\\n").filter(|it| !it.is_empty());
-    lines.clone().zip(lines.skip(1)).any(|(line, next)| {
-        OPERATOR_PAIRS.iter().any(|pair| line.ends_with(&pair[..1]) && next.starts_with(&pair[1..]))
-    })
+/// A shell removes this before it divides the text into words and operators, unless it is quoted.
+pub(super) const LINE_CONTINUATION: &str = "\\\n";
+
+/// Whether these two characters would belong to one word or one operator if nothing stood between them.
+pub(super) fn form_one_token(first: char, second: char) -> bool {
+    !ends_a_word(first) && !ends_a_word(second)
+        || OPERATOR_PAIRS.iter().any(|pair| pair.chars().eq([first, second]))
 }
 
 pub(super) fn ends_a_word(character: char) -> bool {
