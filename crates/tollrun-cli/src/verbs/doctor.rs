@@ -1,12 +1,13 @@
 //! `tollrun doctor`: what this host can enforce, and whether the policy, the state and the agents' set-ups are sound.
 
-use std::path::{self, Path, PathBuf};
+use std::path::{self, Path};
 
 use nix::unistd::{AccessFlags, access};
-use tollrun::AllowAll;
 use tollrun::completion::{Reason, Sandbox};
 use tollrun::ledger::Depth;
 use tollrun::sandbox::{Check, Diagnosis, SandboxSpawner};
+use tollrun::spawn::Launch;
+use tollrun::{AllowAll, Policy, Request};
 
 use crate::args::{DoctorArgs, PolicyArgs, StateArgs};
 use crate::from_flags;
@@ -19,7 +20,9 @@ const DAMAGE_REMEDY: &str = "restore the whole state directory, or go on: what i
 pub(crate) async fn run(args: DoctorArgs, state: &StateArgs) -> anyhow::Result<u8> {
     let directory = state.directory()?;
     let mut diagnosis = SandboxSpawner::new(&directory).diagnose().await;
-    diagnosis.checks.push(check_policy(args.policy));
+    let policy = from_flags::policy::load(&PolicyArgs { policy: args.policy, sandbox: None }, None);
+    diagnosis.checks.push(check_policy(&policy));
+    diagnosis.checks.extend(policy.ok().and_then(check_credentials));
     // The trials keep their caches in the state directory, so that may be why none has worked.
     let unwritable = match diagnosis.sandbox {
         Sandbox::None => check_for_an_unwritable(&path::absolute(directory)?),
@@ -41,8 +44,8 @@ pub(crate) async fn run(args: DoctorArgs, state: &StateArgs) -> anyhow::Result<u
     Ok(if diagnosis.sandbox == Sandbox::None { exit_status::DENIED } else { 0 })
 }
 
-fn check_policy(file: Option<PathBuf>) -> Check {
-    match from_flags::policy::load(&PolicyArgs { policy: file, sandbox: None }, None) {
+fn check_policy(loaded: &anyhow::Result<Policy>) -> Check {
+    match loaded {
         Ok(policy) => {
             let source = policy.source().map(|file| format!("is read from {file:?}"));
             let source = source.unwrap_or_else(|| "is the default, as there is no file".to_owned());
@@ -55,6 +58,19 @@ fn check_policy(file: Option<PathBuf>) -> Check {
             Some("mend it; until then nothing runs"),
         ),
     }
+}
+
+/// It gives `None` if the policy has no credentials.
+fn check_credentials(policy: Policy) -> Option<Check> {
+    policy.credentials().next()?;
+    Some(match Launch::new(Request::shell(""), policy, ".").credentials() {
+        Ok(_) => Check::new("tokens", "are set for each of the policy's credentials", None),
+        Err(error) => Check::new(
+            "tokens",
+            Reason::from_error(&error).as_str(),
+            Some("mend it; until then nothing runs"),
+        ),
+    })
 }
 
 /// It gives `None` if the directory can be written, or can be made.

@@ -1,9 +1,10 @@
 //! Finds out what this host can enforce, by running a command that oversteps.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fs, io};
 
+use nix::errno::Errno;
 use tempfile::TempDir;
 use tollrun_completion::{Exit, Sandbox};
 use tollrun_policy::Policy;
@@ -153,20 +154,21 @@ fn reads(host: &Host, sandbox: Sandbox) -> Check {
             ("this tier has no mounts".to_owned(), "use the full tier")
         }
         Ok(()) => return Check::new("reads", "run at full speed", None),
-        Err(errno) => {
-            let remedy = if Path::new("/dev/fuse").exists() {
-                "run `chmod 666 /dev/fuse` as root, on the host if this is a container"
-            } else {
-                "run `modprobe fuse` as root, or start the container with `--device /dev/fuse`"
-            };
-            (format!("FUSE cannot be used: {}", errno.desc()), remedy)
-        }
+        Err(errno) => (format!("FUSE cannot be used: {}", errno.desc()), remedy_for_fuse(errno)),
     };
     Check::new(
         "reads",
         &format!("are watched, which slows a search of many files: {why}"),
         Some(remedy),
     )
+}
+
+fn remedy_for_fuse(errno: Errno) -> &'static str {
+    if errno == Errno::EACCES {
+        "run `chmod 666 /dev/fuse` as root, on the host if this is a container"
+    } else {
+        "run `modprobe fuse` as root, or start the container with `--device /dev/fuse`"
+    }
 }
 
 fn denials(report: &Report, surroundings: &Surroundings) -> Check {

@@ -89,6 +89,8 @@ fn a_read_waits_only_where_doctor_says_so() {
         fuse.run(&user, "python3 main.py").prints(printed);
         let doctor = Ran::of(fuse.tollrun(&user).arg("doctor"));
         assert!(doctor.status == 0 && doctor.stdout.contains(said), "{fuse:?} {doctor:?}");
+        let advises_another_mode = doctor.stdout.contains("chmod 666 /dev/fuse");
+        assert!(!(advises_another_mode && can_open_the_device()), "{fuse:?} {doctor:?}");
     }
 }
 
