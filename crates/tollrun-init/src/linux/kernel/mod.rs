@@ -2,6 +2,7 @@
 
 pub(crate) mod clone;
 pub(crate) mod inherited;
+mod mapping;
 pub(crate) mod parent;
 pub(crate) mod procfs;
 pub(crate) mod stack;

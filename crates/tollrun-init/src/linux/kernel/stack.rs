@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use syscalls::{Sysno, syscall};
 
+use super::mapping::{map, unmap};
 use super::sys;
 
 /// The code that runs on it has no unbounded recursion. Pages that it never touches cost nothing.
@@ -30,14 +31,11 @@ impl Stack {
         if let Some(start) = SPARE.iter().map(|it| it.swap(0, Acquire)).find(|&start| start != 0) {
             return Ok(Self { start });
         }
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_STACK;
-        // SAFETY: the kernel chooses addresses that nothing uses.
-        let start = unsafe { syscall!(Sysno::mmap, 0, MAPPED_BYTES, access, flags, -1_isize, 0) }?;
+        let start = map(MAPPED_BYTES, libc::MAP_STACK)?;
         // SAFETY: the guard lies in the mapping that was just made, which nothing else uses yet.
         unsafe {
             let guarded = syscall!(Sysno::mprotect, start, GUARD_BYTES, libc::PROT_NONE);
-            guarded.inspect_err(|_| unmap(start))?;
+            guarded.inspect_err(|_| unmap(start, MAPPED_BYTES))?;
         }
         Ok(Self { start })
     }
@@ -53,14 +51,7 @@ impl Drop for Stack {
         if !SPARE.iter().any(|it| it.compare_exchange(0, self.start, Release, Relaxed).is_ok()) {
             // SAFETY: the mapping is this value's own. Whoever started a process on it has promised
             // to keep this value until that process has ended.
-            unsafe { unmap(self.start) };
+            unsafe { unmap(self.start, MAPPED_BYTES) };
         }
     }
-}
-
-/// # Safety
-/// `start` must be a stack's mapping that nothing uses any more.
-unsafe fn unmap(start: usize) {
-    // SAFETY: the caller has promised just that.
-    let _ = unsafe { syscall!(Sysno::munmap, start, MAPPED_BYTES) };
 }

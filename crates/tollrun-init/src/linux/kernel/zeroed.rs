@@ -4,8 +4,7 @@
 use core::ptr;
 use core::sync::atomic::AtomicU64;
 
-use syscalls::{Sysno, syscall};
-
+use super::mapping::{map, unmap};
 use super::sys;
 
 /// Words that start as zeros, and cost nothing until they are touched.
@@ -19,11 +18,7 @@ impl<const COUNT: usize> ZeroedWords<COUNT> {
     const BYTES: usize = size_of::<[AtomicU64; COUNT]>();
 
     pub(crate) fn new() -> sys::Result<Self> {
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
-        // SAFETY: the kernel chooses addresses that nothing uses.
-        unsafe { syscall!(Sysno::mmap, 0, Self::BYTES, access, flags, -1_isize, 0) }
-            .map(|start| Self { start })
+        map(Self::BYTES, 0).map(|start| Self { start })
     }
 
     pub(crate) fn words(&self) -> &[AtomicU64; COUNT] {
@@ -35,6 +30,6 @@ impl<const COUNT: usize> ZeroedWords<COUNT> {
 impl<const COUNT: usize> Drop for ZeroedWords<COUNT> {
     fn drop(&mut self) {
         // SAFETY: the mapping is this value's own, and no reference to it outlives this value.
-        let _ = unsafe { syscall!(Sysno::munmap, self.start, Self::BYTES) };
+        unsafe { unmap(self.start, Self::BYTES) };
     }
 }
