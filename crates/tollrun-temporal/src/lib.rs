@@ -15,6 +15,17 @@
 //! assert_eq!(serde_json::to_string(&step)?, r#"{"command":"./deploy","secrets":["DEPLOY_KEY"]}"#);
 //! # Ok::<(), serde_json::Error>(())
 //! ```
+//!
+//! A step names its secrets, so their values stay out of the workflow's history. The worker has the values:
+//!
+//! ```no_run
+//! use tollrun_temporal::{Commands, Runner, Secret, WorkError, WorkOptions};
+//!
+//! async fn serve(runner: Runner, key: String) -> Result<(), WorkError> {
+//!     let commands = Commands::new(runner).with_secret(Secret::new("DEPLOY_KEY", key));
+//!     commands.work(WorkOptions::new("deploys"), std::future::pending()).await
+//! }
+//! ```
 
 #![forbid(unsafe_code)]
 
