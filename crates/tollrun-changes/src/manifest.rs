@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::content::{NotKept, make_directory};
+use crate::git_index::is_in_a_git_directory;
 use crate::node::{Inode, Node, Time};
 use crate::scope::Scope;
 use crate::stored_path::{self, StoredPath};
@@ -92,6 +93,17 @@ pub(crate) struct ConcealedTree {
     pub(crate) path: PathBuf,
     /// What is shown in its place.
     pub(crate) name: String,
+}
+
+impl Entry {
+    /// Its path as it may be shown.
+    pub(crate) fn name(&self, scope: &Scope) -> &Path {
+        self.concealed.as_ref().map_or(scope.shown(&self.path), Path::new)
+    }
+
+    pub(crate) fn is_in_a_git_directory(&self, scope: &Scope) -> bool {
+        is_in_a_git_directory(scope.shown(&self.path))
+    }
 }
 
 impl Footer {

@@ -9,7 +9,6 @@ use serde::ser::{SerializeMap, Serializer};
 use tollrun_completion::Changes;
 
 use crate::content::NotKept;
-use crate::git_index::is_in_a_git_directory;
 use crate::manifest::{Entry, Footer};
 use crate::node::{FileState, Node};
 use crate::scope::Scope;
@@ -63,14 +62,9 @@ impl Change {
             (true, true) => ChangeKind::Modified,
             (true, false) => ChangeKind::Deleted,
         };
-        let is_gits = is_in_a_git_directory(scope.shown(&entry.path));
-        (!is_gits).then(|| Self { path: name_of(entry, scope).to_owned(), kind })
+        (!entry.is_in_a_git_directory(scope))
+            .then(|| Self { path: entry.name(scope).to_owned(), kind })
     }
-}
-
-/// The path as it may be shown.
-pub(crate) fn name_of<'a>(entry: &'a Entry, scope: &Scope) -> &'a Path {
-    entry.concealed.as_ref().map_or(scope.shown(&entry.path), Path::new)
 }
 
 impl Serialize for Change {
@@ -108,9 +102,9 @@ pub(crate) struct Tally {
 impl Tally {
     pub(crate) fn add(&mut self, entry: &Entry, scope: &Scope) {
         self.has_entries = true;
-        self.changes.git |= is_in_a_git_directory(scope.shown(&entry.path));
+        self.changes.git |= entry.is_in_a_git_directory(scope);
         if let Node::File(FileState { kept: None, .. }) = entry.before {
-            self.not_kept.get_or_insert_with(|| (0, name_of(entry, scope).to_owned())).0 += 1;
+            self.not_kept.get_or_insert_with(|| (0, entry.name(scope).to_owned())).0 += 1;
         }
         let Some(Change { path, kind }) = Change::of(entry, scope) else { return };
         *match kind {

@@ -64,7 +64,7 @@ impl fmt::Display for Changes {
         let mut parts = Vec::from_iter(
             (!counts.is_empty()).then(|| format!("{counts} ({})", first_of(&self.paths))),
         );
-        parts.extend(self.git.then(|| ".git".to_owned()));
+        parts.extend(self.git.then(|| ".git changed".to_owned()));
         parts.extend(
             (!self.skipped.is_empty()).then(|| format!("not kept: {}", first_of(&self.skipped))),
         );

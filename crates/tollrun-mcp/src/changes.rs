@@ -55,11 +55,7 @@ impl Tools {
             let rehearse = move || {
                 let plan = changes.plan_undo(&options)?;
                 let notes = ["Nothing was changed. An undo would do this:".to_owned()].into_iter();
-                Ok::<Reply, ChangesError>(listing(
-                    notes.chain(plan.notes().to_vec()),
-                    plan.iter(),
-                    budget,
-                ))
+                Ok::<Reply, ChangesError>(listing(notes.chain(plan.notes()), plan.iter(), budget))
             };
             return Ok(spawn_blocking(rehearse).await.map_err(|error| error.to_string())??);
         }

@@ -65,16 +65,11 @@ impl Recording {
             Operation::ChangeMode(path) => (path, self.touch(path, Threat::Mode)),
             Operation::Rename(from, to) => {
                 let followed = self.follow_a_move(from, to);
-                // Where a skipped tree has been, an empty place does not mean that nothing was there before the run.
-                let was_a_tree = self.skipped.contains(to) && !self.before.contains_key(to);
-                (
-                    to,
-                    if was_a_tree {
-                        followed
-                    } else {
-                        followed.and(self.touch(to, Threat::Removal))
-                    },
-                )
+                if self.began_as_a_skipped_tree(to) {
+                    (to, followed)
+                } else {
+                    (to, followed.and(self.touch(to, Threat::Removal)))
+                }
             }
             Operation::Exchange(one, other) => {
                 (one, self.follow_a_move(one, other).and(self.follow_a_move(other, one)))
@@ -164,9 +159,14 @@ impl Recording {
         self.record(Record::Content(Content { inode, kept, checksum, is_written }));
     }
 
-    /// Nothing is at its new place now, but another skipped tree may have been there before the run.
+    /// If so, the path has no record and must get none: what is there now is not what was there before the run.
+    fn began_as_a_skipped_tree(&self, path: &Path) -> bool {
+        self.skipped.contains(path) && !self.before.contains_key(path)
+    }
+
+    /// Call it while nothing is at the tree's new place.
     pub(crate) fn note_a_moved_tree(&mut self, tree: MovedTree) {
-        if !self.skipped.contains(&tree.to) {
+        if !self.began_as_a_skipped_tree(&tree.to) {
             self.record(Record::Found(tree.to.clone(), Node::Absent));
         }
         self.record(Record::MovedTree(tree));

@@ -21,12 +21,10 @@ use super::refusal::list;
 use crate::content::{LARGEST_CHECKSUMMED, copy_exactly, create};
 use crate::error::ChangesError;
 use crate::files::{Handle, make_fifo};
-use crate::git_index::is_in_a_git_directory;
 use crate::manifest::{Entry, MovedTree};
 use crate::node::{Access, FileState, Inode, Kept, Node};
 use crate::recorder::Recorder;
 use crate::recording::Operation;
-use crate::summary::name_of;
 
 /// The run's key follows this. So a second try clears up after an interrupted one, and no file of the user's has the name.
 const TEMPORARY: &str = ".tollrun-undo-";
@@ -66,8 +64,8 @@ pub(super) fn apply(plan: &Plan<'_>, recorder: &Recorder) -> Result<Vec<String>,
         let _ = fs::remove_file(plan.kept().name_in_transit(state));
     }
     let steps = undoing.not_empty.iter().filter_map(|path| plan.step(path));
-    let steps = steps.filter(|step| !is_in_a_git_directory(plan.scope().shown(&step.path)));
-    let names: Vec<PathBuf> = steps.map(|step| name_of(step, plan.scope()).to_owned()).collect();
+    let steps = steps.filter(|step| !step.is_in_a_git_directory(plan.scope()));
+    let names: Vec<PathBuf> = steps.map(|step| step.name(plan.scope()).to_owned()).collect();
     let not_empty = (!names.is_empty()).then(|| {
         format!("[undo] these directories stay, since they hold other files: {}", list(&names))
     });

@@ -15,8 +15,7 @@ use std::fmt;
 use std::path::Path;
 
 use crate::error::ChangesError;
-use crate::git_index::is_in_a_git_directory;
-use crate::manifest::{Entry, Manifest};
+use crate::manifest::Manifest;
 use crate::recorder::Recorder;
 use crate::summary::Change;
 pub use options::UndoOptions;
@@ -25,7 +24,6 @@ use plan::Plan;
 /// What an undo would do. No other can be planned in the same store until this is dropped.
 pub struct UndoPlan<'a> {
     plan: Option<Plan<'a>>,
-    notes: Vec<String>,
 }
 
 impl<'a> UndoPlan<'a> {
@@ -34,8 +32,7 @@ impl<'a> UndoPlan<'a> {
         options: &UndoOptions,
     ) -> Result<Self, ChangesError> {
         let plan = saved.map(|(directory, manifest)| Plan::new(directory, manifest, options));
-        let plan = plan.transpose()?;
-        Ok(Self { notes: plan.as_ref().map(notes_for_a_dry_run).unwrap_or_default(), plan })
+        Ok(Self { plan: plan.transpose()? })
     }
 
     /// What it would do to files and links outside `.git`.
@@ -46,8 +43,8 @@ impl<'a> UndoPlan<'a> {
     }
 
     /// Notes for a person on what it would do that [`iter`](Self::iter) does not list, and on what it would leave as it is.
-    pub fn notes(&self) -> &[String] {
-        &self.notes
+    pub fn notes(&self) -> Vec<String> {
+        self.plan.as_ref().map(notes_for_a_dry_run).unwrap_or_default()
     }
 
     /// Carries it out, and gives notes on what it has left. `recorder` must not have begun, and is the caller's to finish.
@@ -60,8 +57,8 @@ impl<'a> UndoPlan<'a> {
 }
 
 fn notes_for_a_dry_run(plan: &Plan<'_>) -> Vec<String> {
-    let is_gits = |step: &Entry| is_in_a_git_directory(plan.scope().shown(&step.path));
-    let git = plan.steps.iter().any(is_gits).then(|| ".git would be restored too".to_owned());
+    let changes_git = plan.steps.iter().any(|step| step.is_in_a_git_directory(plan.scope()));
+    let git = changes_git.then(|| ".git would be restored too".to_owned());
     let count = plan.moved_trees.len();
     let moved_trees = (count > 0).then(|| format!("skipped trees that would move back: {count}"));
     git.into_iter().chain(moved_trees).chain(plan.notes.iter().cloned()).collect()

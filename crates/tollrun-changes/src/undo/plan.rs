@@ -17,7 +17,6 @@ use crate::git_index::{is_in_a_git_directory, what_is_staged};
 use crate::manifest::{Entry, Manifest, MovedTree};
 use crate::node::{Access, FileState, Inode, Kept, Node, modified};
 use crate::scope::Scope;
-use crate::summary::name_of;
 
 pub(super) struct Plan<'a> {
     directory: &'a Path,
@@ -84,7 +83,7 @@ impl<'a> Plan<'a> {
         };
         for entry in select(manifest, options)?.into_iter().filter(|it| !done.contains(&it.path)) {
             if planning.consider(entry).is_err() {
-                planning.obstacles.add(Obstacle::Unreachable, name_of(entry, scope));
+                planning.obstacles.add(Obstacle::Unreachable, entry.name(scope));
             }
         }
         moved_trees.retain(|tree| planning.make_room_for(tree));
@@ -160,7 +159,7 @@ fn select<'a>(
 
 impl Planning<'_> {
     fn consider(&mut self, entry: &Entry) -> io::Result<()> {
-        let name = name_of(entry, &self.manifest.header.scope);
+        let name = entry.name(&self.manifest.header.scope);
         let found = self.files.find(&entry.path)?;
         let now = Node::of(found.as_ref())?;
         let is = |node: &Node| {
@@ -233,7 +232,7 @@ impl Planning<'_> {
             let (path, after) = (path.to_owned(), Node::Directory(like_the_workspace));
             let concealed = self.concealed.get(&path).map(|it| it.to_string_lossy().into_owned());
             let step = Entry { path: path.clone(), before: now, after, staged: None, concealed };
-            self.obstacles.add(Obstacle::ChangedSince, name_of(&step, scope));
+            self.obstacles.add(Obstacle::ChangedSince, step.name(scope));
             self.steps.insert(path, step);
         }
         Ok(())
@@ -284,8 +283,7 @@ impl Planning<'_> {
                 if self.steps.get(path).is_some_and(destroys_it)
                     && let Some(step) = self.steps.remove(path)
                 {
-                    self.obstacles
-                        .add(Obstacle::OnlyCopy, name_of(&step, &self.manifest.header.scope));
+                    self.obstacles.add(Obstacle::OnlyCopy, step.name(&self.manifest.header.scope));
                     // What was at this path before the run now does not come back either.
                     unchecked.extend(self.manifest.entry(path));
                 }

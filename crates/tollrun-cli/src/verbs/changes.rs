@@ -54,7 +54,7 @@ pub(crate) async fn undo(state: &StateArgs, args: &UndoArgs) -> anyhow::Result<u
 
 async fn rehearse(changes: &ChangeSet, options: &UndoOptions, json: bool) -> anyhow::Result<u8> {
     let (would_change, notes) = match changes.plan_undo(options) {
-        Ok(plan) => (plan.iter().collect::<Vec<Change>>(), plan.notes().to_vec()),
+        Ok(plan) => (plan.iter().collect::<Vec<Change>>(), plan.notes()),
         Err(ChangesError::Refused(reason)) => {
             return say([reason]).await.map(|()| exit_status::DENIED);
         }

@@ -145,7 +145,7 @@ fn hard_links_change_together_and_are_linked_again() {
 fn a_narration_has_one_line_on_the_changes() {
     let user = project();
     let narrated = user.verb(&["run", "--narrate", "-c", "rm src/?.rs; echo >new; git add new"]);
-    let line = "Changes: 1 created, 9 deleted (new, src/1.rs, src/2.rs, …); .git";
+    let line = "Changes: 1 created, 9 deleted (new, src/1.rs, src/2.rs, …); .git changed";
     assert_eq!(narrated.stdout.lines().nth(1), Some(line), "{narrated:?}");
 }
 
