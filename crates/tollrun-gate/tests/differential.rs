@@ -37,7 +37,8 @@ const COMMANDS: &[&str] = &[
     "v=good; %", "v=good", "v=bad", "v=1", "v='tool safe' && %", "$v @", "v=1; %; v=$((v + 1))", "((v++))",
     "v=1; echo $((v)) @", "for ((v = 0; v < 1; v++)); do %; done", "[[ @ && @ ]]", "[[ -n @ || -d @ ]]",
     "v=1; [[ $v -eq @ ]]", "echo @ | xargs -rn1 %", "find @ @ -maxdepth 0", "find @ -prune -exec % \\;",
-    "vin=good; for vin in @; do $vin; done", "for v\\\nin do %; done",
+    "vin=good; for vin in @; do $vin; done", "for v\\\nin do %; done", "time [[ @ @ @ ]]", "[[ @ =~ @ ]]|%",
+    "good <<-A\n\t@\nA\n%", "good \"$(good <<E\n@\nE\n)\"", "good $(good <<E\n@\nE\n%; %)", "tool >&-@ safe",
 ];
 const LEAVES: &[&str] = &[
     "a",

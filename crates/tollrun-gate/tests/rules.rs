@@ -113,7 +113,6 @@ fn no_line_continuation_gets_a_denied_text_allowed() {
         "ls >&ls",
         "head <<-E\n\tE\ntouch x\n-E",
         "head <<E\nls #$(touch x)\nE",
-        "case a in a) ls ;;& ls) touch x ;; esac",
     ];
     for text in texts {
         check(ALLOW_LIST, Deny, &text.replace('\n', "⏎"));
@@ -125,13 +124,47 @@ fn no_line_continuation_gets_a_denied_text_allowed() {
 }
 
 #[test]
-fn a_quoted_here_document_that_an_old_bash_would_end_elsewhere_is_not_allowed() {
-    let texts = r"echo $(head <<'EF'⏎E\⏎F⏎touch x⏎EF⏎)
-        echo $(head <<'EF'⏎EF\⏎⏎touch x⏎EF⏎)
-        echo $(head <<'EF'⏎\⏎E\⏎F⏎touch x⏎EF⏎)
-        echo <(head <<-'EF'⏎a\⏎EF⏎echo '⏎EF⏎touch x⏎#'⏎)";
+fn a_here_document_that_some_bash_reads_differently_is_not_allowed() {
+    let texts = "echo $(head <<'EF'⏎E\\⏎F⏎touch x⏎EF⏎)
+        echo $(head <<'EF'⏎EF\\⏎⏎touch x⏎EF⏎)
+        echo $(head <<'EF'⏎\\⏎E\\⏎F⏎touch x⏎EF⏎)
+        echo <(head <<-'EF'⏎a\\⏎\tEF⏎)
+        echo $(head <<A⏎Ax⏎) ; touch x⏎A⏎)
+        echo $(head <<A <<B⏎A⏎) ; touch x⏎B⏎)
+        echo $(head <<E⏎E⏎eval ls; ls ';touch x')
+        echo $( (head <<E⏎E⏎); eval ls; ls ';touch x')
+        echo $(echo $(head <<E⏎E⏎); eval ls; ls ';touch x')
+        echo $(head <<E; eval ls; ls ';touch x'⏎E⏎)
+        echo $(head <<A⏎A⏎eval ls; head <<B⏎B⏎)
+        head <<-A⏎$(head <<B⏎\tB⏎touch x⏎B⏎)⏎A
+        head <<-A⏎`head <<B⏎\tB⏎touch x⏎B⏎`⏎A";
     check(ALLOW_LIST, Deny, texts);
-    check(ALLOW_LIST, Allow, r"echo $(head <<'EF'⏎RUN a \⏎  && b⏎EF⏎)");
+    let texts = "echo $(head <<'EF'⏎RUN a \\⏎  && b⏎EF⏎)
+        echo \"$(head <<A⏎a⏎A⏎  )\" \"$(ls; head <<-B ⏎\tb⏎\tB⏎)\"; ls
+        head <<'PY'⏎\\⏎run \\⏎PYTHONPATH=x \\⏎PY
+        head <<A <<B; ls⏎A⏎B⏎echo $(ls)";
+    check(ALLOW_LIST, Allow, texts);
+}
+
+#[test]
+fn text_that_bash_divides_differently_is_not_allowed() {
+    let texts = r#"echo "$$("'$(touch x)'")"
+        echo "$${"'$(touch x)'"}"
+        echo "$$\⏎("'$(touch x)'")"
+        ls || head <((ls) # ) ; touch x⏎)
+        [[ a =~ ]]|#$(touch x) ]]
+        ls='a[$(touch x)]'; time [[ a && ls -eq 1 ]]
+        time [[ a =~ x|#$(touch x) ]]
+        echo "`echo '"'`"'{,\'}'$(touch x)'
+        git >&-"" status
+        git <& -'' status"#;
+    check(ALLOW_LIST, Deny, texts);
+    check(ALLOW_LIST, Deny, "ls >\r>(head)");
+    let texts = r#"echo "$$" "$$.log" "`echo 'a'`" `echo "a"`
+        head <( (ls) )
+        [[ a =~ b ]] | head
+        git 2>&- status <& -"#;
+    check(ALLOW_LIST, Allow, texts);
 }
 
 #[test]

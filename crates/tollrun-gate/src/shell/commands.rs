@@ -52,7 +52,12 @@ impl Analysis {
     }
 
     pub(super) fn inner_command(&mut self, words: &[Word]) {
-        self.command(words, &word::join(words));
+        let text = word::join(words);
+        // After `time` it is still a keyword, and the parser has not read it as one.
+        if words.first().and_then(Word::fixed) == Some("[[") {
+            self.add(&text, PartKind::Opaque("this form of [["));
+        }
+        self.command(words, &text);
     }
 
     /// Adds the parts that a program runs in turn.

@@ -3,7 +3,7 @@
 use super::analysis::{Parsed, Stop};
 use super::known::Value;
 use super::parser::{ListEnd, Parser, Quoting};
-use super::syntax::{ends_a_word, name_length};
+use super::syntax::{LINE_CONTINUATION, ends_a_word, name_length};
 use super::word::{Word, WordBuilder};
 
 /// What may follow the name in `${name…}` without evaluating anything.
@@ -45,6 +45,10 @@ impl Parser<'_, '_> {
             }
             if self.is_at_process_substitution() {
                 self.take(2);
+                // bash finds the end of `<((…)…)` by counting parentheses, even those in a comment.
+                if self.rest.starts_with('(') {
+                    return Err(Stop::Opaque("a process substitution that starts with `((`"));
+                }
                 self.substitution()?;
                 word.text("/dev/fd/");
                 word.unknown();
@@ -68,7 +72,7 @@ impl Parser<'_, '_> {
             "'" => word.text(self.take_through("'")?),
             "\"" => self.quoted(word, Quoting::DoubleQuotes)?,
             "`" => {
-                self.backticks()?;
+                self.backticks(Quoting::Unquoted)?;
                 word.anything();
             }
             "$" => self.dollar(word, Quoting::Unquoted)?,
@@ -93,7 +97,7 @@ impl Parser<'_, '_> {
                 "\\" if self.eat("\n") => {}
                 "\\" if self.rest.starts_with(['"', '\\', '`', '$']) => word.text(self.take(1)),
                 "`" => {
-                    self.backticks()?;
+                    self.backticks(quoting)?;
                     word.unknown();
                 }
                 "$" => self.dollar(word, quoting)?,
@@ -127,7 +131,12 @@ impl Parser<'_, '_> {
             }
             splits = false;
         } else if self.rest.starts_with(['?', '#', '$']) {
-            self.take(1);
+            // Where bash looks for the end of a quote, it takes the second `$` of `$$(` for a new expansion.
+            let may_expand =
+                |it: &str| it.starts_with(['(', '{', '[']) || it.starts_with(LINE_CONTINUATION);
+            if self.take(1) == "$" && is_quoted && may_expand(self.rest) {
+                return Err(Stop::Opaque("this use of $$"));
+            }
             word.number();
             return Ok(());
         } else if self.rest.starts_with(|it: char| it.is_ascii_digit() || "@*-!".contains(it)) {
@@ -135,7 +144,8 @@ impl Parser<'_, '_> {
         } else if name_length(self.rest) > 0 {
             let name = self.take(name_length(self.rest));
             // zsh would read a subscript or a modifier here, and the name may go on in the next line.
-            let may_go_on = self.rest.starts_with(['[', ':']) || self.rest.starts_with("\\\n");
+            let may_go_on =
+                self.rest.starts_with(['[', ':']) || self.rest.starts_with(LINE_CONTINUATION);
             if !may_go_on && self.known_value(name, word, quoting) {
                 return Ok(());
             }
@@ -168,7 +178,7 @@ impl Parser<'_, '_> {
     }
 
     fn is_at_plain_escape(&self) -> bool {
-        self.rest.starts_with('\\') && !self.rest.starts_with("\\\n")
+        self.rest.starts_with('\\') && !self.rest.starts_with(LINE_CONTINUATION)
     }
 
     fn substitution(&mut self) -> Parsed {
@@ -177,15 +187,23 @@ impl Parser<'_, '_> {
             return unsupported;
         }
         let separator = self.scopes.last_separator;
+        self.open_substitutions += 1;
         self.nested(|parser| parser.list(ListEnd::ClosingParenthesis))?;
+        self.check_nothing_follows_a_body()?;
+        self.open_substitutions -= 1;
+        self.after_a_body.take_if(|_| self.open_substitutions == 0);
         self.scopes.last_separator = separator;
         if self.here_documents.is_empty() { Ok(()) } else { unsupported }
     }
 
-    fn backticks(&mut self) -> Parsed {
+    fn backticks(&mut self, quoting: Quoting) -> Parsed {
         let inside = self.take_through("`")?;
         if inside.contains('\\') {
             return Err(Stop::Opaque("a backslash between backticks"));
+        }
+        // POSIX leaves this undefined, and bash's brace expansion takes it for the end of the quote.
+        if quoting == Quoting::DoubleQuotes && inside.contains('"') {
+            return Err(Stop::Opaque("a double quote between backticks in double quotes"));
         }
         self.analysis.script(inside);
         Ok(())

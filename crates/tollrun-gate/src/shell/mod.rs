@@ -5,9 +5,9 @@
 //! through.
 //!
 //! It has two halves. `Parser` reads text into words: `lists`, `simple`, `expansions`, `arithmetic`,
-//! `redirections` and `recovery` hold its methods. `Analysis` takes a command whose words are known, and finds what that runs in turn:
-//! `commands`, `wrappers`, `builtins`, `variables` and `functions` hold its methods. The two call each other,
-//! since text contains commands and a command such as `bash -c` contains text.
+//! `redirections`, `here_documents` and `recovery` hold its methods. `Analysis` takes a command whose words are
+//! known, and finds what that runs in turn: `commands`, `wrappers`, `builtins`, `variables` and `functions` hold its
+//! methods. The two call each other, since text contains commands and a command such as `bash -c` contains text.
 
 mod analysis;
 mod arithmetic;
@@ -15,6 +15,7 @@ mod builtins;
 mod commands;
 mod expansions;
 mod functions;
+mod here_documents;
 mod known;
 mod lists;
 mod parser;

@@ -11,6 +11,10 @@ pub(super) struct Parser<'text, 'analysis> {
     pub(super) analysis: &'analysis mut Analysis,
     /// The here-documents that were opened on this line. Their bodies start on the next.
     pub(super) here_documents: Vec<HereDocument<'text>>,
+    /// How many of `$(…)`, `<(…)` and `>(…)` surround this place.
+    pub(super) open_substitutions: usize,
+    /// The text after a here-document's body, if those substitutions have held one.
+    pub(super) after_a_body: Option<&'text str>,
     pub(super) scopes: Scopes,
     /// The text from the start of the outermost command that is being read.
     pub(super) command_start: &'text str,
@@ -47,6 +51,8 @@ impl<'text, 'analysis> Parser<'text, 'analysis> {
             rest: text,
             analysis,
             here_documents: Vec::new(),
+            open_substitutions: 0,
+            after_a_body: None,
             scopes: Scopes::default(),
             command_start: text,
         }
@@ -80,7 +86,8 @@ impl<'text, 'analysis> Parser<'text, 'analysis> {
     /// Skips blanks, and a comment up to its line feed. Call it only between words, where `#`
     /// starts a comment.
     ///
-    /// A line continuation inside a token makes the text opaque, since a shell reads one token where this parser reads two.
+    /// A line continuation inside a token makes the text opaque, since a shell reads one token
+    /// where this parser reads two.
     pub(super) fn skip_blanks(&mut self) {
         if self.is_at_a_split_token() {
             let why = "a line that goes on inside a word or an operator";

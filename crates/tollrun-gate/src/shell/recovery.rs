@@ -21,6 +21,7 @@ impl Parser<'_, '_> {
         {
             self.analysis.bytes_read_again += rest.len();
             (self.rest, self.command_start, self.analysis.depth) = (rest, rest, depth);
+            (self.open_substitutions, self.after_a_body) = (0, None);
             if self.list(ListEnd::EndOfText).is_ok() {
                 break;
             }

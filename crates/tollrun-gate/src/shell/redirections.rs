@@ -1,8 +1,8 @@
-//! Redirections and here-documents.
+//! Redirections.
 
 use super::analysis::{Parsed, PartKind, Stop};
-use super::parser::{HereDocument, Parser, Quoting};
-use super::word::{Word, WordBuilder};
+use super::parser::Parser;
+use super::word::Word;
 
 /// An operator comes before any that is a prefix of it, so that the first match is the longest.
 const OPERATORS: [&str; 12] =
@@ -31,12 +31,15 @@ impl Parser<'_, '_> {
             return self.here_document(operator).map(|()| true);
         }
 
-        let is_a_process = self.rest.trim_start().starts_with(">(");
+        let is_a_process = self.rest.trim_start_matches([' ', '\t']).starts_with(">(");
         let target = self.next_word()?.ok_or(Stop::Opaque("a redirection without a target"))?;
+        let written = &start[..start.len() - self.rest.len()];
         let effect = match operator {
             "<<<" => None,
             "<" => is_network(&target).then_some("may open a connection"),
             "<&" | ">&" if target.fixed().is_some_and(is_descriptor) => None,
+            // bash ends the word at the dash, so that `>&-""` would add an argument.
+            "<&" | ">&" if target.fixed() == Some("-") && written.ends_with('-') => None,
             // bash expands a file name here twice, so even a quoted one could run a command.
             "<&" | ">&" => return Err(Stop::Opaque("a file's name after >&")),
             _ if is_a_process
@@ -49,76 +52,14 @@ impl Parser<'_, '_> {
             }
         };
         if let Some(effect) = effect {
-            self.analysis.add(&start[..start.len() - self.rest.len()], PartKind::Effect(effect));
+            self.analysis.add(written, PartKind::Effect(effect));
         }
         Ok(true)
     }
-
-    fn here_document(&mut self, operator: &str) -> Parsed {
-        let strips_tabs = operator == "<<-";
-        self.skip_blanks();
-        let quote = ["'", "\""].into_iter().find(|quote| self.eat(quote));
-        let expands = quote.is_none() && !self.eat("\\");
-        let is_plain = |it: &u8| it.is_ascii_alphanumeric() || b"_-.".contains(it);
-        let delimiter = self.take(self.rest.bytes().take_while(is_plain).count());
-        if delimiter.is_empty()
-            || quote.is_some_and(|quote| !self.eat(quote))
-            || self.is_at_a_word()
-        {
-            return Err(Stop::Opaque("this here-document's delimiter"));
-        }
-        self.here_documents.push(HereDocument { delimiter, strips_tabs, expands });
-        Ok(())
-    }
-
-    /// Reads the bodies of the here-documents that were opened on the line that has just ended.
-    pub(super) fn here_document_bodies(&mut self) -> Parsed {
-        for document in std::mem::take(&mut self.here_documents) {
-            let body = self.body(&document)?;
-            if document.expands {
-                Parser::new(body, self.analysis)
-                    .quoted(&mut WordBuilder::default(), Quoting::HereDocument)?;
-            }
-        }
-        Ok(())
-    }
-}
-
-impl<'text> Parser<'text, '_> {
-    fn body(&mut self, document: &HereDocument<'_>) -> Parsed<&'text str> {
-        let start = self.rest;
-        while !self.rest.is_empty() {
-            let body = &start[..start.len() - self.rest.len()];
-            let line = self.take(self.rest.find('\n').unwrap_or(self.rest.len()));
-            self.eat("\n");
-            let line = if document.strips_tabs { line.trim_start_matches('\t') } else { line };
-            if line == document.delimiter {
-                return Ok(body);
-            }
-            // Shells disagree about where the body ends if a line is like `EOF)`, or is continued.
-            if line.starts_with(document.delimiter) && line.contains(')')
-                || document.expands && line.ends_with('\\')
-                || may_move_the_end(line, self.rest, document.delimiter)
-            {
-                return Err(Stop::Opaque("a here-document whose end is unclear"));
-            }
-        }
-        Err(Stop::Opaque("a here-document that is not closed"))
-    }
-}
-
-/// Inside a substitution, bash 4 continues the lines of even a quoted here-document. That can put a delimiter
-/// together, or join the real one to the line before it.
-fn may_move_the_end(line: &str, following: &str, delimiter: &str) -> bool {
-    line.strip_suffix('\\').is_some_and(|start| {
-        delimiter.starts_with(start)
-            || start.starts_with(delimiter)
-            || following.trim_start_matches('\t').starts_with(delimiter)
-    })
 }
 
 fn is_descriptor(target: &str) -> bool {
-    target == "-" || target.parse::<u8>().is_ok() && !target.starts_with('+')
+    target.parse::<u8>().is_ok() && !target.starts_with('+')
 }
 
 fn is_network(target: &Word) -> bool {

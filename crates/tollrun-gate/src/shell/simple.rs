@@ -14,6 +14,8 @@ struct Simple<'text> {
     /// The text that each of those came from.
     written: Vec<&'text str>,
     has_redirections: bool,
+    /// Whether one of the words was written as `]]`.
+    has_closing_brackets: bool,
 }
 
 impl<'text> Parser<'text, '_> {
@@ -91,6 +93,7 @@ impl<'text> Parser<'text, '_> {
             }
             _ => vec![word],
         };
+        command.has_closing_brackets |= written == "]]";
         command.written.extend(words.iter().map(|_| written));
         command.words.extend(words);
         Ok(())
@@ -110,8 +113,8 @@ impl<'text> Parser<'text, '_> {
             }
         }
         if command.words.first().and_then(Word::fixed) == Some("[[") {
-            // An operator inside it was taken for the end of the command.
-            if command.written.last() != Some(&"]]") {
+            // An operator inside it was taken for the end of the command. After `=~`, a `]]` is part of a pattern.
+            if !command.written.ends_with(&["]]"]) || command.written.ends_with(&["=~", "]]"]) {
                 return Err(Stop::Opaque("this form of [["));
             }
             self.comparisons(&mut command.words, &command.written)?;
@@ -130,7 +133,7 @@ impl Simple<'_> {
     }
 
     fn is_an_open_test(&self) -> bool {
-        self.is_a_plain("[[") && !self.written.contains(&"]]")
+        self.is_a_plain("[[") && !self.has_closing_brackets
     }
 }
 
