@@ -143,7 +143,11 @@ fn caches(host: &Host, sandbox: Sandbox) -> Check {
     if sandbox == Sandbox::Full && *host.cache_method() != CacheMethod::Variables {
         return Check::new("caches", "start with what the host has downloaded", None);
     }
-    let remedy = "use the full tier, with the state directory on ext4, XFS or Btrfs";
+    let remedy = if sandbox == Sandbox::Full {
+        "put the state directory on ext4, XFS or Btrfs, which in a container takes a volume"
+    } else {
+        "use the full tier"
+    };
     let detail = "start empty, unless the policy allows no host: cargo's, Go's and Maven's are then the host's, read-only";
     Check::new("caches", detail, Some(remedy))
 }
