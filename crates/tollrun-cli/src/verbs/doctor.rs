@@ -4,6 +4,7 @@ use std::path::{self, Path};
 
 use nix::unistd::{AccessFlags, access};
 use tollrun::completion::{Reason, Sandbox};
+use tollrun::egress::Token;
 use tollrun::ledger::Depth;
 use tollrun::sandbox::{Check, Diagnosis, SandboxSpawner};
 use tollrun::spawn::Launch;
@@ -63,14 +64,22 @@ fn check_policy(loaded: &anyhow::Result<Policy>) -> Check {
 /// It gives `None` if the policy has no credentials.
 fn check_credentials(policy: Policy) -> Option<Check> {
     policy.credentials().next()?;
-    Some(match Launch::new(Request::shell(""), policy, ".").credentials() {
-        Ok(_) => Check::new("tokens", "are set for each of the policy's credentials", None),
+    Some(match read_tokens(policy) {
+        Ok(()) => Check::new("tokens", "can be used for each of the policy's credentials", None),
         Err(error) => Check::new(
             "tokens",
-            Reason::from_error(&error).as_str(),
-            Some("mend it; until then nothing runs"),
+            Reason::from_error(error.as_ref()).as_str(),
+            Some("do as that says; until then nothing runs"),
         ),
     })
+}
+
+fn read_tokens(policy: Policy) -> anyhow::Result<()> {
+    for value in Launch::new(Request::shell(""), policy, ".").credentials()? {
+        // The key only decides the placeholder, which is not used here.
+        Token::new(value.name(), value.expose().unwrap_or_default(), &[0; 32])?;
+    }
+    Ok(())
 }
 
 /// It gives `None` if the directory can be written, or can be made.

@@ -188,13 +188,15 @@ fn an_interpreter_is_blamed_only_for_a_program_that_the_command_can_see() {
 }
 
 #[test]
-fn doctor_names_a_credential_that_is_not_set_and_prints_no_value() {
+fn doctor_names_a_credential_that_cannot_be_used_and_prints_no_value() {
     let user = User::default();
     let doctor = |variables| user.script(&format!("{variables} $TOLLRUN doctor")).stdout;
     assert!(!doctor("").contains("tokens"));
     user.policy("[credentials.API_TOKEN]\nhosts = ['a.test']");
     let said = doctor("");
     assert!(said.contains("no  tokens    the credential API_TOKEN is not set"), "{said}");
+    let said = doctor("API_TOKEN=tiny");
+    assert!(said.contains("no  tokens") && !said.contains("tiny"), "{said}");
     let said = doctor("API_TOKEN=the-value-of-it");
     assert!(said.contains("ok  tokens") && !said.contains("the-value"), "{said}");
 }
