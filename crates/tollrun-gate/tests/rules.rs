@@ -135,12 +135,15 @@ fn a_here_document_that_some_bash_reads_differently_is_not_allowed() {
         echo $( (head <<E⏎E⏎); eval ls; ls ';touch x')
         echo $(echo $(head <<E⏎E⏎); eval ls; ls ';touch x')
         echo $(head <<E; eval ls; ls ';touch x'⏎E⏎)
+        echo $(head <<E & ls⏎E⏎)
+        echo $(head <<E || ls⏎E⏎)
         echo $(head <<A⏎A⏎eval ls; head <<B⏎B⏎)
         head <<-A⏎$(head <<B⏎\tB⏎touch x⏎B⏎)⏎A
         head <<-A⏎`head <<B⏎\tB⏎touch x⏎B⏎`⏎A";
     check(ALLOW_LIST, Deny, texts);
     let texts = "echo $(head <<'EF'⏎RUN a \\⏎  && b⏎EF⏎)
         echo \"$(head <<A⏎a⏎A⏎  )\" \"$(ls; head <<-B ⏎\tb⏎\tB⏎)\"; ls
+        echo $(head <<E 2>&1 | head -1⏎a⏎E⏎)
         head <<'PY'⏎\\⏎run \\⏎PYTHONPATH=x \\⏎PY
         head <<A <<B; ls⏎A⏎B⏎echo $(ls)";
     check(ALLOW_LIST, Allow, texts);
@@ -156,11 +159,13 @@ fn text_that_bash_divides_differently_is_not_allowed() {
         ls='a[$(touch x)]'; time [[ a && ls -eq 1 ]]
         time [[ a =~ x|#$(touch x) ]]
         echo "`echo '"'`"'{,\'}'$(touch x)'
+        echo "`echo '$('`"')"{,\'}'$(touch x)'
+        echo $(echo $$'\' ');touch x;#'⏎)
         git >&-"" status
         git <& -'' status"#;
     check(ALLOW_LIST, Deny, texts);
     check(ALLOW_LIST, Deny, "ls >\r>(head)");
-    let texts = r#"echo "$$" "$$.log" "`echo 'a'`" `echo "a"`
+    let texts = r#"echo "'$$'" "$$.log" $$ "`echo 'a'`" `echo "a"`
         head <( (ls) )
         [[ a =~ b ]] | head
         git 2>&- status <& -"#;

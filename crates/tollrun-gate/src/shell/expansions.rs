@@ -131,10 +131,11 @@ impl Parser<'_, '_> {
             }
             splits = false;
         } else if self.rest.starts_with(['?', '#', '$']) {
-            // Where bash looks for the end of a quote, it takes the second `$` of `$$(` for a new expansion.
-            let may_expand =
-                |it: &str| it.starts_with(['(', '{', '[']) || it.starts_with(LINE_CONTINUATION);
-            if self.take(1) == "$" && is_quoted && may_expand(self.rest) {
+            // Where bash looks ahead for a closing quote or parenthesis, it may take the second `$`
+            // of `$$` for the start of an expansion, or of `$'…'`.
+            let misread: &[&str] =
+                if is_quoted { &["(", "{", "[", LINE_CONTINUATION] } else { &["'"] };
+            if self.take(1) == "$" && misread.iter().any(|it| self.rest.starts_with(it)) {
                 return Err(Stop::Opaque("this use of $$"));
             }
             word.number();
@@ -201,9 +202,9 @@ impl Parser<'_, '_> {
         if inside.contains('\\') {
             return Err(Stop::Opaque("a backslash between backticks"));
         }
-        // POSIX leaves this undefined, and bash's brace expansion takes it for the end of the quote.
-        if quoting == Quoting::DoubleQuotes && inside.contains('"') {
-            return Err(Stop::Opaque("a double quote between backticks in double quotes"));
+        // bash's brace expansion overlooks these backticks, and so would find the wrong end of the quote.
+        if quoting == Quoting::DoubleQuotes && (inside.contains('"') || inside.contains("$(")) {
+            return Err(Stop::Opaque("this use of backticks in double quotes"));
         }
         self.analysis.script(inside);
         Ok(())

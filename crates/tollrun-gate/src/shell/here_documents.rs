@@ -1,8 +1,8 @@
 //! Here-documents.
 //!
 //! Inside a substitution, versions of bash disagree about where a body ends and what follows it. So
-//! only the everyday form is accepted there: one here-document, which ends both its line and the
-//! substitution.
+//! only the everyday form is accepted there: one here-document in a plain pipeline, whose body ends
+//! the substitution.
 
 use super::analysis::{Parsed, Stop};
 use super::parser::{HereDocument, Parser, Quoting};
@@ -25,8 +25,8 @@ impl Parser<'_, '_> {
         {
             return Err(Stop::Opaque("this here-document's delimiter"));
         }
-        let ends_its_line = self.rest.trim_start_matches([' ', '\t']).starts_with('\n');
-        if self.open_substitutions > 0 && (!ends_its_line || self.after_a_body.is_some()) {
+        if self.open_substitutions > 0 && (self.after_a_body.is_some() || !ends_plainly(self.rest))
+        {
             return Err(IN_A_SUBSTITUTION);
         }
         self.here_documents.push(HereDocument { delimiter, strips_tabs, expands });
@@ -81,4 +81,11 @@ impl Parser<'_, '_> {
         }
         Err(Stop::Opaque("a here-document that is not closed"))
     }
+}
+
+/// Whether the first line has only unquoted words, pipes, and redirections of output.
+fn ends_plainly(text: &str) -> bool {
+    let line = text.split('\n').next().unwrap_or(text).replace(">&", ">");
+    let is_plain = |it: char| it.is_ascii_alphanumeric() || " \t-_./:,=>|".contains(it);
+    line.chars().all(is_plain) && !line.contains("||")
 }
